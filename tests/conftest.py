@@ -1,0 +1,3 @@
+from trueband import telemetry
+
+telemetry.switch_off()

@@ -1,0 +1,31 @@
+"""Horizons: a number of steps such as 5, or a duration such as 5d."""
+
+import re
+from datetime import timedelta
+
+from trueband.errors import InputError
+
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "s": 1}
+_FORM = re.compile(r"(\d{1,7})(?:\.0*)?\s*(w|d|h|min|s)?")
+
+
+def _parts(horizon: object) -> tuple[int, str | None]:
+    match = _FORM.fullmatch(str(horizon).strip().lower())
+    if not match or int(match[1]) == 0:
+        raise InputError(
+            f"{horizon!r} is not a horizon. Give a number of steps, such as 5, "
+            "or a duration, such as 90min, 6h, 5d or 2w."
+        )
+    return int(match[1]), match[2]
+
+
+def horizon_name(horizon: object) -> str:
+    """The one spelling that streams are keyed by: 5, 5.0 and "5" all give "5"."""
+    count, unit = _parts(horizon)
+    return f"{count}{unit or ''}"
+
+
+def duration(horizon: object) -> timedelta | None:
+    """The length of a horizon such as 5d. None for a number of steps."""
+    count, unit = _parts(horizon)
+    return timedelta(seconds=count * _UNITS[unit]) if unit else None

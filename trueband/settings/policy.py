@@ -1,0 +1,59 @@
+"""When to refit, how to hold data out, and what the gate demands."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from trueband.settings.horizon import duration, horizon_name
+from trueband.settings.recipe import Recipe
+from trueband.settings.section import Section
+
+Count = Annotated[int, Field(ge=1)]
+Horizon = Annotated[str, BeforeValidator(horizon_name)]
+
+
+def _has_unit(step: str) -> str:
+    if duration(step) is None:
+        raise ValueError(f"{step} needs a unit, as in 1d or 1h.")
+    return step
+
+
+class Monitor(Section):
+    """The triggers of a refit, and the thresholds of an alert. Lengths count dates."""
+
+    refit: Literal["drift", "quarterly"] = "drift"
+    every_months: Annotated[int, Field(ge=1, le=120)] = 3
+    window: Annotated[int, Field(ge=5)] = 60
+    tolerance: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    spike: Annotated[float, Field(gt=1)] = 2.0
+    recent: Annotated[int, Field(ge=5)] = 30
+    cooldown: Count = 15
+    significance: Annotated[float, Field(gt=0)] = 3.5
+    stale_days: Annotated[float, Field(gt=0)] | None = None
+
+
+class Splits(Section):
+    """The held-out check. Lengths count dates."""
+
+    folds: Annotated[int, Field(ge=2, le=20)] = 4
+    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    embargo: Annotated[int, Field(ge=0)] | None = None
+
+
+class Gate(Section):
+    """What a candidate must show before it is published."""
+
+    min_dates: Count = 30
+    worse_by: Annotated[float, Field(ge=0)] = 0.02
+    unit_switch: Annotated[float, Field(gt=1)] = 30
+
+
+class Policy(Section):
+    """All the settings that a fit depends on. Artifacts record them."""
+
+    horizon: Horizon = "5"
+    step: Annotated[Horizon, AfterValidator(_has_unit)] = "1d"
+    recipe: Recipe = Recipe()
+    monitor: Monitor = Monitor()
+    splits: Splits = Splits()
+    gate: Gate = Gate()

@@ -1,0 +1,99 @@
+"""A project: a folder with trueband.toml, the warehouse, artifacts and reports."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from trueband.errors import InputError
+from trueband.settings.policy import Policy
+from trueband.settings.section import Section
+from trueband.settings.source import Source
+
+FILE_NAME = "trueband.toml"
+
+
+class Forecaster(Section):
+    """The built-in model that writes the log when the project has no forecasts."""
+
+    model: str = "cohort"
+    options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+
+class Artifacts(Section):
+    """Where versions are kept, and whether a person must approve a refit."""
+
+    store: str = "artifacts"
+    approval: bool = False
+
+
+class Schedule(Section):
+    """When `trueband schedule` wakes up. Stored state decides what is then due."""
+
+    monitor: str = "0 6 * * *"
+    quarterly: str = "0 5 1 1,4,7,10 *"
+    timezone: str = "UTC"
+
+
+class Settings(Policy):
+    """The contents of trueband.toml."""
+
+    dask: str | None = None
+    forecasts: Source | None = None
+    prices: Source | None = None
+    forecaster: Forecaster = Forecaster()
+    artifacts: Artifacts = Artifacts()
+    schedule: Schedule = Schedule()
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.forecasts is None and self.prices is None:
+            raise ValueError("there is no data to read. Add [forecasts], [prices] or both.")
+        return self
+
+    def policy(self) -> Policy:
+        """The settings that a fit depends on, without sources or their credentials."""
+        return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
+
+
+@dataclass(frozen=True)
+class Project:
+    """A project folder and its settings. Relative paths in the settings start at the folder."""
+
+    folder: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        path = Path(folder).resolve() / FILE_NAME
+        if not path.is_file():
+            raise InputError(
+                f"{path.parent} has no {FILE_NAME}. "
+                "Name a project with --project, or make one with `trueband init`."
+            )
+        try:
+            given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path}: {error}") from None
+        return cls(path.parent, Settings.parse(given, str(path)))
+
+    @property
+    def store(self) -> str:
+        """The artifact store: a local folder, or an s3:// address."""
+        store = self.settings.artifacts.store
+        return store if "://" in store else str(self.folder / store)
+
+    @property
+    def warehouse(self) -> Path:
+        return self.folder / "trueband.duckdb"
+
+    @property
+    def reports(self) -> Path:
+        return self.folder / "reports"
+
+    @property
+    def suites(self) -> Path:
+        """The user's own expectation suites."""
+        return self.folder / "expectations"

@@ -1,0 +1,5 @@
+"""Great Expectations suites, run on inputs, splits and candidates."""
+
+from trueband import telemetry
+
+telemetry.switch_off()
