@@ -1,0 +1,93 @@
+"""The four checks of a run. Each gives one finding an expectation, built-in ones first."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from trueband.settings.policy import Gate
+from trueband.validation import candidate, tables
+from trueband.validation.finding import Finding
+from trueband.validation.jumps import price_jumps, suspected_splits
+from trueband.validation.suites import run_built_in, run_user, warm
+from trueband.validation.units import unit_switch
+
+__all__ = [
+    "check_candidate",
+    "check_forecasts",
+    "check_prices",
+    "check_splits",
+    "suspected_splits",
+    "warm",
+]
+
+
+def check_forecasts(
+    rows: pd.DataFrame,
+    *,
+    as_of: pd.Timestamp,
+    gate: Gate,
+    suites: Path | None,
+    since: pd.Timestamp | None = None,
+) -> list[Finding]:
+    """Check one stream's window as known at `as_of`, sorted by time.
+
+    Single rows are checked from `since` on. Units, completeness and the project's own suites
+    look at the whole window.
+    """
+    findings = run_built_in("forecasts", {"schema": rows.head(0)})
+    if not findings[0].passed:
+        return findings
+    keyed = rows.dropna(subset=["symbol", "time"])
+    derived = {
+        "rows": tables.forecast_rows(_from(rows, since)),
+        "summary": tables.forecast_summary(keyed, as_of),
+        "units": unit_switch(keyed, gate.unit_switch),
+    }
+    findings += run_built_in("forecasts", derived, unit_switch=gate.unit_switch)
+    return findings + run_user(suites, "forecasts", rows)
+
+
+def check_prices(
+    rows: pd.DataFrame,
+    *,
+    as_of: pd.Timestamp,
+    gate: Gate,
+    suites: Path | None,
+    since: pd.Timestamp | None = None,
+) -> list[Finding]:
+    """Check prices as known at `as_of`. `since` is as in `check_forecasts`."""
+    findings = run_built_in("prices", {"schema": rows.head(0)})
+    if not findings[0].passed:
+        return findings
+    jumps = price_jumps(rows, gate.unit_switch)
+    if since is not None:
+        jumps.loc[jumps["time"] < since, "split_ratio"] = 1.0
+    derived = {
+        "rows": tables.price_rows(_from(rows, since)),
+        "summary": pd.DataFrame([tables.freshness(rows["time"], as_of)]),
+        # A row of ones stands for every price that did not jump, so that a pass is recorded too.
+        "jumps": jumps if len(jumps) else pd.DataFrame({"unit_ratio": [1], "split_ratio": [1]}),
+    }
+    findings += run_built_in("prices", derived, unit_switch=gate.unit_switch)
+    return findings + run_user(suites, "prices", rows)
+
+
+def check_splits(
+    folds: pd.DataFrame, *, by_symbol: bool, embargo: int, suites: Path | None
+) -> list[Finding]:
+    """Check folds: a row for each fold, role and symbol, with dates as whole numbers."""
+    derived = {"folds": tables.fold_summary(folds, by_symbol)}
+    findings = run_built_in("splits", derived, embargo=embargo)
+    return findings + run_user(suites, "splits", folds, embargo=embargo)
+
+
+def check_candidate(stream: dict[str, Any], *, gate: Gate, suites: Path | None) -> list[Finding]:
+    """Check one stream of an artifact before it is published."""
+    derived = candidate.tables(stream)
+    findings = run_built_in("candidate", derived, min_dates=gate.min_dates)
+    return findings + run_user(suites, "candidate", derived["offsets"], min_dates=gate.min_dates)
+
+
+def _from(rows: pd.DataFrame, since: pd.Timestamp | None) -> pd.DataFrame:
+    return rows if since is None else rows[~(rows["time"] < since)]

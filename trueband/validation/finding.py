@@ -1,0 +1,38 @@
+"""The result of one expectation, and the way messages point at a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One expectation's verdict. Only a critical one that did not pass stops a run."""
+
+    suite: str
+    expectation: str
+    severity: Literal["critical", "warning"]
+    passed: bool
+    message: str
+
+
+def day(time: datetime) -> str:
+    """A time as a message shows it: the date alone at midnight."""
+    return str(time).removesuffix(" 00:00:00")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def locate(row: Mapping[Any, Any]) -> str:
+    """Where a row is, as in "forecasts.csv line 212, SPY 2024-03-04"."""
+    known = {name: value for name, value in row.items() if str(value) not in _EMPTY}
+    line = f"line {int(known['line'])}" if "line" in known else ""
+    source = f"{known.get('file', '')} {line}".strip()
+    key = f"{known.get('symbol', '')} {day(known['time']) if 'time' in known else ''}".strip()
+    return ", ".join(part for part in (source, key) if part)
+
+
+_EMPTY = ("nan", "NaT", "None", "<NA>")

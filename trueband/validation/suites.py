@@ -1,0 +1,227 @@
+"""Loads JSON suites, has Great Expectations run them, and words the results.
+
+Great Expectations takes seconds to import, so it is imported on first use or by `warm`.
+"""
+
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from trueband import telemetry
+from trueband.errors import InputError
+from trueband.validation.finding import Finding, counted, locate
+
+KINDS = ("forecasts", "prices", "splits", "candidate")
+_RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
+# The context holds one current batch, so threads take turns.
+_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    expectations: list[Any]
+    parameters: dict[str, Any]
+
+
+def warm() -> None:
+    """Import and set up Great Expectations now. It is safe to call from another thread."""
+    with _LOCK:
+        _batches()
+
+
+@cache
+def _batches() -> Any:
+    telemetry.switch_off()
+    import great_expectations as gx
+    from great_expectations.data_context.types import base
+
+    config = base.DataContextConfig(
+        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars=base.ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    source = gx.get_context(config, mode="ephemeral").data_sources.add_pandas("trueband")
+    return source.add_dataframe_asset("table").add_batch_definition_whole_dataframe("whole")
+
+
+def _parse(name: str, text: bytes, where: str) -> Suite:
+    """Build each expectation on its own: a suite would log a misspelt one and drop it."""
+    warm()
+    from great_expectations.exceptions import GreatExpectationsError
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    try:
+        document = json.loads(text)
+        entries, parameters = document["expectations"], dict(document.get("suite_parameters") or {})
+        if not isinstance(entries, list):
+            raise TypeError
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where} is not valid JSON: {error}. Correct or remove it.") from None
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f'{where} is not a suite. Write it as {{"expectations": [{{"type": ..., '
+            '"kwargs": {...}}]}.'
+        ) from None
+    expectations = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            # A suite exported from another context carries ids, which bind it to that context.
+            config = ExpectationConfiguration(**{"kwargs": {}, **entry, "id": None})
+            expectations.append(config.to_domain_obj())
+        except (GreatExpectationsError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{where}: expectation {number} cannot be used: {_one_line(error)}. "
+                "Check its type, kwargs and severity."
+            ) from None
+    return Suite(name, expectations, parameters)
+
+
+@cache
+def _built_in(kind: str) -> Suite:
+    name = f"{kind}.json"
+    return _parse(kind, files("trueband.expectations").joinpath(name).read_bytes(), name)
+
+
+def user_suites(folder: Path | None, kind: str) -> list[Suite]:
+    """The project's own suites of one kind. A JSON file of no kind is an error, not ignored."""
+    suites = []
+    for path in sorted(folder.glob("[!.]*.json")) if folder else []:
+        if not path.name.startswith(KINDS):
+            raise InputError(
+                f"{path} would never run. Start its name with one of {', '.join(KINDS)}."
+            )
+        if path.name.startswith(kind):
+            try:
+                suites.append(_parse(path.name, path.read_bytes(), str(path)))
+            except OSError as error:
+                raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    return suites
+
+
+def _validate(
+    expectations: list[Any], table: pd.DataFrame, parameters: dict[str, Any]
+) -> list[Any]:
+    from great_expectations.core import ExpectationSuite
+
+    with _LOCK:
+        batch = _batches().get_batch({"dataframe": table})
+        outcome = batch.validate(
+            ExpectationSuite("suite", expectations),
+            expectation_parameters=parameters,
+            result_format=_RESULT_FORMAT,
+        )
+    return list(outcome.results)
+
+
+def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
+    """Run the expectations whose `meta.table` is among `tables`; `given` are suite parameters."""
+    suite = _built_in(kind)
+    parameters = suite.parameters | given
+    findings = []
+    for name, table in tables.items():
+        table = table.reset_index(drop=True)
+        chosen = [e for e in suite.expectations if e.meta["table"] == name and _applies(e, table)]
+        if not chosen:
+            continue
+        # Great Expectations hashes the whole frame, so it gets only the columns that it reads.
+        read = list(dict.fromkeys(e.column for e in chosen if hasattr(e, "column")))
+        for result in _validate(chosen, table[read] if read else table, parameters):
+            config = result.expectation_config
+            if error := _error(result):
+                raise RuntimeError(f"{kind}.json, {config.meta['name']}: {error}")
+            message = config.description if result.success else _failure(result, table, parameters)
+            findings.append(_finding(kind, config.meta["name"], result, message))
+    return findings
+
+
+def _applies(expectation: Any, table: pd.DataFrame) -> bool:
+    """A bound says nothing of a column with no values, and each expectation takes time."""
+    if not hasattr(expectation, "column"):
+        return True
+    if expectation.expectation_type == "expect_column_values_to_not_be_null":
+        return len(table) > 0
+    return bool(table[expectation.column].notna().any())
+
+
+def _failure(result: Any, table: pd.DataFrame, parameters: dict[str, Any]) -> str:
+    """Fill in `meta.failure` from the first row that failed, or the row with the extreme value."""
+    config, details = result.expectation_config, result.result
+    where = ""
+    if "unexpected_count" in details:
+        row = table.iloc[details["partial_unexpected_index_list"][0]].to_dict()
+        fields = row | {"rows": counted(details["unexpected_count"], "row")}
+        where = f" (first: {locate(row)})"
+    elif "column" in config.kwargs:
+        column = table[config.kwargs["column"]]
+        extreme = column.idxmin() if "min_value" in config.kwargs else column.idxmax()
+        fields = table.loc[[extreme]].to_dict("records")[0]
+    else:
+        fields = {"missing": ", ".join(sorted(set(config.kwargs["column_set"]) - set(table)))}
+    failure = config.meta["failure"].format_map(parameters | fields)
+    return f"{failure}{where}. {config.meta['remedy']}"
+
+
+def run_user(folder: Path | None, kind: str, table: pd.DataFrame, **given: Any) -> list[Finding]:
+    """Run the project's own suites of one kind on `table`."""
+    suites = user_suites(folder, kind)
+    if suites:
+        texts = dict.fromkeys(table.select_dtypes("category"), "str")
+        table = table.astype(texts).reset_index(drop=True)
+    findings = []
+    for suite in suites:
+        try:
+            results = _validate(suite.expectations, table, given | suite.parameters)
+        except Exception as error:  # Whatever the user's kwargs provoke, the suite is the cause.
+            raise InputError(
+                f"{suite.name} cannot be run: {_one_line(error)}. Check its kwargs and parameters."
+            ) from None
+        findings += [_user_finding(suite.name, result, table) for result in results]
+    return findings
+
+
+def _user_finding(suite: str, result: Any, table: pd.DataFrame) -> Finding:
+    config, details = result.expectation_config, result.result
+    name = config.type + (f"({config.kwargs['column']})" if "column" in config.kwargs else "")
+    if error := _error(result):
+        raise InputError(
+            f"{suite}: {name} cannot be run: {error}. The columns are {', '.join(table)}."
+        )
+    if result.success:
+        return _finding(suite, name, result, config.description or "Passed.")
+    found = ""
+    if details.get("unexpected_count"):
+        found = f" on {counted(details['unexpected_count'], 'row')}"
+        first = (details.get("partial_unexpected_index_list") or [None])[0]
+        if isinstance(first, int) and (where := locate(table.iloc[first].to_dict())):
+            found += f" (first: {where})"
+    elif "observed_value" in details:
+        found = f" with the value {str(details['observed_value'])[:200]}"
+    described = f" {config.description.rstrip('.')}." if config.description else ""
+    message = f"{suite}: {name} failed{found}.{described} Correct the data, or change that suite."
+    return _finding(suite, name, result, message)
+
+
+def _finding(suite: str, name: str, result: Any, message: str) -> Finding:
+    critical = result.expectation_config.severity.value == "critical"
+    return Finding(suite, name, "critical" if critical else "warning", result.success, message)
+
+
+def _error(result: Any) -> str | None:
+    """Why an expectation could not be computed. It is reported directly, or for each metric."""
+    info = result.exception_info or {}
+    for entry in [info] if "raised_exception" in info else info.values():
+        if entry["raised_exception"]:
+            return _one_line(entry["exception_message"])
+    return None
+
+
+def _one_line(error: object) -> str:
+    return " ".join(str(error).split()).rstrip(".")

@@ -1,0 +1,139 @@
+"""The derived columns and summaries that the built-in suites set their bounds on."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from trueband.validation.finding import day, locate
+
+RECENT_DATES = 20
+# Intraday data may not have met a long weekend yet.
+SHORTEST_PAUSE = pd.Timedelta(days=3)
+_DAY = pd.Timedelta(days=1)
+
+
+def numbers(column: pd.Series) -> NDArray[np.float64]:
+    """A column as floats. An unused one may arrive with any type."""
+    return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _key(rows: pd.DataFrame) -> NDArray[np.float64]:
+    """One number for each symbol and time, far quicker to test than the pair."""
+    symbol, _ = pd.factorize(rows["symbol"])
+    time, times = pd.factorize(rows["time"])
+    return np.where((symbol < 0) | (time < 0), np.nan, symbol * float(len(times)) + time)
+
+
+def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    prediction, lower, upper, outcome, scale = (
+        numbers(rows[name]) for name in ("prediction", "lower", "upper", "outcome", "scale")
+    )
+    error = np.full(len(rows), np.nan)
+    classes = rows["probabilities"].notna().to_numpy()
+    error[classes] = [_probability_error(text) for text in rows["probabilities"][classes].tolist()]
+    has_forecast = ~np.isnan(prediction) | ~np.isnan(lower) | classes
+    return rows.assign(
+        key=_key(rows),
+        forecast=np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
+        magnitude=np.fmax.reduce(np.abs([prediction, lower, upper, outcome, scale])),
+        scale=scale,
+        probability_error=error.round(9),  # so that a sum of 0.98 is within 0.02
+        delay=(pd.to_datetime(rows["outcome_time"]) - rows["time"]) / _DAY,
+    )
+
+
+def _probability_error(text: str) -> float:
+    """How far a row's probabilities are from summing to 1. Infinite if any is unusable."""
+    try:
+        values = json.loads(text).values()
+        return float(abs(sum(values) - 1)) if all(0 <= p <= 1 for p in values) else math.inf
+    except (AttributeError, TypeError, ValueError):
+        return math.inf
+
+
+def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    # NaN passes every bound, so it is tested as zero.
+    return rows.assign(key=_key(rows), price_or_zero=np.nan_to_num(numbers(rows["price"])))
+
+
+def freshness(times: pd.Series, as_of: pd.Timestamp, latest: Any = pd.NaT) -> dict[str, Any]:
+    """`lateness` is the data's age as a multiple of its own usual longest pause."""
+    dates = pd.Series(times.dropna().unique()).sort_values()
+    fields = {"row_count": len(times), "as_of": day(as_of), "lateness": np.nan}
+    if dates.empty:
+        return fields
+    pause = dates.diff().quantile(0.99, interpolation="higher") if len(dates) > 1 else _DAY
+    last = dates.iloc[-1]
+    lateness = (as_of - (latest if latest > last else last)) / max(pause, SHORTEST_PAUSE)
+    return fields | {"last": day(last), "age": (as_of - last) / _DAY, "lateness": lateness}
+
+
+def forecast_summary(rows: pd.DataFrame, as_of: pd.Timestamp) -> pd.DataFrame:
+    """One row: freshness and completeness."""
+    known = (rows["outcome"].notna() | rows["label"].notna()).to_numpy()
+    # A log that is written only once outcomes are in is fresh while they keep coming.
+    latest = pd.to_datetime(rows["outcome_time"])[known].max()
+    date, _ = pd.factorize(rows["time"], sort=True)
+    fields = freshness(rows["time"], as_of, latest)
+    return pd.DataFrame([fields | _missing_symbols(rows, date) | _overdue(rows, date, known)])
+
+
+def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, Any]:
+    """The recent symbols that are silent for longer than ever before.
+
+    Each is held to its own calendar, so stocks are not missing on a day when only crypto trades.
+    """
+    symbol, names = pd.factorize(rows["symbol"])
+    dates = pd.Series(date).groupby(symbol)
+    silence = date.max(initial=0) - dates.max()
+    recent = silence < RECENT_DATES
+    missing = recent & (silence >= dates.diff().groupby(symbol).max().clip(lower=1))
+    count = int(missing.sum())
+    return {
+        "symbols": int(recent.sum()),
+        "missing": count,
+        "missing_share": count / recent.sum() if count > 1 else 0.0,  # one is a delisting
+        "first_missing": names[missing.to_numpy().argmax()] if count else None,
+    }
+
+
+def _overdue(
+    rows: pd.DataFrame, date: NDArray[np.intp], known: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """The share of outcomes overdue, lately or in the whole window, whichever is higher."""
+    overdue = rows["overdue"].to_numpy(dtype=bool, na_value=False)
+    if not overdue.any():
+        return {"overdue_share": 0.0}
+    due = known | overdue
+    spans = {"rows": due, "recent rows": due & (date > date[due].max() - RECENT_DATES)}
+    span = max(spans, key=lambda name: overdue[spans[name]].mean())
+    late = overdue & spans[span]
+    return {
+        "span": span,
+        "due": spans[span].sum(),
+        "overdue": late.sum(),
+        "overdue_share": late.sum() / spans[span].sum(),
+        "first_overdue": locate(rows.iloc[int(late.argmax())].to_dict()),
+    }
+
+
+def fold_summary(folds: pd.DataFrame, by_symbol: bool) -> pd.DataFrame:
+    """One row a fold: its roles, the symbols in both, and the dates between them."""
+    summary = []
+    for fold, rows in list(folds.groupby("fold")) or [(0, folds)]:
+        fitted, held = (rows[rows["role"] == role] for role in ("calibration", "holdout"))
+        shared = sorted(set(fitted["symbol"]) & set(held["symbol"]))
+        summary.append(
+            {
+                "fold": fold,
+                "roles": (len(fitted) > 0) + (len(held) > 0),
+                "shared": len(shared) if by_symbol else np.nan,
+                "first_shared": shared[0] if shared else None,
+                "gap": held["first_issued"].min() - fitted["last_known"].max(),
+            }
+        )
+    return pd.DataFrame(summary)
