@@ -1,10 +1,37 @@
 """Where a table comes from, and how to read it."""
 
+import zoneinfo
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
 from trueband.settings.section import Section
 
 
 class Source(Section):
-    """A file, folder, glob or database, with the user's column names."""
+    """A file, folder, glob or database. An option left as None is read off the data."""
 
-    source: str
+    # An address may hold a password, so it is kept out of reprs and the logs that print them.
+    source: Annotated[str, Field(min_length=1, repr=False)]
     columns: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    table: str | None = None
+    query: str | None = None
+    sheet: str | None = None
+    shape: Literal["long", "wide"] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    timezone: str | None = None
+    raw_coverage: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in zoneinfo.available_timezones():
+            raise ValueError(f"{name!r} is not a time zone, such as America/New_York or UTC.")
+        return name
+
+    @model_validator(mode="after")
+    def _table_or_query(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("give `table` or `query`, not both.")
+        return self

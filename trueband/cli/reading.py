@@ -1,0 +1,134 @@
+"""The options of every command that reads a table, and the sources that they describe."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trueband.cli.command import Reply
+from trueband.errors import InputError
+from trueband.inputs import names
+from trueband.inputs.names import Kind
+
+if TYPE_CHECKING:
+    from trueband.settings.source import Source
+
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "table": {"metavar": "NAME", "help": "The table to read from a database."},
+    "query": {"metavar": "SQL", "help": "The query to read from a database."},
+    "sheet": {"metavar": "NAME", "help": "The sheet to read from a workbook."},
+    "shape": {"metavar": "long|wide", "help": "wide: a column a symbol."},
+    "decimal": {"metavar": "MARK", "help": "The decimal mark, where 1,234 reads both ways."},
+    "date_order": {"metavar": "dmy|mdy|ymd", "help": "The order, where 01/02/24 reads both ways."},
+    "timezone": {"metavar": "ZONE", "help": "The zone of times that state none."},
+    "raw_coverage": {"metavar": "LEVEL", "help": "Which raw band to read, if there are several."},
+}
+_PREFIXES = ("forecasts.", "prices.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the user said to read. A value that starts with `prices.` or `forecasts.` is for one."""
+
+    columns: tuple[str, ...] = ()
+    settings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def source(self, given: "str | Path | Source", kind: Kind = "forecasts") -> "Source":
+        """The Source for a path or an address, or a project's own with these options on top."""
+        return self._source(given, kind, self._columns(kind))
+
+    def pair(
+        self,
+        forecasts: "str | Path | Source | None",
+        prices: "str | Path | Source | None",
+        folder: Path = Path(),
+    ) -> "tuple[Source | None, Source | None]":
+        """The Sources of a command that reads both. Each --column goes where it fits."""
+        if forecasts is None or prices is None:
+            return (
+                None if forecasts is None else self.source(forecasts, "forecasts"),
+                None if prices is None else self.source(prices, "prices"),
+            )
+        log, quotes = self._columns("forecasts"), self._columns("prices")
+        for ours in [ours for ours in log if quotes.get(ours) == log[ours]]:
+            fits_log, fits_quotes = (_is_column(ours, kind) for kind in ("forecasts", "prices"))
+            if fits_log and fits_quotes and log[ours]:
+                fits_log = _has(self._source(forecasts, "forecasts", log), log[ours], folder)
+                fits_quotes = _has(self._source(prices, "prices", quotes), log[ours], folder)
+            if fits_log != fits_quotes:
+                del (quotes if fits_log else log)[ours]
+        return self._source(forecasts, "forecasts", log), self._source(prices, "prices", quotes)
+
+    def _columns(self, kind: Kind) -> dict[str, str]:
+        pairs = [pair.partition("=") for pair in _meant_for(kind, self.columns)]
+        for ours, equals, _ in pairs:
+            if not equals:
+                raise InputError(f"--column {ours}: write OURS=THEIRS, as in symbol=Ticker.")
+        return {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
+
+    def _source(
+        self, given: "str | Path | Source", kind: Kind, columns: dict[str, str]
+    ) -> "Source":
+        from trueband.settings.source import Source
+
+        known = given.model_dump() if isinstance(given, Source) else {"source": str(given)}
+        for name, values in self.settings.items():
+            for value in _meant_for(kind, values):
+                known[name] = value
+                known.pop({"table": "query", "query": "table"}.get(name, ""), None)
+        if _is_all_known(columns, kind):
+            columns = names.own_names(columns, kind)
+        kept = names.own_names(known.get("columns", {}), kind)
+        kept = {
+            ours: theirs
+            for ours, theirs in kept.items()
+            if theirs not in columns.values() or not theirs
+        }
+        return Source.parse(known | {"columns": kept | columns}, "options")
+
+
+def _meant_for(kind: Kind, values: tuple[str, ...]) -> list[str]:
+    """The values for every source, then those for this one, which therefore win."""
+    own = "prices." if kind == "prices" else "forecasts."
+    shared = [value for value in values if not value.startswith(_PREFIXES)]
+    return shared + [value.removeprefix(own) for value in values if value.startswith(own)]
+
+
+def _is_all_known(columns: dict[str, str], kind: Kind) -> bool:
+    return all(_is_column(ours, kind) for ours in columns)
+
+
+def _is_column(ours: str, kind: Kind) -> bool:
+    try:
+        return bool(names.own_names({ours: ""}, kind))
+    except InputError:
+        return False
+
+
+def _has(source: "Source", theirs: str, folder: Path) -> bool:
+    from trueband.inputs.sources import load
+
+    sheet, _ = next(load(source, folder))
+    return bool(names.matching(theirs, list(sheet.cells.columns.get_level_values(0).map(str))))
+
+
+def reading_options(body: Callable[..., Reply]) -> Callable[..., Reply]:
+    """Add --column and its kin to a command, which gets them as one argument, `reading`."""
+
+    @functools.wraps(body)
+    def gathered(column: tuple[str, ...], **options: Any) -> Reply:
+        settings = {name: options.pop(name) for name in _SETTINGS}
+        return body(reading=Reading(column, settings), **options)
+
+    for name, described in reversed(_SETTINGS.items()):
+        click.option(f"--{name.replace('_', '-')}", multiple=True, **described)(gathered)
+    return click.option(
+        "--column",
+        multiple=True,
+        metavar="OURS=THEIRS",
+        help="Name a column, as in symbol=Ticker. Put `prices.` or `forecasts.` before the value "
+        "of this or the next options to mean that source alone.",
+    )(gathered)

@@ -1,0 +1,129 @@
+"""CSV and its relatives, cut into cells of text. Nothing here guesses a type."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from trueband.errors import InputError
+from trueband.inputs.header import SEARCHED_ROWS, Header, find_header
+from trueband.inputs.sheet import Fault, Sheet
+
+_SEPARATORS = ",;\t| "
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text of a file in one of the encodings that editors and spreadsheets save."""
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)
+
+
+def read_delimited(text: str, name: str, expected: Collection[str]) -> Sheet:
+    """The sheet of a text file. `expected` are column names that the user told us of."""
+    top = [line[0] for line in itertools.islice(_LINE.finditer(text), SEARCHED_ROWS)]
+    headers = {
+        separator: header
+        for separator in _SEPARATORS
+        if (header := find_header([_cells(line, separator) for line in top], expected))
+    }
+    if not headers:
+        fault = "has no header row. Add one that names the columns" if text.strip() else "is empty"
+        raise InputError(f"{name} {fault}.")
+    # Titles and names hold spaces too, so a space separates only where nothing else does.
+    separator = max(headers, key=lambda s: (s != " " and headers[s].fit[1] > 1, headers[s].fit))
+    header = headers[separator]
+    body = text[sum(map(len, top[: header.end])) :]
+    return _regular(body, name, separator, header) or _irregular(body, name, separator, header)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    row = next(
+        csv.reader([line[:100_000].rstrip()], delimiter=separator, skipinitialspace=True), []
+    )
+    if separator == "\t":  # stripping the line took its empty cells
+        row += [""] * (line.count("\t") + 1 - len(row))
+    return [cell.strip() for cell in row]
+
+
+def _regular(body: str, name: str, separator: str, header: Header) -> Sheet | None:
+    """The fast way, for a file with one full row on every line."""
+    data = body.encode()
+    if separator == " " or (b'"' in data and (b' "' in data or data.count(b'"') % 2)):
+        return None
+    names = [str(at) for at in range(len(header.columns))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if b'"' in data and len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+        return None
+    cells = table.to_pandas().set_axis(header.columns, axis=1)
+    line = np.arange(len(cells)) + header.end + 1
+    return Sheet.of(cells, name, line, separator=separator, untyped=True)
+
+
+def _irregular(body: str, name: str, separator: str, header: Header) -> Sheet:
+    """Read a file with notes, ragged rows or line breaks in cells, keeping true line numbers."""
+    width = len(header.columns)
+    body = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', body) if separator != " " else body
+    reader = csv.reader(
+        io.StringIO(body, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, line = {}, header.end + 1
+    try:
+        for row in reader:
+            rows[line] = row
+            line = header.end + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {line}: a quote is not closed where its cell ends ({error}). "
+            "Close it, or double a quote that is part of the text."
+        ) from None
+    # Notes may hold any number of separators. A row of data has a cell that starts with a digit.
+    data = {at: row for at, row in rows.items() if len(row) > 1 and _has_figures(row)}
+    long = {at: row for at, row in data.items() if len(row) > width}
+    # With commas, one more empty cell may be a decimal comma in a row that ends with a gap.
+    if not any(any(row[width:]) for row in long.values()) and (
+        separator != "," or len(long) == len(data)
+    ):
+        long = {}
+    faults: list[Fault] = [(name, at, _too_long(row, width, separator)) for at, row in long.items()]
+    if 2 * len(long) > len(data):
+        raise InputError(
+            f"{name}: {len(long):,} of {len(data):,} rows do not fit the header (first: line "
+            f"{faults[0][1]}, {faults[0][2]}). Save it with semicolons between the cells, or with "
+            "quotes around them."
+        )
+    kept = {at: (row + [""] * width)[:width] for at, row in rows.items() if at not in long}
+    cells = pd.DataFrame(list(kept.values()), columns=header.columns, dtype="str")
+    return Sheet.of(cells, name, list(kept), separator=separator, untyped=True, faults=faults)
+
+
+def _has_figures(row: list[str]) -> bool:
+    return not row[0].startswith("#") and any(
+        re.fullmatch(r"\W*\d[\W\dTZeE]*", cell) for cell in row
+    )
+
+
+def _too_long(row: list[str], width: int, separator: str) -> str:
+    reason = f"{len(row)} cells under {width} names"
+    if separator == "," and re.search(r"\d,\d", ",".join(row)):
+        reason += ": the comma seems to be both the separator and a decimal or thousands mark"
+    return reason

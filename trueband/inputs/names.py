@@ -1,0 +1,199 @@
+"""Which of the user's columns is which of ours."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from trueband.errors import InputError
+
+Kind = Literal["forecasts", "prices", "series", "requests"]
+
+# Names that say when a forecast was issued. Beside one, a plain `date` may be the target's.
+_ISSUED = (
+    "cutoff issued issuedat issuedate issuetime forecastdate forecasttime predictiondate "
+    "predictiontime asof asofdate origin forecastorigin"
+)
+_SPELLINGS = {
+    "symbol": "ticker tickers symbols sym uniqueid seriesid itemid instrument asset security tic",
+    "time": f"date dates datetime timestamp ds dt datum fecha tradedate tradingdate {_ISSUED}",
+    "prediction": "predictions pred predicted forecast yhat ypred pointforecast predictedreturn",
+    "lower": "lo lowerbound yhatlower ylower predlower predictionlower forecastlower",
+    "upper": "hi upperbound yhatupper yupper predupper predictionupper forecastupper",
+    "outcome": "y actual actuals ytrue realized realised observed truth actualreturn realizedreturn",
+    "outcome_time": "outcomedate targetdate targettime maturity maturitydate knownat",
+    "model": "modelname modelid",
+    "horizon": "forecasthorizon stepsahead",
+    "regime": "",
+    "scale": "",
+    "label": "truelabel actuallabel trueclass actualclass",
+    "adj_close": "adjustedclose closeadj closeadjusted",
+    "price": "",
+    "close": "closelast closeprice closingprice pxlast schluss schlusskurs",
+    "open": "openprice pxopen erster eröffnung",
+    "high": "highprice pxhigh hoch",
+    "low": "lowprice pxlow tief",
+    "volume": "vol pxvolume volumen",
+    "value": "y",
+}
+# These often mean something else, so they count only where no spelling above is found.
+_LAST_RESORTS = {
+    "time": "day month period step",
+    "prediction": "p50 q50 median",
+    "horizon": "h",
+    "close": "last value",
+}
+_LOG = "symbol time prediction lower upper outcome outcome_time model horizon regime scale label"
+COLUMNS: dict[Kind, list[str]] = {
+    "forecasts": _LOG.split(),
+    "requests": _LOG.split(),
+    "prices": ["symbol", "time", "adj_close", "price", "close", "open", "high", "low", "volume"],
+    "series": ["symbol", "time", "value"],
+}
+PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives the price
+_QUANTILE = re.compile(r"(?:p|q|quantile)_?(\d*\.?\d+)")
+_BOUND = re.compile(r"(lo|lower|hi|upper)[-_ ]?(\d+(?:\.\d+)?)")
+_CLASS = re.compile(r"p_(.+)", re.IGNORECASE)
+
+
+def folded(name: object) -> str:
+    """A name without case or punctuation. % stays, since it changes what the numbers mean."""
+    return re.sub(r"[^\w%]|_", "", str(name).casefold())
+
+
+def spellings(ours: str) -> set[str]:
+    return {folded(ours), *_SPELLINGS[ours].split()}
+
+
+KNOWN = frozenset(name for ours in _SPELLINGS for name in spellings(ours))
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether this is the header that pandas or a spreadsheet gives an index."""
+    return bool(re.fullmatch(r"|unnamed\d+|index|level0", folded(name)))
+
+
+def own_names(given: Mapping[str, str], kind: Kind) -> dict[str, str]:
+    """The user's mapping, keyed by our names. A name that is not ours is an error."""
+    mapping = {}
+    for key, theirs in given.items():
+        ours = "time" if key.lower() == "date" else key if _CLASS.fullmatch(key) else key.lower()
+        if ours not in COLUMNS[kind] and not ("label" in COLUMNS[kind] and _CLASS.fullmatch(ours)):
+            meant = [name for name in COLUMNS[kind] if folded(key) in spellings(name)]
+            hint = suggestion(meant[0] if meant else ours, COLUMNS[kind])
+            raise InputError(f"`columns.{key}` is not a column of {kind}. {hint}")
+        mapping[ours] = theirs
+    return mapping
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    near = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean `{near[0]}`?" if near else f"There are: {listed(known)}."
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return ", ".join(f"`{name.strip()[:40]}`" for name in names[:12]) + more
+
+
+def how_to_map(ours: str) -> str:
+    return f"Name it with `--column {ours}=NAME`, or as `columns.{ours}` in trueband.toml."
+
+
+def matching(theirs: str, header: Sequence[str]) -> list[str]:
+    """The columns that the user may mean: spelt as given, or else in any case."""
+    exact = [name for name in header if name.strip() == theirs.strip()]
+    return exact or [name for name in header if folded(name) == folded(theirs)]
+
+
+def map_columns(
+    header: Sequence[str], kind: Kind, given: Mapping[str, str], origin: str
+) -> dict[str, str]:
+    """Ours -> theirs. `given` comes first, and an empty name there turns a column off."""
+    mapping = {}
+    for ours, theirs in given.items():
+        if theirs:
+            if not (found := matching(theirs, header)):
+                raise InputError(
+                    f"{origin} has no column `{theirs}` to read as {ours}. "
+                    + suggestion(theirs, header)
+                )
+            mapping[ours] = _only(found, ours, origin)
+    settled = set(given)
+    if mapping.keys() & set(PRICE_COLUMNS):
+        settled |= {"adj_close", "price"}  # a price that the user names is the price
+    free = {name: folded(name) for name in header if name not in mapping.values()}
+    if "outcome_time" in COLUMNS[kind] and "outcome_time" not in settled:
+        issued = folded(mapping.get("time", "")) == "cutoff" or (
+            "time" not in settled and "cutoff" in free.values()
+        )
+        if issued and (targets := [name for name in free if free[name] == "ds"]):
+            mapping["outcome_time"] = _only(targets, "outcome_time", origin)
+            settled.add("outcome_time")
+            del free[targets[0]]
+    for ours in COLUMNS[kind]:
+        if ours not in settled and (found := _candidates(ours, free)):
+            mapping[ours] = _only(found, ours, origin)
+    if "label" in COLUMNS[kind]:
+        mapping = _class_columns(free) | mapping if not _has_forecast(mapping, header) else mapping
+    return {ours: theirs for ours, theirs in mapping.items() if given.get(ours) != ""}
+
+
+def _candidates(ours: str, free: Mapping[str, str]) -> list[str]:
+    known = spellings(ours)
+    found = [name for name in free if free[name] in known]
+    exact = [name for name in found if free[name] == folded(ours)]
+    if ours == "time" and any(free[name] in _ISSUED.split() for name in found):
+        return found
+    resorts = _LAST_RESORTS.get(ours, "").split()
+    return exact or found or [name for name in free if free[name] in resorts]
+
+
+def _only(found: Sequence[str], ours: str, origin: str) -> str:
+    if len(found) > 1:
+        same = len({name.strip() for name in found}) == 1
+        advice = "Rename all but one." if same else how_to_map(ours)
+        raise InputError(f"{origin}: each of {listed(found)} could be the {ours}. {advice}")
+    return found[0]
+
+
+def _has_forecast(mapping: Mapping[str, str], header: Sequence[str]) -> bool:
+    """Beside a numeric forecast, p_value or p_10 is no class, unless there are labels too."""
+    bounds = [name for name in header if bound_of(name)]
+    return "label" not in mapping and bool(mapping.keys() & {"lower", "upper"} or bounds)
+
+
+def _class_columns(header: Iterable[str]) -> dict[str, str]:
+    found = {f"p_{m[1]}": name for name in header if (m := _CLASS.fullmatch(name.strip()))}
+    return found if len(found) > 1 else {}
+
+
+def bound_of(name: str) -> tuple[str, float] | None:
+    """The side and the coverage that a name such as p10, q0.9 or lo-80 stands for."""
+    name = name.strip().lower()
+    if match := _BOUND.fullmatch(name):
+        return "lower" if match[1][0] == "l" else "upper", round(float(match[2]) / 100, 6)
+    # p_0, p_1, p_2 are classes: a quantile after an underscore has two digits or more.
+    if (match := _QUANTILE.fullmatch(name)) and not re.fullmatch(r"p_\d", name):
+        level = float(match[1]) / (1 if match[1].startswith(("0.", ".")) else 100)
+        if 0 < level < 1 and level != 0.5:
+            return "lower" if level < 0.5 else "upper", round(abs(1 - 2 * level), 6)
+    return None
+
+
+def raw_band(header: Iterable[str], coverage: float | None, origin: str) -> dict[str, str]:
+    """The pair of columns, such as p10 and p90, that gives the raw band. 80% is the default."""
+    bands: dict[float, dict[str, str]] = {}
+    for name in header:
+        if bound := bound_of(name):
+            bands.setdefault(bound[1], {})[bound[0]] = name
+    bands = {level: band for level, band in bands.items() if len(band) == 2}
+    if not bands or (len(bands) == 1 and coverage is None):
+        return next(iter(bands.values()), {})
+    if (coverage or 0.8) not in bands:
+        raise InputError(
+            f"{origin} has raw bands at {', '.join(f'{level:g}' for level in sorted(bands))}. "
+            "Choose one with `--raw-coverage`, or as `raw_coverage` in trueband.toml."
+        )
+    return bands[coverage or 0.8]

@@ -1,0 +1,82 @@
+"""Rows that share a stream, a symbol and a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from trueband.errors import InputError
+from trueband.inputs.sheet import Numbers
+
+KEY = ("model", "horizon", "symbol", "time")
+# An append-only log writes a forecast once without these, and again when they are known.
+_FILLED_LATER = ("outcome", "label", "outcome_time")
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """`rows` has one row for each key, with its index label. The others are in one of two lists."""
+
+    rows: pd.DataFrame
+    repeated: pd.DataFrame
+    conflicts: pd.DataFrame  # with `differs`, the first column that disagrees
+
+
+def find_repeats(rows: pd.DataFrame) -> Repeats:
+    key = _key(rows)
+    ordered = key if (key[1:] > key[:-1]).all() else np.sort(key)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(twice):
+        return Repeats(rows, rows.iloc[:0], rows.iloc[:0].assign(differs=""))
+    at = np.flatnonzero(pd.Series(key).isin(twice))
+    copies = rows.iloc[at]
+    later = pd.Series(key[at]).duplicated().to_numpy()
+    first = pd.Series(np.arange(len(at))).groupby(key[at]).transform("first").to_numpy()
+    differs = np.full(len(at), "", object)
+    merged = rows.copy(deep=False)
+    for name in rows.columns.difference([*KEY, "file", "line"], sort=False)[::-1]:
+        column = copies[name]
+        if name in _FILLED_LATER:
+            agreed = column.groupby(key[at]).transform("first")
+            differs[column.notna() & (column != agreed)] = name
+            merged.iloc[at, rows.columns.get_loc(name)] = agreed.array
+        else:
+            agreed = column.iloc[first].set_axis(column.index)
+            differs[(column != agreed) & (column.notna() | agreed.notna())] = name
+    keep = np.ones(len(rows), bool)
+    keep[at[later]] = False
+    clash = differs != ""
+    return Repeats(
+        merged[keep], copies[later & ~clash], copies[clash].assign(differs=differs[clash])
+    )
+
+
+def drop_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows without their repeats. Repeats that disagree are an InputError."""
+    found = find_repeats(rows)
+    if found.conflicts.empty:
+        return found.rows
+    row, count = found.conflicts.iloc[0], len(found.conflicts)
+    time = str(row["time"]).removesuffix(" 00:00:00")
+    apart = "symbol" if "model" not in rows or row["symbol"] == "series" else "model"
+    place = f"line {row['line']}, " if "line" in row else ""
+    raise InputError(
+        f"{row.get('file', 'The table')}: {count:,} {'row repeats' if count == 1 else 'rows repeat'} "
+        f"a symbol and time with a different {row['differs']} (first: {place}{row['symbol']} "
+        f"{time}). Remove the repeats, or name the column that tells them apart as "
+        f"`columns.{apart}`."
+    )
+
+
+def _key(rows: pd.DataFrame) -> Numbers:
+    """One whole number for each distinct stream, symbol and time."""
+    key = np.zeros(len(rows), np.int64)
+    for name in rows.columns.intersection(KEY):
+        if isinstance(rows[name].dtype, pd.CategoricalDtype):
+            codes, distinct = rows[name].cat.codes.to_numpy(), rows[name].cat.categories
+        else:
+            codes, distinct = pd.factorize(rows[name])
+        if len(distinct) > 1:
+            key *= len(distinct) + 1
+            key += codes
+    return key

@@ -1,0 +1,189 @@
+"""Turn a shaped sheet's cells into typed rows, and say why any row is left out."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trueband.errors import InputError
+from trueband.inputs.labels import as_text, parse_labels, unless_missing
+from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
+from trueband.inputs.numbers import Mask, parse_numbers
+from trueband.inputs.shapes import Shaped
+from trueband.inputs.sheet import Fault, Sheet
+from trueband.inputs.times import Stamps, Times, parse_times
+from trueband.settings.horizon import horizon_name
+from trueband.settings.source import Source
+
+TIMES = ("time", "outcome_time")
+LABELS = ("model", "horizon", "symbol", "regime", "label")
+_SUMMARY = re.compile(r"(?i)#|(grand |sub)?(totals?|sum|summe|average|mean|count|source|notes?)\b")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A sheet's mapped columns, parsed. `bad` marks the cells that could not be."""
+
+    shaped: Shaped
+    values: dict[str, Any]
+    times: dict[str, Times]
+    bad: dict[str, Mask]
+    date_order: str | None
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """The rows to keep, and what became of the others."""
+
+    rows: pd.DataFrame
+    keep: Mask
+    faults: list[Fault]
+    skipped: Counter[str]
+
+
+def parse_cells(shaped: Shaped, source: Source) -> Cells:
+    sheet = shaped.sheet
+    columns = {ours: sheet.cells[theirs] for ours, theirs in shaped.mapping.items()}
+    if shaped.clock and "time" in columns:
+        day = columns["time"].astype("str").str.removesuffix(" 00:00:00")
+        columns["time"] = (day + " " + sheet.cells[shaped.clock].astype("str")).rename(day.name)
+    times, order = parse_times(
+        {ours: columns[ours] for ours in TIMES if ours in columns}, source.date_order, sheet.name
+    )
+    numeric = {ours: column for ours, column in columns.items() if ours not in TIMES + LABELS}
+    numbers = parse_numbers(numeric, source.decimal, sheet.separator, sheet.name)
+    values: dict[str, Any] = {ours: parsed.values for ours, parsed in numbers.items()}
+    bad = {ours: parsed.bad for ours, parsed in [*times.items(), *numbers.items()]}
+    spelling = {"horizon": _horizon, "label": _class, "regime": unless_missing}
+    for ours in columns.keys() & LABELS:
+        values[ours] = parse_labels(columns[ours], spelling.get(ours, str))
+    if "horizon" in values and values["horizon"].isna().any():
+        bad["horizon"] = values["horizon"].isna() & parse_labels(columns["horizon"]).notna()
+    return Cells(shaped, values, times, bad, order)
+
+
+def _horizon(text: str) -> str:
+    try:
+        if re.match(r"\d+ (days?|hours?|minutes?)\b", text):  # also how a typed duration prints
+            seconds = int(pd.Timedelta(text).total_seconds())
+            units = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+            text = next(f"{seconds // n}{unit}" for unit, n in units.items() if seconds % n == 0)
+        return horizon_name(re.sub(r",0+$", "", text))
+    except (InputError, ValueError):
+        return ""
+
+
+def _class(text: str) -> str:
+    return text if text.lower() == "none" else unless_missing(text)
+
+
+def sort_rows(
+    cells: Cells, stamps: Mapping[str, Stamps], kind: Kind, since: pd.Timestamp | None
+) -> Sorted:
+    """Keep, skip or reject each row."""
+    shaped, sheet = cells.shaped, cells.shaped.sheet
+    values = {**cells.values, **stamps}
+    if kind == "prices":
+        _choose_price(values)
+    figures = [ours for ours in values if ours not in TIMES + LABELS]
+    classes = [ours for ours in figures if ours.startswith("p_")]
+    gaps = {ours: np.asarray(pd.isna(column)) for ours, column in values.items()}
+
+    def all_empty(*columns: str) -> Mask:
+        found = [gaps[ours] for ours in columns if ours in gaps]
+        return np.logical_and.reduce(found) if found else np.ones(len(sheet.line), bool)
+
+    lacks = {}
+    if kind != "requests":
+        lacks = {f"no {ours}": gaps[ours] for ours in ("time", "symbol", "horizon") if ours in gaps}
+    if kind in ("forecasts", "requests"):
+        empty = all_empty("prediction", "lower", "upper", *classes)
+        is_gap = empty & (shaped.shape != "long") & (shaped.shape != "a file a symbol")
+        lacks["no forecast"] = empty
+        if "lower" in gaps:
+            lacks["only one bound of the raw band"] = gaps["lower"] != gaps["upper"]
+        for ours in classes:
+            lacks[f"no {ours}"] = gaps[ours]
+    else:
+        is_gap = all_empty("price", "value")
+    unreadable = np.logical_or.reduce(list(cells.bad.values()))
+    wanted = np.ones(len(sheet.line), bool)
+    if since is not None:
+        wanted = ~(values["time"] < since.to_datetime64())
+    is_gap = is_gap & ~unreadable & wanted
+    faulty = np.logical_or.reduce([unreadable, *lacks.values()]) & ~is_gap & wanted
+    keep = wanted & ~faulty & ~is_gap
+    skipped = Counter({"empty": int(is_gap.sum())})
+    if faulty.any():
+        undated = faulty & all_empty("time")
+        furniture = _furniture(sheet, undated, all_empty(*figures), keep)
+        skipped["blank or a note"] = int(furniture.sum())
+        faulty &= ~furniture
+    rows = pd.DataFrame({**values, "file": sheet.file, "line": sheet.line}, copy=False)
+    faults = [*sheet.faults, *_reasons(cells, lacks, faulty)]
+    return Sorted(rows if keep.all() else rows[keep], keep, faults, +skipped)
+
+
+def _choose_price(values: dict[str, Any]) -> None:
+    """One column gives every price: mixing adjusted and raw closes would make false returns."""
+    found = [ours for ours in PRICE_COLUMNS if ours in values]
+    filled = [ours for ours in found if not np.isnan(values[ours]).all()]
+    values["price"] = values[(filled or found)[0]]
+    values.pop("adj_close", None)
+
+
+def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask) -> Mask:
+    """Among rows with no time: blank ones, and a typed file's notes, totals and repeated headers."""
+    found = np.zeros(len(undated), bool)
+    rows = np.flatnonzero(undated)
+    header = {folded(name) for name in sheet.cells} - {""}
+    last = np.zeros(len(sheet.file.categories), np.int64)
+    np.maximum.at(last, sheet.file.codes[keep], sheet.line[keep])
+    below = sheet.line > last[sheet.file.codes]
+    for row, cells in zip(rows, sheet.cells.iloc[rows].to_numpy(object), strict=True):
+        texts = [text for cell in cells if not pd.isna(cell) and (text := as_text(cell))]
+        if not texts or not sheet.untyped:
+            found[row] = not texts
+            continue
+        words = not re.match(r"\d+[-/.]\d", texts[0])  # not a row that was cut short
+        note = no_figures[row] and words and (len(texts) == 1 or below[row])
+        repeated = no_figures[row] and len(header & {folded(text) for text in texts}) > 0
+        found[row] = note or repeated or bool(_SUMMARY.match(texts[0]))
+    return found
+
+
+def _reasons(cells: Cells, lacks: Mapping[str, Mask], faulty: Mask) -> list[Fault]:
+    """The first reason for each faulty row."""
+    sheet, faults = cells.shaped.sheet, list[Fault]()
+    for cause, mask in [*cells.bad.items(), *lacks.items()] if faulty.any() else []:
+        rows = np.flatnonzero(faulty & mask)
+        faulty = faulty & ~mask
+        reasons = [cause] * len(rows)
+        if cause in cells.bad:
+            theirs = cells.shaped.mapping[cause]
+            what = "date" if cause in TIMES else "horizon" if cause == "horizon" else "number"
+            reasons = [
+                f"{as_text(cell)[:40]!r} in `{theirs.strip()}` is not a {what}"
+                for cell in sheet.cells[theirs].iloc[rows].tolist()
+            ]
+        faults += zip(sheet.file[rows].tolist(), sheet.line[rows].tolist(), reasons, strict=True)
+    return faults
+
+
+def own_rows(cells: Cells, keep: Mask) -> pd.DataFrame:
+    """The kept rows as the user had them. Text that we parsed comes back as numbers and dates."""
+    sheet = cells.shaped.sheet
+    own = sheet.cells if sheet.own is None else sheet.own
+    if sheet.own is None:
+        parsed = {ours: column for ours, column in cells.values.items() if ours not in LABELS}
+        for ours, times in cells.times.items():
+            if times.offset is None and not times.counted and not cells.shaped.clock:
+                parsed[ours] = times.local
+        typed = {cells.shaped.mapping[ours]: column for ours, column in parsed.items()}
+        own = own.assign(**{name: typed[name] for name in typed if own[name].dtype.kind == "O"})
+        return own[keep].reset_index(drop=True)
+    return own if keep.all() else own[keep]

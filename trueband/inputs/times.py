@@ -1,0 +1,216 @@
+"""Times in any common spelling, as local clock readings with their offsets from UTC."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import pyarrow as pa
+from dateutil import parser
+
+from trueband.errors import InputError
+from trueband.inputs.labels import as_text, unless_missing
+from trueband.inputs.names import folded
+from trueband.inputs.numbers import Mask
+
+Stamps = npt.NDArray[np.datetime64]
+Offsets = npt.NDArray[np.timedelta64]
+US = "datetime64[us]"
+
+CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?"
+_ZONE = r"\s*(?:Z|[A-Z]{3,4}|(?:UTC|GMT)?\s*[-+]\d\d?(?::?\d\d)?)"
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "JST": 9}
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_ORDERS = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%Y/%m/%d"}
+_THREE_NUMBERS = r"\d\d?[-/. ]+\d\d?[-/. ]+(?:\d\d|\d{4})"
+
+
+@dataclass(frozen=True)
+class Times:
+    """A column of times. `offset` is NaT for a time with no zone, and None if none has one."""
+
+    local: Stamps
+    offset: Offsets | None
+    bad: Mask
+    counted: bool = False  # step numbers, not dates
+
+
+def parse_times(
+    columns: Mapping[str, pd.Series], order: str | None, origin: str
+) -> tuple[dict[str, Times], str | None]:
+    """Parse a sheet's time columns, and say which order of day and month they were read in."""
+    times, texts = {}, {}
+    for name, column in columns.items():
+        if (typed := _typed(column)) is not None:
+            times[name] = typed
+        else:
+            codes, distinct = pd.factorize(column)
+            text = pd.Series([unless_missing(as_text(cell)) for cell in distinct.tolist()] + [""])
+            texts[name] = codes, text
+    if texts:
+        order = order or _date_order(pd.concat([text for _, text in texts.values()]), origin)
+    for name, (codes, text) in texts.items():
+        once = _from_numbers(text, str(columns[name].name)) or _from_text(text, order)
+        offset = None if once.offset is None else once.offset[codes]
+        times[name] = Times(once.local[codes], offset, once.bad[codes], once.counted)
+    return times, order
+
+
+def _typed(column: pd.Series) -> Times | None:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
+        zone = getattr(column.dtype.pyarrow_dtype, "tz", None)
+        column = pa.array(column).cast(pa.timestamp("us", zone), safe=False).to_pandas()
+    if column.dtype.kind != "M":
+        return None
+    good = np.zeros(len(column), bool)
+    if column.dt.tz is None:
+        return Times(column.to_numpy(US), None, good)
+    local = column.dt.tz_localize(None).to_numpy(US)
+    return Times(local, local - column.dt.tz_convert(None).to_numpy(US), good)
+
+
+def _coerced(text: pd.Series, form: str) -> Stamps:
+    stamps: Stamps = pd.to_datetime(text, format=form, errors="coerce").to_numpy(US, copy=True)
+    return stamps
+
+
+def _from_numbers(text: pd.Series, name: str) -> Times | None:
+    """Read 20240131, 202401, 2024, epochs, spreadsheet serials or step numbers."""
+    filled = (text != "").to_numpy()
+    numeric = text.str.fullmatch(r"-?\d{1,19}(?:\.\d+)?")
+    if 2 * numeric.sum() <= filled.sum():
+        return None
+    text = text.where(numeric).str.replace(r"\.0+$", "", regex=True)
+    number = pd.to_numeric(text).to_numpy(float)
+    least, middle, most = np.nanpercentile(number, [0, 50, 100])
+    named_step = folded(name) in ("step", "t")
+    for digits, form in (
+        (14, "%Y%m%d%H%M%S"),
+        (12, "%Y%m%d%H%M"),
+        (8, "%Y%m%d"),
+        (6, "%Y%m"),
+        (4, "%Y"),
+    ):
+        if (
+            not named_step
+            and 1850 <= (least if digits < 8 else middle) / 10 ** (digits - 4) <= 2100
+        ):
+            local = _coerced(text.where(text.str.len() == digits), form)
+            if 2 * (~np.isnat(local)).sum() > numeric.sum() and (digits > 4 or most <= 2100):
+                return Times(local, None, filled & np.isnat(local))
+    counted = False
+    if middle >= 1e8:  # since 1970, in seconds or a thousandth of the unit before
+        micros = number * 1e6 / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], middle)
+    elif not named_step and least >= 20_000 and most <= 70_000:  # days since 1899-12-30
+        micros = np.round((number - 25_569) * 86_400) * 1e6
+    else:
+        micros, counted = np.where(number % 1 == 0, number * 86_400e6, np.nan), True
+    local = np.where(np.abs(micros) < 2.5e17, np.round(micros), np.nan).astype(US)
+    return Times(local, None, filled & np.isnat(local), counted)
+
+
+def _from_text(text: pd.Series, order: str | None) -> Times:
+    filled = (text != "").to_numpy()
+    offset = None
+    zoned = text.str.contains(rf"{CLOCK}{_ZONE}$")
+    if zoned.any():
+        zones = text.where(zoned).str.replace(rf"^.*?{CLOCK}\s*", "", regex=True)
+        offset = pd.to_timedelta(zones.map({z: _offset(z) for z in zones.dropna().unique()}))
+        text = text.mask(offset.notna(), text.str.replace(rf"({CLOCK}){_ZONE}$", r"\1", regex=True))
+    local = _coerced(text.where(text.str.fullmatch(_ISO)), "ISO8601")
+    if (rest := filled & np.isnat(local)).any():
+        # Dates and clock readings are parsed apart, since each has few distinct values.
+        days = _date_part(text[rest])
+        clocks = text[rest].str.extract(f"({CLOCK})")[0].fillna("0:00")
+        since_midnight = clocks.map({clock: _clock(clock) for clock in clocks.unique()})
+        local[rest] = _dates(days, order) + pd.to_timedelta(since_midnight).to_numpy("m8[us]")
+    offsets = None if offset is None else offset.to_numpy("m8[us]")
+    return Times(local, offsets, filled & np.isnat(local))
+
+
+def _offset(zone: str) -> pd.Timedelta | None:
+    if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        return pd.Timedelta(minutes=int(match[1] + "1") * (60 * int(match[2]) + int(match[3] or 0)))
+    return pd.Timedelta(hours=_ZONE_HOURS[zone]) if zone in _ZONE_HOURS else None
+
+
+def _clock(text: str) -> pd.Timedelta | None:
+    try:
+        return pd.Timedelta(parser.parse(text, default=datetime.min) - datetime.min)
+    except ValueError:
+        return None
+
+
+def _date_part(text: pd.Series) -> pd.Series:
+    return text.str.replace(rf"T?{CLOCK}", "", regex=True).str.strip(" ,'")
+
+
+def _numeric_dates(days: pd.Series, order: str) -> Stamps:
+    days = days.str.replace(r"[-/. ]+", "/", regex=True)
+    full = _coerced(days.where(days.str.contains(r"\d{4}")), _ORDERS[order])
+    short = _coerced(days, _ORDERS[order].replace("Y", "y"))
+    return np.where(np.isnat(full), _recent_century(short), full)
+
+
+def _recent_century(stamps: Stamps) -> Stamps:
+    """A two-digit year that would lie far ahead is in the last century: 48 is 1948."""
+    index = pd.DatetimeIndex(stamps)
+    ahead = index.year > datetime.now().year + 10
+    return np.where(ahead, (index - pd.DateOffset(years=100)).to_numpy(US), stamps)
+
+
+def _dates(days: pd.Series, order: str | None) -> Stamps:
+    codes, distinct = pd.factorize(days)
+    days = pd.Series(distinct)
+    numeric = days.str.fullmatch(_THREE_NUMBERS)
+    stamps = _numeric_dates(days.where(numeric), order or "dmy")
+    stamps[~numeric] = np.array([_worded_date(day) for day in days[~numeric]], US)
+    return np.where(days.str.contains(r"\d{4}"), stamps, _recent_century(stamps))[codes]
+
+
+def _worded_date(text: str) -> datetime | None:
+    """A date that cannot be read two ways: it has a month's name, or starts with the year."""
+    if quarter := re.fullmatch(r"([12]\d{3})[- ]?Q([1-4])", text):
+        return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+    if re.search(r"\b[A-Z]{3,4}$", text) or not re.search(
+        r"[A-Za-z]{3}|^\d{4}|^\d\d?\D\d{4}$", text
+    ):
+        return None  # such as a zone that we do not know
+    try:
+        # The parser fills in what is not there. Two defaults show a missing year or month.
+        one, other = (parser.parse(text, default=datetime(n, n, 1), ignoretz=True) for n in (4, 8))
+    except (ValueError, OverflowError):
+        return None
+    return one if one == other and one.year > 1000 else None
+
+
+def _date_order(text: pd.Series, origin: str) -> str | None:
+    """The order that reads the most of the dates such as 01/02/2024. A tie is refused."""
+    days = _date_part(text[text.str.match(_THREE_NUMBERS)]).str.replace(
+        rf"\s{_ZONE}$", "", regex=True
+    )
+    days = days[days.str.fullmatch(_THREE_NUMBERS)].drop_duplicates()
+    if days.empty:
+        return None
+    readings = {order: pd.Series(_numeric_dates(days, order)) for order in _ORDERS}
+    most = max(reading.count() for reading in readings.values())
+    best = [order for order, reading in readings.items() if reading.count() == most]
+    if most and len(best) > 1 and "ymd" in best:
+        # 15/01/24 also reads year first. The wrong reading turns days into years.
+        span = {order: readings[order].max() - readings[order].min() for order in best}
+        if span["ymd"] < min(span[order] for order in best[:-1]):
+            return "ymd"
+        best.pop()
+    differ = (readings[best[0]] != readings[best[-1]]) & readings[best[0]].notna()
+    if differ.any():
+        raise InputError(
+            f"{origin}: every date reads both day first and month first, such as "
+            f"{days.iloc[int(differ.argmax())]}. Say which with `--date-order dmy` or "
+            "`--date-order mdy`, or as `date_order` in trueband.toml."
+        )
+    return best[0] if len(best) == 1 else None
