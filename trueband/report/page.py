@@ -1,0 +1,97 @@
+"""The frame of every HTML page: one file that loads nothing and runs nothing.
+
+A page is a template in this folder that extends `base.html` and may import `parts.html`.
+"""
+
+import math
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from trueband.errors import InputError
+
+MISSING = "\N{EN DASH}"
+
+
+def _shown(value: float | None, text: Callable[[float], str]) -> str:
+    """A number as text, with a true minus sign and never a minus on zero."""
+    if value is None or math.isnan(value):
+        return MISSING
+    shown = text(value) if math.isfinite(value) else f"{value}".replace("inf", "\N{INFINITY}")
+    return "\N{MINUS SIGN}" + shown[1:] if shown.startswith("-") else shown
+
+
+def percent(value: float | None, decimals: int = 1) -> str:
+    """A fraction: 0.8 gives 80.0%."""
+    return _shown(value, lambda v: f"{v:z,.{decimals}%}")
+
+
+def fixed(value: float | None, decimals: int = 2) -> str:
+    return _shown(value, lambda v: f"{v:z,.{decimals}f}")
+
+
+def signed(value: float | None, decimals: int = 2) -> str:
+    return _shown(value, lambda v: f"{v:+z,.{decimals}f}")
+
+
+def whole(value: float | None) -> str:
+    return fixed(value, 0)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A value in unknown units, to at least `digits` significant digits: 0.0123, 1.20, 12,346."""
+
+    def text(v: float) -> str:
+        if v and not 1e-6 <= abs(v) < 1e12:
+            return f"{v:.{digits - 1}e}"
+        decimals = max(digits - 1 - math.floor(math.log10(abs(v))), 0) if v else 0
+        return f"{v:z,.{decimals}f}"
+
+    return _shown(value, text)
+
+
+def date(value: object) -> str:
+    """A time or its ISO text: the date alone at midnight, else to the minute."""
+    if value is None or str(value) == "NaT":
+        return MISSING
+    return str(value).replace("T", " ")[:16].removesuffix(" 00:00")
+
+
+@cache
+def environment() -> Environment:
+    """Escapes every value, and fails on a name that a template was not given."""
+    found = Environment(
+        loader=PackageLoader("trueband.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    found.filters.update({f.__name__: f for f in (percent, fixed, signed, whole, number, date)})
+    return found
+
+
+def render(template: str, /, **values: Any) -> str:
+    return environment().get_template(template).render(values)
+
+
+def write_page(path: Path, template: str, /, **values: Any) -> Path:
+    """Render `template` to `path`. A reader sees the old page or the new one, never a part."""
+    text = render(template, **values)
+    partial = path.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}. Choose another place for it."
+        ) from None
+    return path
