@@ -3,9 +3,9 @@
 A model is a module with:
 
 - `Options`, a settings section;
-- `lookback(options)`, the dates of history that a forecast needs, or None for all;
 - `forecast(panel, horizon, first, options)`, a frame of log columns indexed by the panel's
-  rows, for the dates from position `first` on that have enough history.
+  rows, for the dates from position `first` on that have enough history;
+- `lookback(options)`, the dates of history that a forecast needs, unless it needs them all.
 """
 
 from __future__ import annotations
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
 # name -> its module in trueband.forecasters
 MODELS = {
     "cohort": "cohort",
+    "last": "last",
+    "ridge": "ridge",
+    "boosting": "boosting",
+    "ds3m": "ds3m",
+    "s4": "s4",
+    "cpd": "cpd",
+    "mcdropout": "mcdropout",
+    "gp": "gp",
 }
 _DEEP_EXTRA = ("torch", "gpytorch", "ruptures", "safetensors")
 
@@ -71,8 +79,7 @@ def forecast(
 def lookback(model: str, options: dict[str, Any] | None = None) -> int | None:
     """How many dates before `since` can affect a forecast. None: the whole history."""
     module, settings = _configure(model, options)
-    dates: int | None = module.lookback(settings)
-    return dates
+    return int(module.lookback(settings)) if hasattr(module, "lookback") else None
 
 
 def load(model: str) -> ModuleType:

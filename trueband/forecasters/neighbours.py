@@ -50,8 +50,8 @@ class Cells:
         radix = 1 << len(points).bit_length()
         offset = (points**2).sum(axis=1) * radix + np.arange(len(points))
         table = np.column_stack([-2.0 * radix * points, offset])
-        # Fitted so that 97% to 99% of the true neighbours are read, on panels of any width.
-        budget = int(2.6 * count * (len(points) / count) ** 0.33)
+        # Chosen to read over 95% of the true neighbours, on narrow panels and on wide ones.
+        budget = int(1.8 * count * (len(points) / count) ** 0.45)
         batches = 1 + len(queries) * (budget + sizes.max()) // _BATCH_ENTRIES
         found = []
         for batch in np.array_split(queries, min(batches, len(queries))):
