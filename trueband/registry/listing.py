@@ -1,0 +1,71 @@
+"""Views of a whole store: the list of its versions, and the check of all its hashes."""
+
+from trueband.errors import StoreError
+from trueband.registry import history
+from trueband.registry.document import CorruptError, Document, numbers, read_version
+from trueband.registry.store import Store
+
+_LEFT_BY = {"rollback": "rolled back", "repair": "corrupt"}
+
+
+def summarise(document: Document) -> Document:
+    """The few facts about a version that the history keeps."""
+    kept = ("version", "parent", "as_of", "published_at", "trigger", "widening", "hash")
+    return {name: document[name] for name in kept} | {
+        "methods": sorted({stream["method"] for stream in document["streams"]}),
+        "streams": len(document["streams"]),
+        "alerts": len(document.get("alerts") or ()),
+    }
+
+
+def list_versions(store: Store, last: int | None = None) -> list[Document]:
+    """Summaries from the history, oldest first, each with a `status`.
+
+    That is live, superseded, rolled back, held, unrecorded (its publisher was killed) or corrupt.
+    Only the live version and unrecorded ones are opened.
+    """
+    state = history.read_state(store)
+    wanted = numbers(store, "versions")[-last if last else 0 :]
+    summaries: dict[int, Document] = {}
+    # The first status found for a version is its latest, as the walk goes back in time.
+    status = {state.head.entry.live: "corrupt"} | {state.entry.live: "live"}
+    next_action = ""
+    for entry in history.newest_first(store, state.head.entry):
+        if not wanted or entry.latest < wanted[0]:
+            break
+        if entry.summary:
+            summaries[entry.summary["version"]] = entry.summary
+        status.setdefault(entry.live, _LEFT_BY.get(next_action, "superseded"))
+        next_action = entry.action
+    return [
+        summaries[version] | {"status": status.get(version, "held")}
+        if version in summaries
+        else _unrecorded(store, version, status.get(version, "unrecorded"))
+        for version in wanted
+    ]
+
+
+def _unrecorded(store: Store, version: int, status: str) -> Document:
+    try:
+        return summarise(read_version(store, version)) | {"status": status}
+    except CorruptError:
+        return {"version": version, "status": "corrupt"}
+
+
+def find_faults(store: Store) -> list[str]:
+    """Check the pointer, every entry of the history, and every version against its entry."""
+    head = history.read_head(store)
+    faults = [head.fault] if head.fault else []
+    entries = [head.entry]
+    for sequence in sorted({*range(1, head.entry.sequence), *numbers(store, "history")}):
+        try:
+            entries.append(history.read_entry(store, sequence))
+        except StoreError as error:
+            faults.append(str(error))
+    hashes = {entry.summary["version"]: entry.summary["hash"] for entry in entries if entry.summary}
+    for version in sorted({*hashes, *numbers(store, "versions")}):
+        try:
+            read_version(store, version, hashes.get(version))
+        except StoreError as error:
+            faults.append(str(error))
+    return faults

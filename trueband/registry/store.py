@@ -1,0 +1,122 @@
+"""Where artifacts are kept: a local folder or S3, behind the same four operations."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from trueband.errors import InputError, StoreError
+
+Location = str | os.PathLike[str]
+ANY = "*"
+_LOCK_SECONDS = 30
+
+
+class Blob(NamedTuple):
+    """A stored file, and the tag that a conditional write must quote to replace it."""
+
+    data: bytes
+    tag: str
+
+
+class Store(Protocol):
+    """Files under keys such as `versions/000014.json`. A reader never sees half of one."""
+
+    address: str
+
+    def read(self, key: str) -> Blob | None: ...
+
+    def read_many(self, keys: Sequence[str]) -> list[Blob | None]: ...
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def write(self, key: str, data: bytes, replacing: str | None) -> bool:
+        """Write if the file has the tag `replacing` (None: is absent; ANY: always)."""
+
+
+class Folder:
+    """A store on a local disk. Writers take a lock, and readers need none."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self.address = str(self._path)
+
+    def read(self, key: str) -> Blob | None:
+        try:
+            data = (self._path / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise StoreError(f"Cannot read {self._path / key}: {error.strerror}.") from None
+        return Blob(data, data.hex())
+
+    def read_many(self, keys: Sequence[str]) -> list[Blob | None]:
+        return [self.read(key) for key in keys]
+
+    def names(self, folder: str) -> list[str]:
+        path = self._path / folder
+        return os.listdir(path) if path.is_dir() else []  # noqa: PTH208 (no Path per file)
+
+    def write(self, key: str, data: bytes, replacing: str | None) -> bool:
+        from filelock import FileLock
+
+        target = self._path / key
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._path / ".lock", timeout=_LOCK_SECONDS):
+                found = self.read(key)
+                if replacing not in (ANY, found.tag if found else None):
+                    return False
+                self._replace(target, data)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot write {target}: {error.strerror or error}. The live version is unchanged."
+            ) from None
+        return True
+
+    def _replace(self, target: Path, data: bytes) -> None:
+        # The lock makes one draft name enough, so killed writers leave no growing litter.
+        draft = self._path / ".draft"
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        if os.name == "posix":  # so that a power cut cannot keep the pointer and lose its version
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def open_store(location: Location) -> Store:
+    """The store at a folder or an s3:// address, or the one that a project folder names."""
+    address = os.fspath(location)
+    if "://" not in address:
+        address = _project_store(Path(address).expanduser())
+    if address.startswith("s3://"):
+        from trueband.registry.s3 import Bucket
+
+        return Bucket(address)
+    if "://" in address:
+        raise InputError(f"{address} is not an artifact store. Give a folder or an s3:// address.")
+    return Folder(Path(address))
+
+
+def _project_store(folder: Path) -> str:
+    # Not through trueband.settings, which needs pydantic: a serving image has no dependencies.
+    settings = folder / "trueband.toml"
+    if not settings.is_file():
+        return str(folder)
+    import tomllib
+
+    try:
+        given = tomllib.loads(settings.read_text(encoding="utf-8-sig"))
+        store: str = given.get("artifacts", {}).get("store", "artifacts")
+        return store if "://" in store else str(folder / store)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{settings}: cannot read `artifacts.store`: {error}") from None
