@@ -139,7 +139,7 @@ def last_good(store: Store, entry: Entry) -> tuple[Entry, Document | None, list[
 
     It follows the path of a rollback, so it never lands on a version that was rolled back or held.
     """
-    faults = []
+    faults: list[str] = []
     while entry.live is not None:
         try:
             return entry, read_version(store, entry.live, entry.live_hash), faults

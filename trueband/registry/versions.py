@@ -98,7 +98,8 @@ class Registry:
         candidate = plain(candidate)
         for state in self._attempts():
             now = state.entry
-            draft = candidate | {"parent": expected.version, "widening": self._unexpired(now)}
+            widening = in_force(now.widening, self._clock())
+            draft = candidate | {"parent": expected.version, "widening": widening}
             if state.document and state.document["content_hash"] == content_hash(draft):
                 return Publication(state.document["version"], False, now.live)
             held = _hold(state, draft, expected, approval, promote)
@@ -187,10 +188,6 @@ class Registry:
     def _busy(self) -> StoreError:
         return StoreError(f"Other writers keep moving {self.store.address}. Try again.")
 
-    def _unexpired(self, entry: Entry) -> Document | None:
-        widening = entry.widening
-        return widening if widening and seconds(widening["until"]) > self._clock() else None
-
     def _write(self, draft: Document, now: Entry, reuse_above: int) -> Document:
         """Store the draft under the next free number, unless an equal version is there."""
         content = content_hash(draft)
@@ -244,6 +241,11 @@ class Registry:
             **changes,
         )
         return history.append(self.store, state.head, entry)
+
+
+def in_force(widening: Document | None, now: float) -> Document | None:
+    """The widening, unless it has expired."""
+    return widening if widening and now < seconds(widening["until"]) else None
 
 
 def _move(now: Entry, document: Document) -> dict[str, Any]:

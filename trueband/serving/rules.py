@@ -102,7 +102,7 @@ class Rules:
         """Work a rule out. A symbol of None stands for any that the stream has not seen."""
         fit, level = stream["fit"], self.level(stream, coverage)
         state = fit["symbols"].get(symbol, fit["unseen"])
-        groups: dict[str, Document] = level["groups"]
+        groups = level["groups"]
         classes = fit.get("classes") or []
         if fit["group_by"] == "class":
             names = classes

@@ -1,0 +1,175 @@
+"""`trueband versions`, `show` and `diff`: what the store holds."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trueband.cli.command import Reply, command
+from trueband.errors import InputError
+from trueband.registry.diff import compare
+from trueband.registry.document import Document
+from trueband.registry.versions import Registry
+from trueband.serving.reader import load
+
+VERSION = click.IntRange(min=1)
+store_option = click.option(
+    "--store", metavar="STORE", help="An artifact folder or s3:// address, in place of a project."
+)
+at_option = click.option("--at", metavar="TIME", help="The version that was live then (UTC).")
+
+
+def store_of(project: Path, store: str | None) -> str:
+    """The store that a command works on. --project may also name an artifact folder."""
+    location = store or str(project)
+    marks = ("trueband.toml", "live.json", "versions")
+    if "://" not in location and not any(Path(location, name).exists() for name in marks):
+        raise InputError(
+            f"{Path(location).absolute()} has no trueband.toml and no artifacts. "
+            "Name a project with --project, or make one with `trueband init`."
+        )
+    return location
+
+
+@command
+@click.option("--last", default=100, type=click.IntRange(min=0), help="How many (100; 0 for all).")
+@click.option("--history", is_flag=True, help="Print who did what, when and why instead.")
+@store_option
+def versions(project: Path, last: int, history: bool, store: str | None) -> Reply:
+    """List the versions, or the history of the pointer."""
+    registry = Registry(store_of(project, store))
+    pointer = registry.pointer()
+    listed, entries = registry.versions(last or None), registry.history(last or None)
+    if history:
+        names = ("at", "who", "action", "version", "live", "reason")
+        rows = [[_minute(it["at"]), *(it[name] for name in names[1:])] for it in entries]
+        lines = _table(["time (UTC)", *names[1:]], rows)
+    else:
+        header = ["version", "status", "as of", "published (UTC)", "method", "cause"]
+        lines = _table(header, [_version_row(it) for it in listed])
+    if len(lines) > last > 0:
+        lines.append(f"These are the last {last}. `--last 0` lists all.")
+    if pointer.pinned:
+        lines.append(f"Version {pointer.version} is pinned. `trueband release` lifts the pin.")
+    lines = lines if listed else ["No versions yet. `trueband run` publishes one."]
+    document = {"live": pointer.version, "pinned": pointer.pinned, "fault": pointer.fault}
+    text = "\n".join([*lines, *filter(None, [pointer.fault])])
+    return Reply(text, document | {"versions": listed, "history": entries})
+
+
+def _version_row(summary: Document) -> list[object]:
+    row = [summary["version"], summary["status"]]
+    if "as_of" not in summary:
+        return [*row, None, None, None, None]
+    times = [_minute(summary["as_of"]), _minute(summary["published_at"])]
+    return [*row, *times, ", ".join(summary["methods"]), summary["trigger"]["cause"]]
+
+
+@command
+@click.argument("version", required=False, type=VERSION)
+@at_option
+@store_option
+def show(project: Path, version: int | None, at: str | None, store: str | None) -> Reply:
+    """Describe a version (default: the live one). --json prints the artifact."""
+    document = load(store_of(project, store), version, at).document
+    trigger, parent = document["trigger"], document["parent"]
+    lines = [
+        f"Version {document['version']}, as of {_minute(document['as_of'])}, published "
+        f"{_minute(document['published_at'])} UTC{f' after version {parent}' if parent else ''}",
+        f"Cause: {trigger['cause']}. {trigger.get('detail') or ''}".rstrip(),
+        f"Hash: {document['hash']}",
+        *map(widening_text, filter(None, [document["widening"]])),
+        *(f"Alert: {alert}" for alert in document["alerts"]),
+        *(f"Warning: {it['message']}" for it in document["validation"] if not it["passed"]),
+    ]
+    for stream in document["streams"]:
+        lines += ["", *_stream_lines(stream)]
+    return Reply("\n".join(lines), document)
+
+
+def widening_text(widening: Document) -> str:
+    until = _minute(widening["until"])
+    return f"Widened {widening['factor']:g} times until {until} UTC: {_cell(widening['reason'])}"
+
+
+def _stream_lines(stream: Document) -> list[str]:
+    fit, refit = stream["fit"], stream["refit"]
+    evidence = {it["coverage"]: it for it in (stream["evidence"] or {}).get("levels", ())}
+    rows = []
+    for level in fit["levels"]:
+        held_out = evidence.get(level["coverage"], {})
+        measured = [_coverage(held_out.get(name)) for name in ("calibrated", "raw")]
+        pooled = level["pooled"]
+        offsets = [pooled["lower"], pooled["upper"], len(level["groups"]) or None]
+        rows.append([f"{level['coverage'] * 100:g}%", *offsets, *measured])
+    header = ["target", "lower offset", "upper offset", "groups", "held-out coverage", "raw"]
+    return [
+        f"{stream['model']}/{stream['horizon']}: {stream['method']}, {len(fit['symbols']):,} "
+        f"symbol{'' if len(fit['symbols']) == 1 else 's'}, refitted {_minute(refit['as_of'])} "
+        f"({refit['cause']}), stale after {_minute(stream['stale_after'])}",
+        *(f"  {line}" for line in _table(header, rows)),
+    ]
+
+
+def _coverage(measures: Document | None) -> str | None:
+    if not measures or measures["coverage"] is None:
+        return None
+    interval = measures.get("coverage_interval")
+    spread = f" ({interval[0]:.1%} to {interval[1]:.1%})" if interval else ""
+    return f"{measures['coverage']:.1%}{spread}"
+
+
+@command
+@click.argument("old", required=False, type=VERSION)
+@click.argument("new", required=False, type=VERSION)
+@store_option
+def diff(project: Path, old: int | None, new: int | None, store: str | None) -> Reply:
+    """Compare two versions. NEW defaults to the live one, and OLD to its parent."""
+    location = store_of(project, store)
+    after = load(location, new).document
+    if not (old := old or after["parent"]):
+        raise InputError(f"Version {after['version']} has no parent. Name two versions to compare.")
+    found = compare(load(location, old).document, after)
+    lines = _change_lines(found["changes"])
+    for verb in ("added", "removed"):
+        lines += [f"  stream {name} {verb}" for name in found[f"streams_{verb}"]]
+    for stream in found["streams"]:
+        if changed := _change_lines(stream["changes"]) + _symbol_lines(stream["symbols"]):
+            lines += [stream["stream"], *changed]
+    title = f"Version {old} -> {after['version']}"
+    return Reply("\n".join([title, *(lines or ["  No difference."])]), found)
+
+
+def _change_lines(changes: list[Document], most: int = 30) -> list[str]:
+    lines = [f"  {it['field']}: {_cell(it['old'])} -> {_cell(it['new'])}" for it in changes[:most]]
+    return lines + [f"  and {len(changes) - most} more; --json has all"] * (len(changes) > most)
+
+
+def _symbol_lines(symbols: Document) -> list[str]:
+    lines = [
+        f"  symbols {verb}: {', '.join(names[:10])}{' and more' if len(names) > 10 else ''}"
+        for verb in ("added", "removed")
+        if (names := symbols[verb])
+    ]
+    if symbols["changed"]:
+        ratio = _cell(symbols["median_scale_ratio"])
+        lines.append(f"  symbols changed: {symbols['changed']} (median ratio of scales {ratio})")
+    return lines
+
+
+def _minute(time: str | None) -> str:
+    return time[:16].replace("T", " ").removesuffix(" 00:00") if time else "-"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # a reason cannot pose as another line
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

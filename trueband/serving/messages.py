@@ -1,0 +1,179 @@
+"""The requests and replies of the HTTP service, and their OpenAPI description."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jinja2
+import msgspec
+from msgspec import Struct
+
+from trueband.serving.calibration import Calibration
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_ROWS = 10_000
+
+
+class _Row(Struct, forbid_unknown_fields=True, gc=False):
+    # A misspelt `symbol` or `scale` would otherwise get a plausible band.
+    symbol: str | int | None = None
+    regime: str | int | None = None
+    model: str | None = None
+    horizon: str | int | None = None
+    coverage: float | None = None
+    time: str | None = None  # accepted, so that rows of a log can be sent, and not used
+
+
+class Forecast(_Row):
+    """A point forecast, a raw band or both."""
+
+    prediction: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    scale: float | None = None
+
+
+class Classification(_Row):
+    """The probability of each class."""
+
+    probabilities: dict[str, float] | None = None
+
+
+class Forecasts(Struct, forbid_unknown_fields=True):
+    rows: list[Forecast]
+
+
+class Classifications(Struct, forbid_unknown_fields=True):
+    rows: list[Classification]
+
+
+class Band(Struct, gc=False):
+    """A calibrated band."""
+
+    lower: float
+    upper: float
+    version: int | None
+    fallback: bool
+    stale: bool
+    collapsed: bool
+    saturated: bool
+    widened: bool
+    confidence: float
+    selected: bool | None
+
+
+class ClassSet(Struct):
+    """The classes that cannot be ruled out."""
+
+    classes: tuple[str, ...]
+    version: int | None
+    fallback: bool
+    stale: bool
+    saturated: bool
+
+
+class Bands(Struct):
+    version: int
+    bands: list[Band]
+
+
+class ClassSets(Struct):
+    version: int
+    sets: list[ClassSet]
+
+
+class Refusal(Struct):
+    """The reply to a bad request. `error` names the field."""
+
+    version: int
+    error: str
+
+
+def _band(calibration: Calibration, row: Forecast) -> Band:
+    numbers = row.prediction, row.lower, row.upper, row.scale
+    return Band(
+        *calibration.band(row.symbol, *numbers, row.regime, row.model, row.horizon, row.coverage)
+    )
+
+
+def _set(calibration: Calibration, row: Classification) -> ClassSet:
+    keys = row.regime, row.model, row.horizon, row.coverage
+    return ClassSet(*calibration.classes(row.symbol, row.probabilities, *keys))
+
+
+class Endpoint(NamedTuple):
+    path: str
+    summary: str
+    request: Any
+    reply: Any
+    answer: Callable[[Calibration, Any], Band | ClassSet]
+    key: str | None  # the list in a batch's reply; None where a request is one row
+
+
+ENDPOINTS = (
+    Endpoint("/v1/bands", "Bands for a batch of forecasts.", Forecasts, Bands, _band, "bands"),
+    Endpoint("/v1/band", "The band for one forecast.", Forecast, Band, _band, None),
+    Endpoint("/v1/sets", "Sets for classifications.", Classifications, ClassSets, _set, "sets"),
+)
+
+
+def describe(openapi: dict[str, Any], secured: bool) -> None:
+    """Add the endpoints to an OpenAPI document."""
+    types = [Refusal, *(it for endpoint in ENDPOINTS for it in (endpoint.request, endpoint.reply))]
+    references, schemas = msgspec.json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
+    content = {
+        kind: {"content": {"application/json": {"schema": reference}}}
+        for kind, reference in zip(types, references, strict=True)
+    }
+    openapi["info"]["description"] = (
+        f"A request may have {MAX_ROWS:,} rows and {MAX_BYTES:,} bytes. "
+        "All the rows of a reply come from the one version that it names."
+    )
+    openapi["components"] = {
+        "schemas": schemas,
+        "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+    }
+    for endpoint in ENDPOINTS:
+        operation = {
+            "summary": endpoint.summary,
+            "security": [{"bearer": []}] if secured else [],
+            "requestBody": {"required": True, **content[endpoint.request]},
+            "responses": {
+                "200": {"description": "The answer.", **content[endpoint.reply]},
+                "4XX": {"description": "A bad request.", **content[Refusal]},
+            },
+        }
+        openapi["paths"][endpoint.path] = {"post": operation}
+
+
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>trueband API</title>
+<style>body{font:16px/1.5 system-ui;max-width:46rem;margin:2rem auto;padding:0 1rem}
+td{padding:.1rem 1.5rem .1rem 0;vertical-align:top}</style>
+{% macro kind(schema) -%}
+  {% if "$ref" in schema %}{% set name = schema["$ref"].split("/")[-1] -%}
+    <a href="#{{ name }}">{{ name }}</a>
+  {%- elif "anyOf" in schema -%}
+    {% for it in schema.anyOf %}{{ kind(it) }}{{ "" if loop.last else " or " }}{% endfor %}
+  {%- elif schema.type == "array" %}list of {{ kind(schema["items"]) }}
+  {%- else %}{{ schema.type }}{% endif %}
+{%- endmacro %}
+<h1>trueband API</h1>
+<p>{{ info.description }} For tools, there is <a href="openapi.json">openapi.json</a>.</p>
+{% for path, methods in paths.items() %}{% for method, it in methods.items() %}
+<h2><code>{{ method | upper }} {{ path }}</code></h2><p>{{ it.description or it.summary }}
+{% if it.requestBody %}Send {{ kind(it.requestBody.content["application/json"].schema) }},
+and get {{ kind(it.responses["200"].content["application/json"].schema) }}.{% endif %}</p>
+{% endfor %}{% endfor %}
+{% for name, schema in components.schemas.items() %}
+<h3 id="{{ name }}">{{ name }}</h3><p>{{ schema.description }}</p>
+<table>{% for field, it in schema.properties.items() %}
+<tr><td><code>{{ field }}</code><td>{{ kind(it) }}{% endfor %}</table>
+{% endfor %}</html>"""
+
+
+def docs_page(openapi: dict[str, Any]) -> str:
+    """The OpenAPI document as a page that loads nothing from outside."""
+    return jinja2.Template(_PAGE, autoescape=True).render(openapi)
