@@ -10,7 +10,7 @@ from trueband.validation import candidate, tables
 from trueband.validation.finding import Finding
 from trueband.validation.jumps import price_jumps, suspected_splits
 from trueband.validation.suites import run_built_in, run_user, warm
-from trueband.validation.units import unit_switch
+from trueband.validation.units import scale_switch, unit_switch
 
 __all__ = [
     "check_candidate",
@@ -43,6 +43,7 @@ def check_forecasts(
         "rows": tables.forecast_rows(_from(rows, since)),
         "summary": tables.forecast_summary(keyed, as_of),
         "units": unit_switch(keyed, gate.unit_switch),
+        "scale_units": scale_switch(keyed, gate.unit_switch),
     }
     findings += run_built_in("forecasts", derived, unit_switch=gate.unit_switch)
     return findings + run_user(suites, "forecasts", rows)

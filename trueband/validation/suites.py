@@ -55,7 +55,7 @@ def _batches() -> Any:
 def _parse(name: str, text: bytes, where: str) -> Suite:
     """Build each expectation on its own: a suite would log a misspelt one and drop it."""
     warm()
-    from great_expectations.exceptions import GreatExpectationsError
+    from great_expectations.exceptions.exceptions import GreatExpectationsError
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
     try:
@@ -192,7 +192,7 @@ def _user_finding(suite: str, result: Any, table: pd.DataFrame) -> Finding:
     name = config.type + (f"({config.kwargs['column']})" if "column" in config.kwargs else "")
     if error := _error(result):
         raise InputError(
-            f"{suite}: {name} cannot be run: {error}. The columns are {', '.join(table)}."
+            f"{suite}: {name} cannot be run: {error}. The columns are {', '.join(table.columns)}."
         )
     if result.success:
         return _finding(suite, name, result, config.description or "Passed.")

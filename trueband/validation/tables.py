@@ -42,7 +42,11 @@ def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
         magnitude=np.fmax.reduce(np.abs([prediction, lower, upper, outcome, scale])),
         scale=scale,
         probability_error=error.round(9),  # so that a sum of 0.98 is within 0.02
-        delay=(pd.to_datetime(rows["outcome_time"]) - rows["time"]) / _DAY,
+        delay=(
+            pd.to_datetime(rows["outcome_time"], cache=False)
+            - pd.to_datetime(rows["time"], cache=False)
+        )
+        / _DAY,
     )
 
 
@@ -76,7 +80,7 @@ def forecast_summary(rows: pd.DataFrame, as_of: pd.Timestamp) -> pd.DataFrame:
     """One row: freshness and completeness."""
     known = (rows["outcome"].notna() | rows["label"].notna()).to_numpy()
     # A log that is written only once outcomes are in is fresh while they keep coming.
-    latest = pd.to_datetime(rows["outcome_time"])[known].max()
+    latest = pd.to_datetime(rows["outcome_time"], cache=False)[known].max()
     date, _ = pd.factorize(rows["time"], sort=True)
     fields = freshness(rows["time"], as_of, latest)
     return pd.DataFrame([fields | _missing_symbols(rows, date) | _overdue(rows, date, known)])

@@ -8,6 +8,7 @@ it builds up or is over in a day.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class Sizes:
 
     @cached_property
     def log(self) -> Floats:
-        return np.log(np.abs(self.value))
+        return np.asarray(np.log(np.abs(self.value)))
 
     @cached_property
     def _sums(self) -> Floats:
@@ -70,26 +71,39 @@ class Step:
 
 def unit_switch(rows: pd.DataFrame, ratio: float) -> pd.DataFrame:
     """One row: the `ratio` of a switch that is over the given one, else 1, and `what` it is."""
-    found = next(_switches(rows, ratio), (1.0, "")) if len(rows) else (1.0, "")
-    return pd.DataFrame([found], columns=["ratio", "what"])
+    outcome, prediction = numbers(rows["outcome"]), numbers(rows["prediction"])
+    # Unlike the width, the outer bound does not pass through zero when bounds cross.
+    band = np.maximum(np.abs(numbers(rows["lower"])), np.abs(numbers(rows["upper"])))
+    columns = {"outcomes": outcome, "bands": band, "predictions": prediction}
+    return _first(chain(_switches(rows, columns, ratio), _mismatch(rows, outcome, band, ratio)))
 
 
-def _switches(rows: pd.DataFrame, ratio: float) -> Iterator[tuple[float, str]]:
+def scale_switch(rows: pd.DataFrame, ratio: float) -> pd.DataFrame:
+    """The same for the user's `scale`, with no row if there is none."""
+    scale = numbers(rows["scale"])
+    if np.isnan(scale).all():
+        return pd.DataFrame({"ratio": []})
+    return _first(_switches(rows, {"scales": scale}, ratio))
+
+
+def _first(switches: Iterator[tuple[float, str]]) -> pd.DataFrame:
+    return pd.DataFrame([next(switches, (1.0, ""))], columns=["ratio", "what"])
+
+
+def _switches(
+    rows: pd.DataFrame, columns: dict[str, Floats], ratio: float
+) -> Iterator[tuple[float, str]]:
     symbol, _ = pd.factorize(rows["symbol"])
     date, _ = pd.factorize(rows["time"], sort=True)
     order = np.argsort(symbol, kind="stable")
-    outcome = numbers(rows["outcome"])
-    # Unlike the width, the outer bound does not pass through zero when bounds cross.
-    band = np.maximum(np.abs(numbers(rows["lower"])), np.abs(numbers(rows["upper"])))
-    columns = {"outcomes": outcome, "bands": band, "predictions": numbers(rows["prediction"])}
-    ranked, limit = outcome[order], float(np.log(ratio))
+    outcome, limit = numbers(rows["outcome"])[order], float(np.log(ratio))
     for name, values in columns.items():
         sizes = _sizes(name, values, symbol, order)
-        for steps in (_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
-            for step in steps:
-                if _is_switch(sizes, step, ranked):
-                    yield float(np.exp(abs(step.size))), _describe(rows, sizes, step)
-    yield from _mismatch(rows, symbol, outcome, band, ratio)
+        for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
+            # Some two dozen symbols speak for a whole panel.
+            sample = step.at[:: max(len(step.at) // 25, 1)]
+            if np.mean([_unexplained(sizes, step, int(at), outcome) for at in sample]) > 0.5:
+                yield float(np.exp(abs(step.size))), _describe(rows, sizes, step)
 
 
 def _sizes(name: str, values: Floats, symbol: Ints, order: Ints) -> Sizes:
@@ -108,12 +122,13 @@ def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
     level = np.bincount(date, change) / np.maximum(count, 1)
     far = np.bincount(date, change > limit + np.log(2))
     whole, part = np.abs(level) > limit, far >= np.maximum(3, 0.05 * count)
-    for day in np.flatnonzero((count >= WIDE) & (whole | part))[:MOST_CANDIDATES]:
+    wide = np.flatnonzero(count >= WIDE)
+    for day in wide[(whole | part)[wide]][-MOST_CANDIDATES:]:
         today = np.flatnonzero(date == day)
-        past = level[:day][count[:day] >= WIDE][-PAST:]
         # Symbols that move as one are often all near zero together, like a single symbol.
-        noise = past.std() if len(past) >= SHORTEST_PAST else 0.0
-        if whole[day] and abs(level[day]) > (7 if level[day] < 0 else 3) * noise:
+        others = level[wide[(wide < day) | (wide > day + PAST)]]
+        noise = others.std() if len(others) >= SHORTEST_PAST else 0.0
+        if whole[day] and (noise < 0.75 if level[day] < 0 else level[day] > 3 * noise):
             yield Step(level[day], known[today])
         ahead = today[change[today] - max(np.median(change[today]), 0) > limit + np.log(2)]
         if len(ahead) >= max(3, 0.05 * count[day]):
@@ -123,11 +138,12 @@ def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
 def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
     """Runs in which one symbol changes size abruptly and stays there."""
     at = np.arange(len(sizes.row))
+    # A few outcomes or predictions near zero are chance. A band does not pass through zero.
+    fewest_small = 2 if sizes.name == "bands" else 8
     for span in SPANS[::-1]:
         stop = np.minimum(at + span, sizes.end)
         size = sizes.mean(at, stop) - sizes.usual
-        # A few values near zero are chance; a few that are a hundred times too large are not.
-        enough = stop - at >= np.where(size > 0, SPANS[0], SPANS[1] - 4)
+        enough = stop - at >= np.where(size > 0, SPANS[0], fewest_small)
         over = np.flatnonzero(enough & (np.abs(size) > limit))
         # Neighbouring positions see the same step. It starts where the contrast is sharpest.
         near = sizes.mean(np.maximum(over - span, sizes.start[over]), over)
@@ -150,74 +166,96 @@ def _is_clean(sizes: Sizes, step: Step, limit: float) -> bool:
         return False  # it built up, as a squeeze does
     if sign * (np.median(new) - np.median(old)) < limit - 0.5:
         return False
-    if sizes.name != "outcomes":
-        return True
-    if sign < 0 and old[-3:].max() - np.median(old) > np.log(6):
+    outcomes = sizes.name == "outcomes"
+    if outcomes and sign < 0 and sizes.log[at - 3 : at + 3].max() - np.median(old) > np.log(6):
         return False  # a jump and then stillness: a takeover at a fixed price
-    # One real jump inflates every outcome that overlaps it, but not the changes between them.
-    old_moves, new_moves = (np.abs(np.diff(sizes.value[part])) for part in (before, after))
-    old_move, new_move = np.median(old_moves), np.median(new_moves)
+    # One real jump inflates every value that overlaps it, but not the changes between them.
+    old_move, new_move = (np.median(np.abs(np.diff(sizes.value[part]))) for part in (before, after))
     if old_move == 0 or new_move == 0:
-        return bool(old_move == new_move)
+        return not outcomes or bool(old_move == new_move)
     return bool(sign * np.log(new_move / old_move) > limit - 0.5)
 
 
-def _is_switch(sizes: Sizes, step: Step, outcome: Floats) -> bool:
-    """Whether most of the step's symbols, of a sample, have no better explanation for it."""
-    sample = step.at[:: max(len(step.at) // 25, 1)]
-    return bool(np.mean([_unexplained(sizes, step, int(at), outcome) for at in sample]) > 0.5)
-
-
 def _unexplained(sizes: Sizes, step: Step, at: int, outcome: Floats) -> bool:
+    """Whether a change of unit is the only reading of the step in the symbol at `at`."""
     before, after = sizes.before(at), slice(at, at + step.span)
-    small, large = (before, after) if step.size > 0 else (after, before)
+    large = after if step.size > 0 else before
     low, high = np.quantile(sizes.log[before], [0.1, 0.9])
-    if high - low > 4.5:
-        return False  # sizes were always this uneven, as solar power is by day and night
+    if high - low > 4.5 or _recurs(sizes, step, at):
+        return False  # sizes are always this uneven, as solar power is by day and night
     if sizes.name == "outcomes":
         counts = not (sizes.value[before.start : after.stop] % 1).any()
         return not (counts and (sizes.value[large] % 10).any())
-    past = np.abs(outcome[sizes.rank[before.start] : sizes.rank[at]])
-    past = past[np.isfinite(past)]
+    if sizes.name == "scales":
+        return True
+
+    # Forecasts may change size at a refit. They are in another unit only if they stop fitting.
+    first, last = sizes.rank[before.start], sizes.rank[min(at + PAST, sizes.end[at] - 1)]
+    past, future = (_known(outcome[a:b]) for a, b in pairwise([first, sizes.rank[at], last]))
     if not past.any():
         return False
-    # Forecasts may change size at a refit. They are in another unit only if they stop fitting.
-    typical = np.log(past.mean())
-    excess = np.median(sizes.log[large]) - typical
+    # Sparse outcomes are judged by those that are not zero, and a short past by what followed.
+    around = np.concatenate([past, future[: PAST - min(len(past), PAST)]])
+    excess = np.median(sizes.log[large]) - np.log(around[around > 0].mean())
     if sizes.name == "bands":
-        dense = np.mean(past > 0) > 0.5
-        return bool(excess > np.log(8) or (dense and np.median(sizes.log[small]) < typical - 2.3))
-    if excess > np.log(0.7 if len(step.at) >= WIDE else 4):
+        return bool(excess > np.log(8)) or _too_narrow(sizes, step, at, past, future)
+    if excess > np.log(0.7 if len(step.at) >= WIDE else 5):
         return True
-    errors = np.abs(outcome[sizes.rank[large]] - sizes.value[large])
-    close = errors[np.isfinite(errors)] < np.abs(sizes.value[large])[np.isfinite(errors)] / 2
-    return len(close) >= SHORTEST_PAST and bool(close.mean() > 0.75)
+    misses = _known(outcome[sizes.rank[large]] / sizes.value[large] - 1)
+    return len(misses) >= 30 and bool(np.quantile(misses, 0.75) < 1 / 3)  # they had been accurate
+
+
+def _recurs(sizes: Sizes, step: Step, at: int) -> bool:
+    """Whether the symbol goes back and forth between the two sizes several times."""
+    every = np.arange(sizes.start[at], sizes.end[at] - SPANS[0])
+    progress = (sizes.mean(every, every + SPANS[0]) - sizes.usual[at]) / step.size
+    side = progress[np.abs(progress - 0.5) > 0.3] > 0.5
+    return bool(np.count_nonzero(np.diff(side)) >= 8)
+
+
+def _too_narrow(sizes: Sizes, step: Step, at: int, past: Floats, future: Floats) -> bool:
+    """Whether the bands on the small side of a step are a tenth of their outcomes, or less."""
+    old, new = sizes.value[sizes.before(at)], sizes.value[at : at + step.span]
+    if step.size > 0:
+        return bool(np.median(old) < np.median(past) / 10)
+    if len(future) >= SHORTEST_PAST and np.median(new) < np.median(future[: step.span]) / 10:
+        return True
+    # After a takeover, a band swells with the jump and then rightly collapses.
+    swollen = len(step.at) == 1 and old[-1] > 1.5 * np.median(old)
+    lately = min(np.median(past), np.median(past[-SHORTEST_PAST:]))
+    return bool(not swollen and np.median(new) < lately / 10)
+
+
+def _known(values: Floats) -> Floats:
+    return np.abs(values[np.isfinite(values)])
 
 
 def _describe(rows: pd.DataFrame, sizes: Sizes, step: Step) -> str:
     first = locate(rows.iloc[int(sizes.row[step.at].min())].to_dict())
+    symbols = f" of {len(step.at):,} symbols" if len(step.at) > 1 else ""
     return (
-        f"The {sizes.name} of at least {counted(len(step.at), 'symbol')} become about "
-        f"{np.exp(abs(step.size)):,.0f} times {'larger' if step.size > 0 else 'smaller'} "
-        f"(first: {first})"
+        f"The {sizes.name}{symbols} become about {np.exp(abs(step.size)):,.0f} times "
+        f"{'larger' if step.size > 0 else 'smaller'} (first: {first})"
     )
 
 
 def _mismatch(
-    rows: pd.DataFrame, symbol: Ints, outcome: Floats, band: Floats, ratio: float
+    rows: pd.DataFrame, outcome: Floats, band: Floats, ratio: float
 ) -> Iterator[tuple[float, str]]:
     """Outcomes that are in another unit than their raw bands, throughout."""
     both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0))
-    relative, symbol = np.abs(outcome[both]) / band[both], symbol[both]
+    relative, symbol = np.abs(outcome[both]) / band[both], pd.factorize(rows["symbol"])[0][both]
+    if len(both) < 20:
+        return
     count, over = np.bincount(symbol), relative > ratio
     outgrown = (count >= 20) & (np.bincount(symbol, over) > 0.4 * count)
-    if len(both) >= 20 and over.mean() > 0.4:
+    if over.mean() > 0.4:
         outgrown[:] = True
     # One quiet symbol can be far inside a band that all share, so this side needs the stream.
     under = (relative > 0) & (relative < 1 / ratio)
     if outgrown.any():
         wrong, word = over & outgrown[symbol], "larger"
-    elif len(both) >= 20 and under.sum() > 0.9 * max((relative > 0).sum(), len(both) / 2):
+    elif under.sum() > 0.9 * max((relative > 0).sum(), len(both) / 2):
         wrong, word = under, "smaller"
     else:
         return
