@@ -36,6 +36,10 @@ class Reading:
     columns: tuple[str, ...] = ()
     settings: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
+    @property
+    def given(self) -> bool:
+        return bool(self.columns) or any(self.settings.values())
+
     def source(self, given: "str | Path | Source", kind: Kind = "forecasts") -> "Source":
         """The Source for a path or an address, or a project's own with these options on top."""
         return self._source(given, kind, self._columns(kind))
@@ -56,8 +60,8 @@ class Reading:
         for ours in [ours for ours in log if quotes.get(ours) == log[ours]]:
             fits_log, fits_quotes = (_is_column(ours, kind) for kind in ("forecasts", "prices"))
             if fits_log and fits_quotes and log[ours]:
-                fits_log = _has(self._source(forecasts, "forecasts", log), log[ours], folder)
-                fits_quotes = _has(self._source(prices, "prices", quotes), log[ours], folder)
+                fits_log = has_column(self._source(forecasts, "forecasts", {}), log[ours], folder)
+                fits_quotes = has_column(self._source(prices, "prices", {}), log[ours], folder)
             if fits_log != fits_quotes:
                 del (quotes if fits_log else log)[ours]
         return self._source(forecasts, "forecasts", log), self._source(prices, "prices", quotes)
@@ -74,20 +78,25 @@ class Reading:
     ) -> "Source":
         from trueband.settings.source import Source
 
-        known = given.model_dump() if isinstance(given, Source) else {"source": str(given)}
-        for name, values in self.settings.items():
-            for value in _meant_for(kind, values):
-                known[name] = value
-                known.pop({"table": "query", "query": "table"}.get(name, ""), None)
-        if _is_all_known(columns, kind):
-            columns = names.own_names(columns, kind)
-        kept = names.own_names(known.get("columns", {}), kind)
+        known: dict[str, Any] = (
+            given.model_dump() if isinstance(given, Source) else {"source": str(given)}
+        )
+        changed = {
+            name: value for name in self.settings for value in _meant_for(kind, self.settings[name])
+        }
+        if changed.keys() & {"table", "query"}:
+            known |= {"table": None, "query": None}
+        # An option also displaces the project's other names for the same thing.
+        displaced = {"lower", "upper"} if "raw_coverage" in changed else set()
+        if columns.keys() & set(names.PRICE_COLUMNS):
+            displaced |= set(names.PRICE_COLUMNS)
         kept = {
             ours: theirs
-            for ours, theirs in kept.items()
-            if theirs not in columns.values() or not theirs
+            for ours, theirs in names.own_names(known.get("columns", {}), kind).items()
+            if ours not in displaced and not (theirs and theirs in columns.values())
         }
-        return Source.parse(known | {"columns": kept | columns}, "options")
+        columns = kept | names.own_names(columns, kind)
+        return Source.parse(known | changed | {"columns": columns}, "options")
 
 
 def _meant_for(kind: Kind, values: tuple[str, ...]) -> list[str]:
@@ -97,10 +106,6 @@ def _meant_for(kind: Kind, values: tuple[str, ...]) -> list[str]:
     return shared + [value.removeprefix(own) for value in values if value.startswith(own)]
 
 
-def _is_all_known(columns: dict[str, str], kind: Kind) -> bool:
-    return all(_is_column(ours, kind) for ours in columns)
-
-
 def _is_column(ours: str, kind: Kind) -> bool:
     try:
         return bool(names.own_names({ours: ""}, kind))
@@ -108,10 +113,11 @@ def _is_column(ours: str, kind: Kind) -> bool:
         return False
 
 
-def _has(source: "Source", theirs: str, folder: Path) -> bool:
+def has_column(source: "Source", theirs: str, folder: Path) -> bool:
+    """Whether a source, or its first file, has this column."""
     from trueband.inputs.sources import load
 
-    sheet, _ = next(load(source, folder))
+    sheet, _ = next(load(source.model_copy(update={"columns": {"time": theirs}}), folder))
     return bool(names.matching(theirs, list(sheet.cells.columns.get_level_values(0).map(str))))
 
 

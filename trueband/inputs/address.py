@@ -28,6 +28,11 @@ def expanded(address: str) -> str:
     return _VARIABLE.sub(value, address)
 
 
+def without_file_scheme(address: str) -> str:
+    """The path in sqlite:///log.db or duckdb:///log.duckdb. Any other address stays as it is."""
+    return re.sub(r"^(?:duckdb|sqlite):///(?=.*\.(?:duckdb|ddb|db|sqlite3?)$)", "", address)
+
+
 def is_database(address: str) -> bool:
     """Whether an expanded address is a SQLAlchemy URL or a DuckDB file."""
     url = re.match(r"(?!(?:s3|https?|file)://)[\w+]+://", address)
@@ -35,6 +40,8 @@ def is_database(address: str) -> bool:
 
 
 def _secrets(address: str) -> list[tuple[int, int]]:
+    if address.startswith("s3://"):  # a key such as key=1/ is no secret
+        address = "/".join(address.split("/")[:3])
     found = _SECRET.finditer(address) if "://" in address else ()
     return [match.span(match.lastgroup or 0) for match in found]
 

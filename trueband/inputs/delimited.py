@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Collection
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,18 +13,16 @@ import pyarrow.csv
 
 from trueband.errors import InputError
 from trueband.inputs.header import SEARCHED_ROWS, Header, find_header
+from trueband.inputs.names import COLUMNS, folded, spellings
 from trueband.inputs.sheet import Fault, Sheet
 
 _SEPARATORS = ",;\t| "
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-
-
-def decode(data: bytes, name: str) -> str:
-    """The text of a file in one of the encodings that editors and spreadsheets save."""
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(text)
+_NEVER_LEFT_OUT = frozenset(
+    name
+    for ours in ("prediction", "lower", "upper", *COLUMNS["prices"])
+    for name in spellings(ours)
+)
 
 
 def read_delimited(text: str, name: str, expected: Collection[str]) -> Sheet:
@@ -111,7 +108,15 @@ def _irregular(body: str, name: str, separator: str, header: Header) -> Sheet:
             f"{faults[0][1]}, {faults[0][2]}). Save it with semicolons between the cells, or with "
             "quotes around them."
         )
-    kept = {at: (row + [""] * width)[:width] for at, row in rows.items() if at not in long}
+    # Some programs leave out a row's last empty cells. Any other gap shifts the cells after it.
+    needed = [at for at, column in enumerate(header.columns) if folded(column) in _NEVER_LEFT_OUT]
+    faults += [
+        (name, at, f"{len(row)} cells under {width} names")
+        for at, row in data.items()
+        if len(row) <= max(needed, default=0) and (len(row) > 2 or _has_figures(row[:1]))
+    ]
+    faulty = {at for _, at, _ in faults}
+    kept = {at: (row + [""] * width)[:width] for at, row in rows.items() if at not in faulty}
     cells = pd.DataFrame(list(kept.values()), columns=header.columns, dtype="str")
     return Sheet.of(cells, name, list(kept), separator=separator, untyped=True, faults=faults)
 

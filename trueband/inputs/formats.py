@@ -1,10 +1,12 @@
 """One file, of any format that we read, as sheets."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from trueband.decoding import decode
 from trueband.errors import InputError
-from trueband.inputs.delimited import decode, read_delimited
+from trueband.inputs.delimited import read_delimited
 from trueband.inputs.header import SEARCHED_ROWS, find_header
 from trueband.inputs.labels import as_text
 from trueband.inputs.limits import LIMITS, check_limit
@@ -25,6 +28,7 @@ SUFFIX = re.compile(
     r"\.(csv|tsv|tab|txt|jsonl|ndjson|json|parquet|pq|xlsx|xlsm|xlsb|xls|ods)(\.gz)?$",
     re.IGNORECASE,
 )
+_COMMENT = r"(?:#|//|```)[^\r\n]*"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,22 @@ class Cutoff:
 
     time: datetime
     column: Callable[[Sequence[str]], str | None]  # finds the time column in a header
+
+
+@dataclass(frozen=True)
+class File:
+    """A file that a source names. `stamp` changes when its contents do."""
+
+    name: str
+    stamp: str
+    open: Callable[[], pa.NativeFile]
+    one_of_many: bool  # found through a folder or a glob
+
+
+def is_data_file(name: str) -> bool:
+    """Whether a file in a folder is data, not a lock file, a marker or something hidden."""
+    hidden = any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
+    return bool(SUFFIX.search(name)) and not hidden and not name.lower().startswith("readme")
 
 
 def read_file(file: pa.NativeFile, name: str, source: Source, cutoff: Cutoff | None) -> Sheet:
@@ -49,7 +69,7 @@ def read_file(file: pa.NativeFile, name: str, source: Source, cutoff: Cutoff | N
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is damaged, or is still being written: {error}") from None
     text = decode(data, name)
-    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if re.match(rf'(?:\s*{_COMMENT}[\r\n])*\s*(\[\s*)?\{{\s*"', text):
         return _json(text, name)
     return read_delimited(text, name, source.columns.values())
 
@@ -92,9 +112,10 @@ def _json(text: str, name: str) -> Sheet:
         except ValueError as error:
             raise InputError(f"{name} is not valid JSON: {error}") from None
     else:
-        for at, line in enumerate(text.split("\n"), 1):
+        for at, line in enumerate(io.StringIO(text, newline=None), 1):
+            line = line.strip().removesuffix(",")
             try:
-                records[at] = json.loads(line) if line.strip() else None
+                records[at] = json.loads(line) if line and not re.match(_COMMENT, line) else None
             except ValueError:
                 faults.append((name, at, "not valid JSON"))
     faults += [
@@ -119,7 +140,9 @@ def _workbook(file: pa.NativeFile, name: str, source: Source) -> Sheet:
             hint = suggestion(source.sheet, book.sheet_names)
             raise InputError(f"{name} has no sheet `{source.sheet}`. {hint}")
         grids = {
-            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for title in ([source.sheet] if source.sheet else book.sheet_names)
         }
     except python_calamine.CalamineError as error:

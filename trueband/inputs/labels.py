@@ -1,17 +1,20 @@
 """Cells as text: symbols, models, regimes and classes, and the first step for dates."""
 
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 MISSING_MARKS = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "\\n", "#n/a"]
-    + ["#n/a n/a", "#na", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"]
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "\\n"}
+    | {"#n/a", "#n/a n/a", "#na", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
 )
-_FORCED_TEXT = re.compile(r'="(.*)"')  # how spreadsheets are told to keep the zeros of 0005
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+# How spreadsheets are told that a cell is text, to keep the zeros of 0005 or not to run it.
+_FORCED_TEXT = re.compile(r"""="(.*)"|'([-+=@\d].*)""")
 
 
 def as_text(cell: Any) -> str:
@@ -19,7 +22,9 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         cell = int(cell)
     text = str(cell).strip()
-    return forced[1] if (forced := _FORCED_TEXT.fullmatch(text)) else text
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).strip()
+    return forced[forced.lastindex or 0] if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 
 def parse_labels(column: pd.Series, spelling: Callable[[str], str] = str) -> pd.Categorical:
@@ -32,5 +37,14 @@ def parse_labels(column: pd.Series, spelling: Callable[[str], str] = str) -> pd.
     return pd.Categorical.from_codes(narrow[codes], categories, validate=False)
 
 
-def unless_missing(text: str) -> str:
-    return "" if text.lower() in MISSING_MARKS else text
+def lookalikes(labels: Iterable[str]) -> list[list[str]]:
+    """Groups of labels that differ only in case or a last full stop, such as SPY and spy."""
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        groups.setdefault(label.casefold().rstrip("."), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def unless_missing(text: str, names: Container[str] = ()) -> str:
+    """The text, or "" for a mark of a missing value that is not one of these `names`."""
+    return "" if text.lower() in MISSING_MARKS and text.lower() not in names else text

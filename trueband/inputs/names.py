@@ -20,8 +20,8 @@ _SPELLINGS = {
     "prediction": "predictions pred predicted forecast yhat ypred pointforecast predictedreturn",
     "lower": "lo lowerbound yhatlower ylower predlower predictionlower forecastlower",
     "upper": "hi upperbound yhatupper yupper predupper predictionupper forecastupper",
-    "outcome": "y actual actuals ytrue realized realised observed truth actualreturn realizedreturn",
-    "outcome_time": "outcomedate targetdate targettime maturity maturitydate knownat",
+    "outcome": "y actual actuals ytrue realized realised truth actualreturn realizedreturn",
+    "outcome_time": "outcomedate targetdate targettime knownat",
     "model": "modelname modelid",
     "horizon": "forecasthorizon stepsahead",
     "regime": "",
@@ -40,7 +40,6 @@ _SPELLINGS = {
 _LAST_RESORTS = {
     "time": "day month period step",
     "prediction": "p50 q50 median",
-    "horizon": "h",
     "close": "last value",
 }
 _LOG = "symbol time prediction lower upper outcome outcome_time model horizon regime scale label"
@@ -51,6 +50,9 @@ COLUMNS: dict[Kind, list[str]] = {
     "series": ["symbol", "time", "value"],
 }
 PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives the price
+# An append-only log writes a forecast once without these, and again when they are known.
+FILLED_LATER = ("outcome", "label", "outcome_time")
+USUAL_COVERAGE = 0.8
 _QUANTILE = re.compile(r"(?:p|q|quantile)_?(\d*\.?\d+)")
 _BOUND = re.compile(r"(lo|lower|hi|upper)[-_ ]?(\d+(?:\.\d+)?)")
 _CLASS = re.compile(r"p_(.+)", re.IGNORECASE)
@@ -119,7 +121,7 @@ def map_columns(
                     f"{origin} has no column `{theirs}` to read as {ours}. "
                     + suggestion(theirs, header)
                 )
-            mapping[ours] = _only(found, ours, origin)
+            mapping[ours] = only_one(found, ours, origin)
     settled = set(given)
     if mapping.keys() & set(PRICE_COLUMNS):
         settled |= {"adj_close", "price"}  # a price that the user names is the price
@@ -129,15 +131,13 @@ def map_columns(
             "time" not in settled and "cutoff" in free.values()
         )
         if issued and (targets := [name for name in free if free[name] == "ds"]):
-            mapping["outcome_time"] = _only(targets, "outcome_time", origin)
+            mapping["outcome_time"] = only_one(targets, "outcome_time", origin)
             settled.add("outcome_time")
             del free[targets[0]]
     for ours in COLUMNS[kind]:
         if ours not in settled and (found := _candidates(ours, free)):
-            mapping[ours] = _only(found, ours, origin)
-    if "label" in COLUMNS[kind]:
-        mapping = _class_columns(free) | mapping if not _has_forecast(mapping, header) else mapping
-    return {ours: theirs for ours, theirs in mapping.items() if given.get(ours) != ""}
+            mapping[ours] = only_one(found, ours, origin)
+    return mapping
 
 
 def _candidates(ours: str, free: Mapping[str, str]) -> list[str]:
@@ -150,7 +150,7 @@ def _candidates(ours: str, free: Mapping[str, str]) -> list[str]:
     return exact or found or [name for name in free if free[name] in resorts]
 
 
-def _only(found: Sequence[str], ours: str, origin: str) -> str:
+def only_one(found: Sequence[str], ours: str, origin: str) -> str:
     if len(found) > 1:
         same = len({name.strip() for name in found}) == 1
         advice = "Rename all but one." if same else how_to_map(ours)
@@ -158,15 +158,9 @@ def _only(found: Sequence[str], ours: str, origin: str) -> str:
     return found[0]
 
 
-def _has_forecast(mapping: Mapping[str, str], header: Sequence[str]) -> bool:
-    """Beside a numeric forecast, p_value or p_10 is no class, unless there are labels too."""
-    bounds = [name for name in header if bound_of(name)]
-    return "label" not in mapping and bool(mapping.keys() & {"lower", "upper"} or bounds)
-
-
-def _class_columns(header: Iterable[str]) -> dict[str, str]:
-    found = {f"p_{m[1]}": name for name in header if (m := _CLASS.fullmatch(name.strip()))}
-    return found if len(found) > 1 else {}
+def class_columns(header: Iterable[str]) -> dict[str, str]:
+    """Ours -> theirs for the names that may hold the probability of a class."""
+    return {f"p_{m[1]}": name for name in header if (m := _CLASS.fullmatch(name.strip()))}
 
 
 def bound_of(name: str) -> tuple[str, float] | None:
@@ -191,9 +185,9 @@ def raw_band(header: Iterable[str], coverage: float | None, origin: str) -> dict
     bands = {level: band for level, band in bands.items() if len(band) == 2}
     if not bands or (len(bands) == 1 and coverage is None):
         return next(iter(bands.values()), {})
-    if (coverage or 0.8) not in bands:
+    if (coverage or USUAL_COVERAGE) not in bands:
         raise InputError(
             f"{origin} has raw bands at {', '.join(f'{level:g}' for level in sorted(bands))}. "
             "Choose one with `--raw-coverage`, or as `raw_coverage` in trueband.toml."
         )
-    return bands[coverage or 0.8]
+    return bands[coverage or USUAL_COVERAGE]

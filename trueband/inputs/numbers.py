@@ -46,7 +46,7 @@ class Parsed:
 def parse_numbers(
     columns: Mapping[str, pd.Series], decimal: str | None, separator: str | None, origin: str
 ) -> dict[str, Parsed]:
-    """Parse a sheet's numeric columns. They come together because one may settle 1,234 in another."""
+    """Parse a sheet's numeric columns together, since one may settle 1,234 in another."""
     parsed, texts = {}, {}
     # A semicolon suggests a locale in which 1.234 is over a thousand.
     dots_are_decimal = decimal == "." or (decimal is None and separator != ";")
@@ -114,6 +114,7 @@ def _tidied(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS)), None, text)
     if pc.any(pc.match_substring_regex(text, r"[^-\d.,eE]|-$")).as_py():
+        text = pc.utf8_normalize(text, "NFKC")
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text

@@ -17,10 +17,10 @@ from trueband.inputs import names
 from trueband.inputs.address import shown
 from trueband.inputs.formats import Cutoff
 from trueband.inputs.limits import check_limit
-from trueband.inputs.names import Kind
+from trueband.inputs.names import FILLED_LATER, Kind
 from trueband.inputs.rows import LABELS, own_rows, parse_cells, sort_rows
 from trueband.inputs.shapes import Shaped, has_steps, shape_sheet
-from trueband.inputs.sheet import constant, from_table, merge_alike
+from trueband.inputs.sheet import Sheet, constant, from_table, merge_alike
 from trueband.inputs.sources import load
 from trueband.inputs.table import Table
 from trueband.inputs.zones import on_one_clock
@@ -132,7 +132,26 @@ def _shaped_sheets(
         cutoff = None if since is None else Cutoff(since - timedelta(days=1), finder)
         loaded = list(load(source, Path(folder), cutoff))
     sheets = merge_alike([sheet for sheet, _ in loaded])
-    return source, [shape_sheet(sheet, kind, source, by_file=loaded[0][1]) for sheet in sheets]
+    by_file = loaded[0][1]
+    return source, [
+        shape_sheet(sheet, kind, _for_sheet(source, mapping, sheet, sheets), by_file)
+        for sheet in sheets
+    ]
+
+
+def _for_sheet(
+    source: Source, mapping: Mapping[str, str], sheet: Sheet, sheets: Sequence[Sheet]
+) -> Source:
+    """Among several files, the newest may not have the columns of outcomes yet."""
+    if len(sheets) == 1:
+        return source
+
+    def has(sheet: Sheet, ours: str) -> bool:
+        return bool(names.matching(mapping[ours], list(map(str, sheet.cells.columns))))
+
+    later = {ours for ours in FILLED_LATER if mapping.get(ours) and not has(sheet, ours)}
+    later = {ours for ours in later if any(has(other, ours) for other in sheets)}
+    return source.model_copy(update={"columns": {**mapping, **dict.fromkeys(later, "")}})
 
 
 def _time_column(header: Sequence[str], kind: Kind, given: Mapping[str, str]) -> str | None:
@@ -151,7 +170,7 @@ def _filled(rows: pd.DataFrame, sheet: Shaped, defaults: Mapping[str, str]) -> p
     return rows.assign(**added)
 
 
-def _steps(rows: pd.DataFrame) -> pd.Categorical:
+def _steps(rows: pd.DataFrame) -> "pd.Categorical[str]":
     """How many of its symbol's times lie after each cutoff, up to the time that is forecast."""
     symbol = rows["symbol"].cat.codes if "symbol" in rows else np.zeros(len(rows))
     times = pd.concat([rows["time"], rows["outcome_time"]], ignore_index=True)
@@ -163,19 +182,18 @@ def _steps(rows: pd.DataFrame) -> pd.Categorical:
     return pd.Categorical(steps.astype(int).astype(str))
 
 
+def _without_unused(labels: pd.Series) -> pd.Series:
+    # As remove_unused_categories, which sorts every row to find them.
+    unused = np.ones(len(labels.cat.categories) + 1, bool)
+    unused[labels.cat.codes.to_numpy()] = False
+    if not unused[:-1].any():
+        return labels
+    return labels.cat.remove_categories(labels.cat.categories[unused[:-1]])
+
+
 def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     rows = pd.concat(frames, ignore_index=True)
     for name in rows.columns.intersection([*LABELS, "file"]):
-        labels = rows[name].astype("category")
-        if len(labels.cat.categories) > 1:
-            used = np.bincount(
-                labels.cat.codes.to_numpy(np.intp) + 1, minlength=len(labels.cat.categories) + 1
-            )
-            labels = (
-                labels.cat.remove_categories(labels.cat.categories[used[1:] == 0])
-                if not used[1:].all()
-                else labels
-            )
-        rows[name] = labels
+        rows[name] = _without_unused(rows[name].astype("category"))
     known = [name for name in dict.fromkeys(_ORDER) if name in rows]
-    return rows[[*known, *(name for name in rows if name.startswith("p_")), "file", "line"]]
+    return rows[[*known, *(name for name in rows.columns if name.startswith("p_")), "file", "line"]]

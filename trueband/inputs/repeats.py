@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
+from trueband.inputs.names import FILLED_LATER
 from trueband.inputs.sheet import Numbers
+from trueband.inputs.table import time_text
 
-KEY = ("model", "horizon", "symbol", "time")
-# An append-only log writes a forecast once without these, and again when they are known.
-_FILLED_LATER = ("outcome", "label", "outcome_time")
+KEY = ["model", "horizon", "symbol", "time"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ def find_repeats(rows: pd.DataFrame) -> Repeats:
     merged = rows.copy(deep=False)
     for name in rows.columns.difference([*KEY, "file", "line"], sort=False)[::-1]:
         column = copies[name]
-        if name in _FILLED_LATER:
+        if name in FILLED_LATER:
             agreed = column.groupby(key[at]).transform("first")
             differs[column.notna() & (column != agreed)] = name
-            merged.iloc[at, rows.columns.get_loc(name)] = agreed.array
+            filled = rows[name].array.copy()
+            filled[at] = agreed.array
+            merged[name] = filled
         else:
             agreed = column.iloc[first].set_axis(column.index)
             differs[(column != agreed) & (column.notna() | agreed.notna())] = name
@@ -57,14 +59,14 @@ def drop_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     if found.conflicts.empty:
         return found.rows
     row, count = found.conflicts.iloc[0], len(found.conflicts)
-    time = str(row["time"]).removesuffix(" 00:00:00")
+    time = time_text(row["time"])
     apart = "symbol" if "model" not in rows or row["symbol"] == "series" else "model"
     place = f"line {row['line']}, " if "line" in row else ""
+    subject = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
     raise InputError(
-        f"{row.get('file', 'The table')}: {count:,} {'row repeats' if count == 1 else 'rows repeat'} "
-        f"a symbol and time with a different {row['differs']} (first: {place}{row['symbol']} "
-        f"{time}). Remove the repeats, or name the column that tells them apart as "
-        f"`columns.{apart}`."
+        f"{row.get('file', 'The table')}: {subject} a symbol and time with a different "
+        f"{row['differs']} (first: {place}{row['symbol']} {time}). Remove the repeats, or name "
+        f"the column that tells them apart as `columns.{apart}`."
     )
 
 

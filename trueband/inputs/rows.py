@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from trueband.settings.source import Source
 
 TIMES = ("time", "outcome_time")
 LABELS = ("model", "horizon", "symbol", "regime", "label")
-_SUMMARY = re.compile(r"(?i)#|(grand |sub)?(totals?|sum|summe|average|mean|count|source|notes?)\b")
+_TOTAL = re.compile(r"(?i:(grand |sub)?totals?|summe|gesamt|average|mean|count)\b.*|[Ss]um:?")
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,19 @@ def parse_cells(shaped: Shaped, source: Source) -> Cells:
     columns = {ours: sheet.cells[theirs] for ours, theirs in shaped.mapping.items()}
     if shaped.clock and "time" in columns:
         day = columns["time"].astype("str").str.removesuffix(" 00:00:00")
-        columns["time"] = (day + " " + sheet.cells[shaped.clock].astype("str")).rename(day.name)
+        columns["time"] = day + " " + sheet.cells[shaped.clock].astype("str")
     times, order = parse_times(
         {ours: columns[ours] for ours in TIMES if ours in columns}, source.date_order, sheet.name
     )
     numeric = {ours: column for ours, column in columns.items() if ours not in TIMES + LABELS}
     numbers = parse_numbers(numeric, source.decimal, sheet.separator, sheet.name)
     values: dict[str, Any] = {ours: parsed.values for ours, parsed in numbers.items()}
-    bad = {ours: parsed.bad for ours, parsed in [*times.items(), *numbers.items()]}
-    spelling = {"horizon": _horizon, "label": _class, "regime": unless_missing}
+    bad = {ours: times[ours].bad for ours in times} | {ours: numbers[ours].bad for ours in numbers}
+    spelling: dict[str, Callable[[str], str]] = {
+        "horizon": _horizon,
+        "label": partial(unless_missing, names=("none",)),
+        "regime": partial(unless_missing, names=("none", "na")),
+    }
     for ours in columns.keys() & LABELS:
         values[ours] = parse_labels(columns[ours], spelling.get(ours, str))
     if "horizon" in values and values["horizon"].isna().any():
@@ -75,10 +80,6 @@ def _horizon(text: str) -> str:
         return horizon_name(re.sub(r",0+$", "", text))
     except (InputError, ValueError):
         return ""
-
-
-def _class(text: str) -> str:
-    return text if text.lower() == "none" else unless_missing(text)
 
 
 def sort_rows(
@@ -102,7 +103,7 @@ def sort_rows(
         lacks = {f"no {ours}": gaps[ours] for ours in ("time", "symbol", "horizon") if ours in gaps}
     if kind in ("forecasts", "requests"):
         empty = all_empty("prediction", "lower", "upper", *classes)
-        is_gap = empty & (shaped.shape != "long") & (shaped.shape != "a file a symbol")
+        is_gap = empty & (shaped.shape in ("wide", "yfinance", "nixtla"))
         lacks["no forecast"] = empty
         if "lower" in gaps:
             lacks["only one bound of the raw band"] = gaps["lower"] != gaps["upper"]
@@ -137,22 +138,22 @@ def _choose_price(values: dict[str, Any]) -> None:
 
 
 def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask) -> Mask:
-    """Among rows with no time: blank ones, and a typed file's notes, totals and repeated headers."""
+    """Among rows with no time: blank ones, and a typed file's notes, totals and second headers."""
     found = np.zeros(len(undated), bool)
     rows = np.flatnonzero(undated)
     header = {folded(name) for name in sheet.cells} - {""}
-    last = np.zeros(len(sheet.file.categories), np.int64)
-    np.maximum.at(last, sheet.file.codes[keep], sheet.line[keep])
-    below = sheet.line > last[sheet.file.codes]
+    kept = pd.Series(sheet.line[keep]).groupby(sheet.file.codes[keep])
+    first, last = (ends.reindex(sheet.file.codes).to_numpy() for ends in (kept.min(), kept.max()))
+    outside = ~((first < sheet.line) & (sheet.line < last))
     for row, cells in zip(rows, sheet.cells.iloc[rows].to_numpy(object), strict=True):
         texts = [text for cell in cells if not pd.isna(cell) and (text := as_text(cell))]
         if not texts or not sheet.untyped:
             found[row] = not texts
-            continue
-        words = not re.match(r"\d+[-/.]\d", texts[0])  # not a row that was cut short
-        note = no_figures[row] and words and (len(texts) == 1 or below[row])
-        repeated = no_figures[row] and len(header & {folded(text) for text in texts}) > 0
-        found[row] = note or repeated or bool(_SUMMARY.match(texts[0]))
+        elif no_figures[row]:
+            is_header = not header.isdisjoint(map(folded, texts))
+            found[row] = is_header or len(texts) == 1 or outside[row] or texts[0][0] == "#"
+        else:
+            found[row] = texts[0][0] == "#" or (outside[row] and bool(_TOTAL.fullmatch(texts[0])))
     return found
 
 
@@ -170,7 +171,7 @@ def _reasons(cells: Cells, lacks: Mapping[str, Mask], faulty: Mask) -> list[Faul
                 f"{as_text(cell)[:40]!r} in `{theirs.strip()}` is not a {what}"
                 for cell in sheet.cells[theirs].iloc[rows].tolist()
             ]
-        faults += zip(sheet.file[rows].tolist(), sheet.line[rows].tolist(), reasons, strict=True)
+        faults += zip(map(str, sheet.file[rows]), sheet.line[rows].tolist(), reasons, strict=True)
     return faults
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.formats import SUFFIX
-from trueband.inputs.labels import parse_labels
+from trueband.inputs.labels import parse_labels, unless_missing
 from trueband.inputs.limits import check_limit
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
 from trueband.inputs.numbers import is_numeric
@@ -23,6 +23,7 @@ _VALUE = {"forecasts": "prediction", "requests": "prediction", "prices": "price"
 _TICKER = re.compile(r"[A-Z\d^][A-Z\d.^=/:_&-]{0,14}(?: [A-Z\d]{1,2})?(?: Equity| Index| Curncy)?")
 _LOWER_CASE_TICKER = re.compile(r"[a-z\d^]{1,4}(?:[.-][a-z]{1,3})?|googl")
 _NOT_TICKERS = frozenset(["bid", "ask", "mid", "ret", "min", "max", "mean", "std", "id", "year"])
+_NOT_MODELS = ("h", "step", "fold", "window")
 _PART_OF_A_SERIES = re.compile(r"\d{4}[-_]\d\d|(?:19|20)\d{6}|^(?:part|chunk|batch|data)[-_.]?\d")
 
 
@@ -42,19 +43,21 @@ def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shap
     given = names.own_names(source.columns, kind)
     if sheet.cells.columns.nlevels > 1:
         sheet = _stack_tickers(sheet)
-        mapping = names.map_columns(list(sheet.cells), kind, given, sheet.name)
+        mapping = names.map_columns(list(sheet.cells.columns), kind, given, sheet.name)
         return Shaped(sheet, _complete(sheet, kind, mapping), "yfinance", ("symbol",))
     clock = _clock_column(sheet.cells)
-    header = [name for name in sheet.cells if name != clock]
+    header = [name for name in sheet.cells.columns if name != clock]
     if (wide := _as_wide(sheet, header, kind, given, source.shape)) is not None:
         return replace(wide, clock=clock)
     mapping = names.map_columns(header, kind, given, sheet.name)
-    if "time" not in mapping and "time" not in given:
-        mapping |= _index_as_time(sheet.cells)
+    if "time" not in given:
+        mapping |= _time_column(sheet, header, mapping)
     if kind in ("forecasts", "requests"):
         if has_steps(mapping) and (nixtla := _as_nixtla(sheet, mapping, source)):
             return nixtla
-        mapping = _with_band(sheet, mapping, given, source)
+        mapping = _with_classes(sheet, mapping, given)
+        if not {"lower", "upper"} & {*mapping, *given}:
+            mapping |= names.raw_band(_unused(sheet, mapping), source.raw_coverage, sheet.name)
     shaped = Shaped(sheet, _complete(sheet, kind, mapping), clock=clock)
     return _symbols_from_files(shaped) if by_file and "symbol" not in {*mapping, *given} else shaped
 
@@ -84,25 +87,55 @@ def _index_as_time(cells: pd.DataFrame) -> dict[str, str]:
     return {}
 
 
+def _time_column(sheet: Sheet, header: Sequence[str], mapping: Mapping[str, str]) -> dict[str, str]:
+    """What names alone cannot tell: an unnamed index of dates, or a `time` such as 930."""
+    if "time" not in mapping:
+        return _index_as_time(sheet.cells)
+    rivals = [
+        name
+        for name in header
+        if name not in mapping.values() and folded(name) in names.spellings("time")
+    ]
+    if rivals and is_numeric(sheet.cells[mapping["time"]]):
+        names.only_one([mapping["time"], *rivals], "time", sheet.name)
+    return {}
+
+
 def _unused(sheet: Sheet, mapping: Mapping[str, str]) -> list[str]:
     used = set(mapping.values())
-    return [name for name in sheet.cells if name not in used and not names.is_unnamed(name)]
+    return [name for name in sheet.cells.columns if name not in used and not names.is_unnamed(name)]
 
 
-def _with_band(
-    sheet: Sheet, mapping: dict[str, str], given: Mapping[str, str], source: Source
+def _with_classes(
+    sheet: Sheet, mapping: dict[str, str], given: Mapping[str, str]
 ) -> dict[str, str]:
-    if not {"lower", "upper"} & {*mapping, *given}:
-        mapping = mapping | names.raw_band(_unused(sheet, mapping), source.raw_coverage, sheet.name)
-    if not any(ours.startswith("p_") for ours in mapping):
-        return {ours: theirs for ours, theirs in mapping.items() if ours != "label"}
-    # Beside probabilities, text under `outcome` or `prediction` is the name of a class.
-    for ours in ("outcome", "prediction"):
-        if ours in mapping and not is_numeric(sheet.cells[mapping[ours]]):
-            theirs = mapping.pop(ours)
-            if ours == "outcome":
-                mapping.setdefault("label", theirs)
-    return mapping
+    """Add the p_<class> columns, if this is a log of classes and not one with p_10 or p_value."""
+    classes = names.class_columns(_unused(sheet, mapping))
+    classes = {ours: theirs for ours, theirs in classes.items() if ours not in given}
+    classes |= {ours: theirs for ours, theirs in mapping.items() if ours.startswith("p_")}
+    numeric = {ours: theirs for ours, theirs in mapping.items() if ours != "label"}
+    if len(classes) < 2:
+        return numeric
+    known = {ours[2:] for ours in classes}
+
+    def names_a_class(ours: str) -> bool:
+        column = sheet.cells[mapping[ours]]
+        if not is_numeric(column):
+            return True
+        labels = set(parse_labels(column.head(1000), unless_missing).categories)
+        return bool(labels) and labels <= known
+
+    labelled = [
+        ours for ours in ("outcome", "prediction") if ours in mapping and names_a_class(ours)
+    ]
+    has_number = mapping.keys() & {"prediction", "lower"} or any(
+        map(names.bound_of, classes.values())
+    )
+    directions = {name.lower() for name in known} <= {"up", "flat", "down"}
+    if has_number and not (labelled or "label" in mapping or directions):
+        return numeric
+    label = {"label": mapping["outcome"]} if "outcome" in labelled else {}
+    return label | {ours: mapping[ours] for ours in mapping if ours not in labelled} | classes
 
 
 def _complete(sheet: Sheet, kind: Kind, mapping: dict[str, str]) -> dict[str, str]:
@@ -127,7 +160,7 @@ def _complete(sheet: Sheet, kind: Kind, mapping: dict[str, str]) -> dict[str, st
             )
             raise InputError(
                 f"{sheet.name}: found no column for the {ours} among "
-                f"{names.listed(list(sheet.cells))}. {names.how_to_map(ours)}{wide}"
+                f"{names.listed(list(sheet.cells.columns))}. {names.how_to_map(ours)}{wide}"
             )
     return mapping
 
@@ -204,7 +237,7 @@ def _are_tickers(header: Sequence[str]) -> bool:
     # LOW, OPEN and Y are tickers, but not beside CLOSE or among a few columns.
     if words - {"low", "open", "y", "ds", "dt", "hi", "lo", "max", "vol", "bid", "min"}:
         return False
-    if (words and len(header) < 8 and words != {"low"}) or names.raw_band(header, None, ""):
+    if (words - {"low"} and len(header) < 8) or sum(bool(names.bound_of(n)) for n in header) > 1:
         return False
     lower_case = len(header) > 1 and all(map(_LOWER_CASE_TICKER.fullmatch, header))
     return lower_case or all(map(_TICKER.fullmatch, header))
@@ -214,7 +247,7 @@ def _as_nixtla(sheet: Sheet, mapping: dict[str, str], source: Source) -> Shaped 
     """A column a model, each with its own bounds, such as AutoARIMA and AutoARIMA-lo-80."""
     chosen = mapping.get("prediction")
     shared = {ours: theirs for ours, theirs in mapping.items() if ours != "prediction"}
-    unused = _unused(sheet, shared)
+    unused = [name for name in _unused(sheet, shared) if folded(name) not in _NOT_MODELS]
     if shared.keys() & {"model", "lower", "upper"} or folded(chosen or "") in names.KNOWN:
         return None
     bounds: dict[str, dict[str, str]] = {}
@@ -232,7 +265,7 @@ def _as_nixtla(sheet: Sheet, mapping: dict[str, str], source: Source) -> Shaped 
         band = names.raw_band(bounds.get(model, ()), source.raw_coverage, sheet.name)
         blocks[model] = {"prediction": point} | {side: bounds[model][band[side]] for side in band}
     sheet = _stacked(
-        sheet, [name for name in sheet.cells if name in shared.values()], "model", blocks
+        sheet, [name for name in sheet.cells.columns if name in shared.values()], "model", blocks
     )
     made = tuple(name for name in ("model", "prediction", "lower", "upper") if name in sheet.cells)
     return Shaped(sheet, shared | {name: name for name in made}, "nixtla", made)

@@ -20,7 +20,7 @@ class Sheet:
     """Rows that share a header. In a source with no lines, `line` counts rows from 1."""
 
     cells: pd.DataFrame
-    file: pd.Categorical
+    file: "pd.Categorical[str]"
     line: Numbers
     separator: str | None = None  # of delimited text
     untyped: bool = False  # cells are as someone typed them, so notes may stand among the rows
@@ -42,7 +42,7 @@ class Sheet:
         return replace(self, cells=cells, file=self.file[rows], line=self.line[rows], own=None)
 
 
-def constant(text: str, length: int) -> pd.Categorical:
+def constant(text: str, length: int) -> "pd.Categorical[str]":
     return pd.Categorical.from_codes(np.zeros(length, np.int8), pd.Index([text]), validate=False)
 
 
@@ -53,7 +53,7 @@ def from_table(table: Any, name: str, line: Any = None) -> Sheet:
     if not isinstance(table, pd.DataFrame):
         table = _from_arrow(table)
     cells, index = table, table.index
-    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None:
+    if index.names == [None] and index.dtype.kind in "MO":
         cells = cells.rename_axis("")  # as in the CSV file that pandas would write
     levels = [level for level in cells.index.names if level is not None and level not in cells]
     if levels:
@@ -65,11 +65,13 @@ def from_table(table: Any, name: str, line: Any = None) -> Sheet:
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
+    if hasattr(table, "collect_schema"):  # Polars, perhaps lazy
+        table = table.lazy().collect()
     if hasattr(table, "to_arrow"):
         table = table.to_arrow()
     elif not hasattr(table, "__arrow_c_stream__"):
         raise InputError(
-            f"Cannot read a {type(table).__name__}. Give a path, or a pandas, Polars or Arrow table."
+            f"Cannot read a {type(table).__name__}. Give a path or a pandas, Polars or Arrow table."
         )
     if not isinstance(table, pa.Table):
         table = pa.table(table)

@@ -3,30 +3,20 @@
 import glob
 import hashlib
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from trueband.errors import InputError
 from trueband.inputs.address import expanded, is_database, shown
-from trueband.inputs.formats import SUFFIX, Cutoff, read_file
+from trueband.inputs.formats import Cutoff, File, is_data_file, read_file
 from trueband.inputs.limits import check_limit
 from trueband.inputs.sheet import Sheet
 from trueband.settings.source import Source
-
-
-@dataclass(frozen=True)
-class File:
-    """A file that a source names. `stamp` changes when its contents do."""
-
-    name: str
-    stamp: str
-    open: Callable[[], pa.NativeFile]
-    one_of_many: bool  # found through a folder or a glob
 
 
 def load(
@@ -56,12 +46,6 @@ def signature(source: Source, folder: Path) -> str | None:
     return hashlib.sha256(repr((source.model_dump(), stamps)).encode()).hexdigest()
 
 
-def is_data_file(name: str) -> bool:
-    """Whether a file in a folder is data, not a lock file, a marker or something hidden."""
-    hidden = any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
-    return bool(SUFFIX.search(name)) and not hidden and not name.lower().startswith("readme")
-
-
 def _files(address: str, folder: Path) -> list[File]:
     if address.startswith("s3://"):
         from trueband.inputs.s3 import list_objects
@@ -71,6 +55,8 @@ def _files(address: str, folder: Path) -> list[File]:
         raise InputError(f"Cannot read {shown(address)}. Download it, and give the file's path.")
     else:
         files = _local_files(Path(address).expanduser(), folder)
+    # Beside other data, .txt and .json files are notes and manifests.
+    files = [file for file in files if not file.name.lower().endswith((".txt", ".json"))] or files
     if not files:
         raise InputError(f"{address} holds no CSV, TSV, Parquet, JSON Lines or Excel files.")
     check_limit("files", len(files), address)

@@ -1,11 +1,19 @@
 """What the reader hands back: the rows it understood, and an account of the others."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
 from trueband.errors import InputError
+from trueband.inputs.labels import lookalikes
+from trueband.inputs.names import listed
+
+
+def time_text(time: object) -> str:
+    return str(time).removesuffix(" 00:00:00")
 
 
 @dataclass(frozen=True)
@@ -21,9 +29,50 @@ class Table:
     date_order: str | None  # how dates such as 13/02/2024 were read
     own_rows: Callable[[], pd.DataFrame] = field(repr=False)
 
+    def summary(self) -> dict[str, Any]:
+        """How the source was read and what it holds, as JSON."""
+        rows, times = self.rows, self.rows["time"]
+        streams = rows[["model", "horizon"]].drop_duplicates() if "model" in rows else rows.iloc[:0]
+        return {
+            "source": self.name,
+            "shape": self.shape,
+            "mapping": self.mapping,
+            "rows": len(rows),
+            "symbols": rows["symbol"].nunique(),
+            "streams": len(streams) if "model" in rows else None,
+            "first": time_text(times.min()) if len(rows) else None,
+            "last": time_text(times.max()) if len(rows) else None,
+        }
+
+    def described(self) -> list[str]:
+        """The summary as indented lines."""
+        summary = self.summary()
+        counts = [
+            f"{summary[noun]:,} {noun[:-1] if summary[noun] == 1 else noun}"
+            for noun in ("rows", "symbols", "streams")
+            if summary[noun] is not None
+        ]
+        span = f", {summary['first']} to {summary['last']}" if summary["first"] else ""
+        return [
+            f"  {', '.join(counts)}{span}",
+            *([] if self.shape == "long" else [f"  Shape: {self.shape}"]),
+            *(f"  {ours:<12} <- {name or '(first column)'}" for ours, name in self.mapping.items()),
+        ]
+
+    def notes(self) -> list[str]:
+        """What was read as typed but looks like a slip."""
+        return [
+            f"{self.name}: {listed(group)} are each read as a {name} of its own. "
+            "If they are one, spell them alike."
+            for name in self.rows.columns.intersection(["symbol", "model", "regime", "label"])
+            for group in lookalikes(self.rows[name].cat.categories)[:3]
+        ]
+
     def accepted(self) -> pd.DataFrame:
         """The rows, unless any was rejected."""
         if self.rejected.empty:
+            for note in self.notes():
+                logging.getLogger(__name__).warning(note)
             return self.rows
         file, line, reason = self.rejected.iloc[0]
         count = len(self.rejected)

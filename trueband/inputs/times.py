@@ -135,7 +135,8 @@ def _from_text(text: pd.Series, order: str | None) -> Times:
 
 def _offset(zone: str) -> pd.Timedelta | None:
     if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
-        return pd.Timedelta(minutes=int(match[1] + "1") * (60 * int(match[2]) + int(match[3] or 0)))
+        minutes = 60 * int(match[2]) + int(match[3] or 0)
+        return pd.Timedelta(minutes=-minutes if match[1] == "-" else minutes)
     return pd.Timedelta(hours=_ZONE_HOURS[zone]) if zone in _ZONE_HOURS else None
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from trueband.decoding import decode
 from trueband.errors import InputError
 from trueband.settings.policy import Policy
 from trueband.settings.section import Section
@@ -74,8 +75,8 @@ class Project:
                 "Name a project with --project, or make one with `trueband init`."
             )
         try:
-            given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            given = tomllib.loads(decode(path.read_bytes(), str(path)))
+        except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path}: {error}") from None
         return cls(path.parent, Settings.parse(given, str(path)))
 

@@ -1,0 +1,118 @@
+import json
+import tomllib
+
+import pytest
+from click.testing import CliRunner
+
+from tests.inputs.samples import assert_same_log, make_log
+from trueband.cli.main import main
+from trueband.inputs.read import read_forecasts, read_prices
+from trueband.settings.project import Project
+
+LOG = make_log()
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    theirs = LOG.rename(columns={"symbol": "Ticker", "prediction": "signal", "outcome": "y"})
+    theirs.to_csv("log.csv", index=False, date_format="%d/%m/%Y")
+    (tmp_path / "prices.csv").write_text("Tag;Wert;Letzter\n2024-01-02;NA;1,5\n")
+
+
+def init(*arguments):
+    return CliRunner().invoke(main, ["init", *arguments], catch_exceptions=False)
+
+
+def with_log(*arguments):
+    return init("p", "--forecasts", "log.csv", "--column", "prediction=signal", *arguments)
+
+
+def test_the_mapping_is_shown_and_saved_and_works_from_anywhere(tmp_path, monkeypatch):
+    result = with_log("--horizon", "5D", "--coverage", "0.8", "--coverage", "0.95")
+    assert "symbol       <- Ticker" in result.stdout
+    monkeypatch.chdir("/")
+    project = Project.open(tmp_path / "p")
+    settings = project.settings
+    assert (settings.horizon, settings.recipe.coverage) == ("5d", (0.8, 0.95))
+    assert settings.forecasts.columns == {
+        "symbol": "Ticker",
+        "time": "time",
+        "prediction": "signal",
+        "outcome": "y",
+    }
+    assert settings.forecasts.date_order == "dmy"
+    assert_same_log(read_forecasts(settings.forecasts, folder=project.folder), LOG)
+
+
+def test_data_inside_the_project_moves_with_it(tmp_path):
+    result = init("--forecasts", "log.csv", "--column", "prediction=signal", "--json")
+    assert json.loads(result.stdout)["forecasts"]["rows"] == len(LOG)
+    written = tomllib.loads((tmp_path / "trueband.toml").read_text())
+    assert written["forecasts"]["source"] == "log.csv"
+    assert written["recipe"] == {"method": "adaptive", "coverage": 0.8}
+
+
+@pytest.mark.parametrize("prefix", ["", "prices."])
+def test_each_column_option_goes_to_the_source_it_fits(prefix):
+    pairs = ["date=Tag", "symbol=Wert", "close=Letzter"]
+    result = with_log("--prices", "prices.csv", *(f"--column={prefix}{pair}" for pair in pairs))
+    assert result.exit_code == 0, result.output
+    settings = Project.open("p").settings
+    assert settings.forecasts.columns["symbol"] == "Ticker"
+    assert read_prices(settings.prices).accepted()["price"].tolist() == [1.5]
+
+
+def test_a_second_init_changes_only_what_it_is_given(tmp_path):
+    with_log("--horizon", "10")
+    path = tmp_path / "p" / "trueband.toml"
+    before = path.read_text() + "\n[gate]\nmin_dates = 7 # agreed with risk\n"
+    path.write_text(before)
+    assert init("p", "--method", "split").exit_code == 0
+    assert path.read_text() == before.replace('"adaptive"', '"split"')
+    LOG.rename(columns={"prediction": "signal"}).to_parquet("new.parquet")
+    assert init("p", "--forecasts", "new.parquet").exit_code == 0
+    settings = Project.open("p").settings
+    assert (settings.horizon, settings.gate.min_dates) == ("10", 7)
+    assert_same_log(read_forecasts(settings.forecasts), LOG)
+
+
+def test_the_raw_band_follows_the_coverage(tmp_path):
+    (tmp_path / "bands.csv").write_text("date,p5,p10,p90,p95\n2024-01-02,1,2,3,4\n")
+    init("p", "--forecasts", "bands.csv", "--coverage", "0.9")
+    assert Project.open("p").settings.forecasts.columns["lower"] == "p5"
+    init("p", "--raw-coverage", "0.8")
+    assert Project.open("p").settings.forecasts.columns["lower"] == "p10"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--coverage", "80"], "not a fraction"),
+        (["--method", "magic"], "adaptive"),
+        (["--horizon", "0"], "not a horizon"),
+        (["--column", "symbol"], "OURS=THEIRS"),
+        (["--column", "symbol=Tickr"], "Did you mean `Ticker`"),
+        (["--column", "time=Ticker"], "100 rows cannot be read"),
+        (["--timezone", "Mars"], "not a time zone"),
+        (["--prices", "gone.csv"], "does not exist"),
+    ],
+)
+def test_bad_input_writes_nothing(tmp_path, arguments, message):
+    result = with_log(*arguments)
+    assert (result.exit_code, (tmp_path / "p").exists()) == (2, False)
+    assert message in result.stderr
+
+
+def test_data_must_be_named():
+    assert "--forecasts, --prices or both" in init("p").stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_settings_as_a_windows_editor_saves_them(tmp_path, encoding):
+    text = '# Prévisions\r\n[forecasts]\r\nsource = "été.csv"\r\n'
+    (tmp_path / "trueband.toml").write_bytes(text.encode(encoding))
+    assert Project.open(".").settings.forecasts.source == "été.csv"
+    init("--coverage", "0.9")
+    settings = Project.open(".").settings
+    assert (settings.forecasts.source, settings.recipe.coverage) == ("été.csv", (0.9,))

@@ -1,0 +1,128 @@
+import traceback
+from datetime import datetime
+
+import duckdb
+import pytest
+import sqlalchemy as sa
+from click.testing import CliRunner
+
+from tests.inputs.samples import assert_same_log, make_log
+from trueband.cli.main import main
+from trueband.errors import InputError, StoreError
+from trueband.inputs import database, limits
+from trueband.inputs.address import shown
+from trueband.inputs.read import read_forecasts
+from trueband.settings.project import Project
+from trueband.settings.source import Source
+
+LOG = make_log()
+SINCE = datetime(2024, 1, 22)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(database, "FIRST_WAIT", 0)
+
+
+@pytest.mark.parametrize("time", [sa.Date(), sa.DateTime(), sa.DateTime(timezone=True), sa.Text()])
+def test_postgres_sends_only_rows_from_the_date_on(postgres, monkeypatch, time):
+    address, engine = postgres
+    log = LOG.rename(columns={"time": "Trade Date"})
+    if isinstance(time, sa.Text):
+        log = log.astype({"Trade Date": str})
+    elif getattr(time, "timezone", False):
+        log["Trade Date"] = log["Trade Date"].dt.tz_localize("UTC")
+    log.to_sql("My Log", engine, dtype={"Trade Date": time, "prediction": sa.Numeric(8, 4)})
+    assert_same_log(read_forecasts(address), LOG)
+    monkeypatch.setitem(limits.LIMITS, "rows", 30)
+    source = Source(source=address, table="public.My Log")
+    assert_same_log(read_forecasts(source, since=SINCE), LOG[LOG["time"] >= SINCE])
+
+
+@pytest.mark.parametrize("where", ["postgres", "duckdb"])
+def test_a_query_and_the_choice_of_a_table(request, tmp_path, where):
+    if where == "postgres":
+        address, engine = request.getfixturevalue("postgres")
+        for name in ("log", "other"):
+            LOG.to_sql(name, engine)
+    else:
+        address = str(tmp_path / "log.duckdb")
+        with duckdb.connect(address) as connection:
+            for name in ("log", "other"):
+                connection.from_df(LOG).create(name)
+    query = """select time::date as day, symbol, prediction, outcome from log
+        where symbol like 'N%' and ':a' = ':a' -- only NA"""
+    table = read_forecasts(Source(source=address, query=query), since=SINCE)
+    assert_same_log(table, LOG[(LOG["symbol"] == "NA") & (LOG["time"] >= SINCE)])
+    for options, message in [
+        ({}, "`log`, `other`.*--table"),
+        ({"table": "logs"}, "Did you mean `log`"),
+        ({"table": 'main.log"; drop table log; --'}, "Cannot read"),
+        ({"query": "select nothing from log"}, "nothing"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_forecasts(Source(source=address, **options))
+    assert_same_log(read_forecasts(Source(source=address, table="LOG")), LOG)
+
+
+def test_a_dropped_connection_is_tried_again(postgres):
+    address, engine = postgres
+    LOG.to_sql("log", engine)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("create sequence calls")
+    query = """select * from log
+        where (select nextval('calls') > {} or pg_terminate_backend(pg_backend_pid()))"""
+    assert_same_log(read_forecasts(Source(source=address, query=query.format(2))), LOG)
+    with pytest.raises(StoreError, match="terminating connection"):
+        read_forecasts(Source(source=address, query=query.format(99)))
+
+
+def test_a_wrong_password_is_neither_tried_again_nor_shown(postgres):
+    source = Source(source=postgres[0].replace("${DB_PASSWORD}", "hunter2"))
+    with pytest.raises(InputError, match="password authentication failed") as caught:
+        read_forecasts(source)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value)) + repr(source)
+
+
+def test_an_address_from_the_environment_is_shown_by_its_name(postgres, monkeypatch):
+    _, engine = postgres
+    LOG.to_sql("log", engine)
+    monkeypatch.setenv("LOG_URL", engine.url.render_as_string(hide_password=False))
+    table = read_forecasts("${LOG_URL}")
+    assert (table.name, *table.rows["file"].cat.categories) == ("${LOG_URL}", "${LOG_URL}")
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("postgresql://me:a@b/c@db:5432/x", "postgresql://me:***@db:5432/x"),
+        (
+            "postgresql://me@db:5432/x?password=a&ssl=1",
+            "postgresql://me@db:5432/x?password=***&ssl=1",
+        ),
+        (
+            "mssql://?odbc_connect=UID%3Dme%3BPWD%3Da%3BX",
+            "mssql://?odbc_connect=UID%3Dme%3BPWD%3D***%3BX",
+        ),
+        ("postgresql://me:${SECRET}@db/x", "postgresql://me:${SECRET}@db/x"),
+        ("s3://bucket/key=1/a@b.csv", "s3://bucket/key=1/a@b.csv"),
+    ],
+)
+def test_secrets_are_hidden(address, expected):
+    assert shown(address) == expected
+
+
+def test_a_missing_driver_is_named():
+    with pytest.raises(InputError, match="needs a driver"):
+        read_forecasts("nosuchdialect://127.0.0.1/log")
+
+
+def test_init_keeps_the_password_out_of_the_project(postgres, tmp_path, monkeypatch):
+    _, engine = postgres
+    LOG.to_sql("log", engine)
+    url = engine.url.render_as_string(hide_password=False)
+    result = CliRunner().invoke(main, ["init", str(tmp_path), "--forecasts", url, "--table", "log"])
+    assert "rd-71" not in result.output + (tmp_path / "trueband.toml").read_text()
+    assert "Set TRUEBAND_FORECASTS_PASSWORD" in result.output
+    monkeypatch.setenv("TRUEBAND_FORECASTS_PASSWORD", engine.url.password)
+    assert_same_log(read_forecasts(Project.open(tmp_path).settings.forecasts), LOG)

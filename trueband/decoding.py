@@ -1,0 +1,16 @@
+"""Bytes to text, for data files and settings alike."""
+
+import charset_normalizer
+
+from trueband.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text of a file in one of the encodings that editors and spreadsheets save."""
+    # A table is not prose, so the scores of how natural each reading looks are not used.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    if not readings:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
