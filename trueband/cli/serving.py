@@ -63,6 +63,7 @@ def apply(
         added["band_set"] = added["band_set"].map(_json_list, na_action="ignore")
     write_table(requests.output(added), out)
     counts, warnings = _cautions(calibration, rows, added)
+    warnings += [f"{_rows(count)} left out as {why}." for why, count in requests.skipped.items()]
     for warning in warnings:
         logging.getLogger("trueband").warning("Warning: %s", warning)
     document = {"out": str(out), "version": calibration.version, "rows": len(rows)}

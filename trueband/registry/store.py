@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -85,7 +86,9 @@ class Folder:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-        if os.name == "posix":  # so that a power cut cannot keep the pointer and lose its version
+        # So that a power cut cannot keep the pointer and lose its version. Some systems cannot
+        # sync a folder, and the write has happened either way.
+        with suppress(OSError):
             folder = os.open(target.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)

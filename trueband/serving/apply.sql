@@ -7,8 +7,8 @@ with given as (
         'symbol:' || nullif(cast($symbol as varchar), '') as tb_symbol,
         'regime:' || nullif(cast($regime as varchar), '') as tb_regime,
         cast($prediction as double precision) as tb_prediction,
-        cast($lower as double precision) as tb_lower,
-        cast($upper as double precision) as tb_upper,
+        nullif(cast($lower as double precision), cast('NaN' as double precision)) as tb_lower,
+        nullif(cast($upper as double precision), cast('NaN' as double precision)) as tb_upper,
         nullif(cast($scale as double precision), cast('NaN' as double precision)) as tb_scale
     from forecasts as f
 ),

@@ -176,4 +176,4 @@ and get {{ kind(it.responses["200"].content["application/json"].schema) }}.{% en
 
 def docs_page(openapi: dict[str, Any]) -> str:
     """The OpenAPI document as a page that loads nothing from outside."""
-    return jinja2.Template(_PAGE, autoescape=True).render(openapi)
+    return jinja2.Environment(autoescape=True).from_string(_PAGE).render(openapi)

@@ -1,0 +1,1 @@
+from tests.registry.stores import bucket, folder, s3_endpoint, store  # noqa: F401
