@@ -1,0 +1,51 @@
+"""trueband keeps forecast bands true.
+
+Names are imported when first used, so that `load` and `band` need the standard library alone.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trueband.api import backtest, fit
+    from trueband.conformal.quantile import conformal_quantile, group_quantiles
+    from trueband.errors import InputError, RefusedError, StoreError, TruebandError
+    from trueband.estimators import ConformalRegressor, EmbargoedSplit
+    from trueband.serving.calibration import Band, Calibration
+    from trueband.serving.reader import load
+
+__all__ = [
+    "Band",
+    "Calibration",
+    "ConformalRegressor",
+    "EmbargoedSplit",
+    "InputError",
+    "RefusedError",
+    "StoreError",
+    "TruebandError",
+    "backtest",
+    "conformal_quantile",
+    "fit",
+    "group_quantiles",
+    "load",
+]
+
+_HOMES = {
+    "api": ("backtest", "fit"),
+    "conformal.quantile": ("conformal_quantile", "group_quantiles"),
+    "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
+    "estimators": ("ConformalRegressor", "EmbargoedSplit"),
+    "serving.calibration": ("Band", "Calibration"),
+    "serving.reader": ("load",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(import_module(f"trueband.{module}"), name))
+    raise AttributeError(f"module 'trueband' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Measures of bands, and the held-out check."""

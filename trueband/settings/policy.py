@@ -1,6 +1,7 @@
 """When to refit, how to hold data out, and what the gate demands."""
 
-from typing import Annotated, Literal
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -52,8 +53,26 @@ class Policy(Section):
     """All the settings that a fit depends on. Artifacts record them."""
 
     horizon: Horizon = "5"
+    target: Literal["return", "log_return", "price"] = "return"
     step: Annotated[Horizon, AfterValidator(_has_unit)] = "1d"
     recipe: Recipe = Recipe()
     monitor: Monitor = Monitor()
     splits: Splits = Splits()
     gate: Gate = Gate()
+
+    @classmethod
+    def from_options(cls, **options: Any) -> Self:
+        """From keyword arguments: `refit`, the recipe's options, and the other settings by name."""
+        given = {name: options.pop(name) for name in cls.model_fields if name in options}
+        if "refit" in options:
+            given["monitor"] = {**given.get("monitor", {}), "refit": options.pop("refit")}
+        return cls.parse(given | {"recipe": {**given.get("recipe", {}), **options}}, "options")
+
+    @property
+    def window(self) -> int:
+        """The dates in the rolling window: two years, or three for adaptive's scale model."""
+        return self.recipe.window or (756 if self.recipe.method == "adaptive" else 504)
+
+    @property
+    def step_length(self) -> timedelta:
+        return duration(self.step) or timedelta(days=1)

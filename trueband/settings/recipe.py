@@ -19,11 +19,13 @@ class Recipe(Section):
     method: Method = "adaptive"
     coverage: Annotated[tuple[float, ...], Field(min_length=1, max_length=20)] = (0.8,)
     tails: Literal["symmetric", "separate"] | None = None
+    anchor: Literal["prediction", "band"] | None = None
     scaled: bool | None = None
     per: Literal["stream", "regime", "symbol", "class"] | None = None
     window: Annotated[int, Field(ge=2)] | None = None
     half_life: Annotated[float, Field(gt=0)] = 63
     rate: Annotated[float, Field(ge=0, le=1)] | None = None
+    forecast_scores: bool = False
     widen_only: bool = False
     bootstrap: bool = False
     class_score: Literal["lac", "aps"] = "lac"

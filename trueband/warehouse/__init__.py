@@ -1,0 +1,1 @@
+"""The DuckDB warehouse: thin calls to the SQL in trueband.sql."""

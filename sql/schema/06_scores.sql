@@ -1,0 +1,19 @@
+-- One row for each matured forecast and coverage level, with the band that was live at issue.
+create table scores (
+    checkpoint integer not null,
+    origin integer not null,
+    model varchar not null,
+    horizon varchar not null,
+    coverage double not null,
+    symbol varchar not null,
+    time timestamp not null,
+    scored_at timestamp not null,
+    live boolean not null,  -- false for the warm-up before the first version
+    regime varchar,
+    prediction double,
+    lower double,
+    upper double,
+    outcome double not null,
+    band_lower double not null,
+    band_upper double not null
+);

@@ -1,0 +1,74 @@
+"""The Kupiec, Christoffersen and Basel tests.
+
+They assume independent outcomes, so each is run on one symbol's non-overlapping forecasts, never
+on pooled rows.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr, chdtrc, xlogy
+
+from trueband.conformal.arrays import Bools, Ints
+from trueband.conformal.quantile import group_order
+from trueband.evaluation.measures import Scored
+
+MIN_EXPECTED_MISSES = 5  # below this the chi-squared approximation fails
+BASEL_OUTCOMES = 250
+
+
+def kupiec(missed: Bools, alpha: float) -> float:
+    """Kupiec 1995: the p-value of a miss rate of `alpha`."""
+    misses, hits = int(missed.sum()), int((~missed).sum())
+    target = xlogy(misses, alpha) + xlogy(hits, 1 - alpha)
+    return float(chdtrc(1, max(2 * (_likelihood(misses, hits) - target), 0)))
+
+
+def christoffersen(missed: Bools) -> float:
+    """Christoffersen 1998: the p-value of a miss being no likelier just after a miss."""
+    hit_hit, hit_miss, miss_hit, miss_miss = np.bincount(2 * missed[:-1] + missed[1:], minlength=4)
+    apart = _likelihood(hit_miss, hit_hit) + _likelihood(miss_miss, miss_hit)
+    together = _likelihood(hit_miss + miss_miss, hit_hit + miss_hit)
+    return float(chdtrc(1, max(2 * (apart - together), 0)))
+
+
+def basel_zone(missed: Bools, alpha: float) -> str:
+    """The Basel traffic light, with its cuts at 95% and 99.99% of the binomial distribution."""
+    reached = bdtr(int(missed.sum()), len(missed), alpha)
+    return "green" if reached < 0.95 else "yellow" if reached < 0.9999 else "red"
+
+
+def non_overlapping(issued: Ints, known: Ints) -> Ints:
+    """From forecasts in time order, each one that is issued once the last chosen has matured."""
+    following = np.maximum(np.searchsorted(issued, known), np.arange(len(issued)) + 1).tolist()
+    chosen = [0]
+    while following[chosen[-1]] < len(issued):
+        chosen.append(following[chosen[-1]])
+    return np.array(chosen)
+
+
+def symbol_tests(scored: Scored, known: Ints) -> dict[str, Any]:
+    """How many symbols each test rejects at 5%, of those with enough outcomes to be tested."""
+    alpha, counts, zones = 1 - scored.coverage, Counter[str](), Counter[str]()
+    order, starts = group_order(scored.symbol, int(scored.symbol.max()) + 1)
+    for rows in filter(len, np.split(order, starts[1:-1])):
+        rows = rows[non_overlapping(scored.date[rows], known[rows])]
+        missed = ~scored.covered[rows]
+        if len(rows) * min(alpha, 1 - alpha) >= MIN_EXPECTED_MISSES:
+            counts["symbols"] += 1
+            counts["kupiec_rejected"] += kupiec(missed, alpha) < 0.05
+            counts["christoffersen_rejected"] += christoffersen(missed) < 0.05
+        if len(rows) >= BASEL_OUTCOMES:
+            zones[basel_zone(missed[-BASEL_OUTCOMES:], alpha)] += 1
+    return {
+        **{
+            name: counts[name] for name in ("symbols", "kupiec_rejected", "christoffersen_rejected")
+        },
+        "basel": {zone: zones[zone] for zone in ("green", "yellow", "red")},
+    }
+
+
+def _likelihood(misses: int, hits: int) -> float:
+    total = max(misses + hits, 1)
+    return float(xlogy(misses, misses / total) + xlogy(hits, hits / total))

@@ -1,0 +1,90 @@
+"""Watches the coverage of the bands that were live, and tells drift from a breach.
+
+Drift is any rolling coverage beyond the tolerance: cheap to act on, and common by chance. A breach
+is a shortfall that chance does not explain, given how little one date says.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from trueband.settings.policy import Monitor
+
+SHORT = 3  # the short window, which sees a crash early, is this many times shorter
+RECOVERED = 1.5  # standard errors under which an episode is over
+TAIL_MARGIN = 0.5  # a single tail must be this much more significant, for it is a second look
+
+
+@dataclass
+class Watch:
+    """Each recent date's share of misses in each tail, and whether an episode is open."""
+
+    effects: list[float]
+    below: list[float] = field(default_factory=list)
+    above: list[float] = field(default_factory=list)
+    breached: bool = False
+    in_episode: bool = False
+
+    def coverage(self) -> float | None:
+        return 1 - (sum(self.below) + sum(self.above)) / len(self.below) if self.below else None
+
+    def drifted(self, target: float, monitor: Monitor) -> bool:
+        coverage = self.coverage()
+        if coverage is None or len(self.below) < monitor.window // SHORT:
+            return False
+        return abs(coverage - target) > monitor.tolerance + 1e-12
+
+    def state(self, target: float, monitor: Monitor) -> str:
+        if not self.below:
+            return "no evidence"
+        if self.breached:
+            return "breach"
+        return "watch" if self.in_episode or self.drifted(target, monitor) else "ok"
+
+    def observe(self, below: float, above: float, target: float, monitor: Monitor) -> str | None:
+        """Add a date. Returns what to tell a person, once at the start of an episode."""
+        for shares, share in ((self.below, below), (self.above, above)):
+            shares.append(share)
+            del shares[: -monitor.window]
+        worst = self._worst(1 - target, monitor)
+        self.breached = worst > monitor.significance
+        if self.breached and not self.in_episode:
+            self.in_episode = True
+            return self._describe(1 - target, monitor)
+        self.in_episode = self.in_episode and worst > RECOVERED
+        return None
+
+    def _worst(self, alpha: float, monitor: Monitor) -> float:
+        worst = 0.0
+        for span in (monitor.window // SHORT, monitor.window):
+            dates, below, above = self._rates(span)
+            looks = ((below + above, alpha, 0), (below, alpha / 2, 1), (above, alpha / 2, 2))
+            for rate, allowed, tail in looks:
+                if rate > allowed + monitor.tolerance:
+                    z = _z(rate, allowed, dates / self.effects[tail])
+                    worst = max(worst, z - TAIL_MARGIN * bool(tail))
+        return worst
+
+    def _rates(self, span: int) -> tuple[int, float, float]:
+        dates = min(span, len(self.below))
+        return dates, sum(self.below[-dates:]) / dates, sum(self.above[-dates:]) / dates
+
+    def _describe(self, alpha: float, monitor: Monitor) -> str:
+        spans = (self._rates(monitor.window // SHORT), self._rates(monitor.window))
+        dates, below, above = max(spans, key=lambda rates: rates[1] + rates[2])
+        excess = below - alpha / 2, above - alpha / 2
+        tail = "both tails"
+        if min(excess) < max(excess) / 3:
+            tail = "the lower tail" if below > above else "the upper tail"
+        return (
+            f"Too many misses in {tail}. Over the last {dates} dates the {1 - alpha:.4g} band "
+            f"covered {1 - below - above:.0%}: {below:.0%} of outcomes fell below it and "
+            f"{above:.0%} above."
+        )
+
+
+def _z(rate: float, allowed: float, rows: float) -> float:
+    """The root of the binomial likelihood ratio, which allows for the skew of rare misses."""
+    divergence = rate * math.log(rate / allowed)
+    if rate < 1:
+        divergence += (1 - rate) * math.log((1 - rate) / (1 - allowed))
+    return math.sqrt(2 * rows * divergence)

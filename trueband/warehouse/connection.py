@@ -1,0 +1,103 @@
+"""Short connections to the warehouse file, or to a database in memory."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas as pd
+import tenacity
+
+from trueband.errors import StoreError
+
+Connection = duckdb.DuckDBPyConnection
+FORMAT = 1
+WAIT_SECONDS = 60
+_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+_log = logging.getLogger(__name__)
+
+
+@functools.cache
+def sql(name: str) -> str:
+    return files("trueband.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
+
+
+def in_memory() -> Connection:
+    return duckdb.connect(config=_CONFIG)
+
+
+@contextmanager
+def connect(path: Path, *, write: bool = False) -> Iterator[Connection]:
+    """Everything in the block is one transaction. A writer creates the file if it is missing."""
+    try:
+        if write and not path.exists():
+            _create(path)
+        with _open(path, write) as connection:
+            _check_format(connection, path)
+            connection.begin()
+            yield connection
+            connection.commit()
+    except (duckdb.OperationalError, duckdb.ConnectionException, duckdb.FatalException) as error:
+        raise StoreError(f"The warehouse {path} cannot be used: {error}") from None
+
+
+def set_variables(connection: Connection, **values: object) -> None:
+    """For the views and scripts that read `getvariable`, since they cannot take parameters."""
+    for name, value in values.items():
+        connection.execute(f"set variable {name} = ?", [value])
+
+
+def frame(connection: Connection, query: str, parameters: Any = None) -> pd.DataFrame:
+    """A query's rows, with text as categories."""
+    table = connection.sql(query, params=parameters).to_arrow_table()
+    rows: pd.DataFrame = table.to_pandas(strings_to_categorical=True, split_blocks=True)
+    return rows
+
+
+def value(connection: Connection, query: str, parameters: Any = None) -> Any:
+    """The first value of a query's first row, or None."""
+    return (connection.execute(query, parameters).fetchone() or [None])[0]
+
+
+def _create(path: Path) -> None:
+    # Built aside and renamed, so that a kill never leaves a file with half a schema.
+    draft = path.with_name(f"{path.name}.new")
+    for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
+        leftover.unlink(missing_ok=True)
+    with duckdb.connect(draft, config=_CONFIG) as connection:
+        for name in sorted(
+            table.name for table in files("trueband.sql").joinpath("schema").iterdir()
+        ):
+            connection.execute(sql(f"schema/{name.removesuffix('.sql')}"))
+    draft.replace(path)
+
+
+def _open(path: Path, write: bool) -> Connection:
+    def announce(attempt: tenacity.RetryCallState) -> None:
+        if attempt.attempt_number == 1:
+            _log.warning("Another program has %s open. Waiting up to %d s.", path, WAIT_SECONDS)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_message(match="(?s).*(lock on file|already open)"),
+        stop=tenacity.stop_after_delay(WAIT_SECONDS),
+        wait=tenacity.wait_fixed(0.2),
+        before_sleep=announce,
+        reraise=True,
+    )
+    return retrying(duckdb.connect, path, read_only=not write, config=_CONFIG)
+
+
+def _check_format(connection: Connection, path: Path) -> None:
+    has_format = value(connection, "from duckdb_tables() where table_name = 'format'")
+    found = value(connection, "select version from format") if has_format else None
+    if found != FORMAT:
+        raise StoreError(
+            f"{path} is a warehouse of format {found}, and this trueband reads format {FORMAT}. "
+            "Upgrade trueband."
+            if found
+            else f"{path} is not a trueband warehouse. Move it aside."
+        )
