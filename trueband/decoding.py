@@ -1,5 +1,8 @@
 """Bytes to text, for data files and settings alike."""
 
+import io
+from pathlib import Path
+
 import charset_normalizer
 
 from trueband.errors import InputError
@@ -14,3 +17,8 @@ def decode(data: bytes, name: str) -> str:
     if not readings:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+
+
+def read_text(path: Path) -> str:
+    """A file's text, with each kind of line end as \\n."""
+    return io.StringIO(decode(path.read_bytes(), str(path)), newline=None).read()

@@ -126,6 +126,11 @@ def test_wide_prices(tmp_path, corner):
     assert "GONE" not in table.rows["symbol"].cat.categories
 
 
+def test_a_bad_cell_of_a_wide_file_is_named_by_its_column(tmp_path):
+    table = read_prices(saved(tmp_path, "date,SPY,QQQ\n2024-01-02,1,2\n2024-01-03,1,x\n"))
+    assert table.rejected["reason"].tolist() == ["'x' in `QQQ` is not a number"]
+
+
 @pytest.mark.parametrize("header", ["date,Ouverture,Dernier", "date,bid,ask", "DATE,OPEN,HIGH,FIN"])
 def test_unknown_fields_are_not_taken_for_tickers(tmp_path, header):
     with pytest.raises(InputError, match=r"--column close=NAME.*--shape wide"):

@@ -18,7 +18,7 @@ def times_of(folder, cells, **options):
     [
         *("%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%y", "%m/%d/%y", "%y/%m/%d", "%Y/%m/%d"),
         *("%Y%m%d", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y", "%d%b%Y", "%Y.%m.%d"),
-        *("%m/%d/%Y 12:00:00 AM", "%Y-%m-%dT00:00:00.000Z", "%d/%m/%Y 0:00"),
+        *("%m/%d/%Y 12:00:00 AM", "%Y-%m-%dT00:00:00.000Z", "%d/%m/%Y 0:00", "%y%m%d", "%m%d%Y"),
     ],
 )
 def test_date_spellings(tmp_path, form):
@@ -56,7 +56,18 @@ def test_times(tmp_path, cells, times):
 
 
 @pytest.mark.parametrize(
-    "cell", ["Jan 5", "13", "2024-01-02 25:00", "2024-01-02 09:30 XYZ", "today", "2024-13-01"]
+    "cell",
+    [
+        "Jan 5",
+        "13",
+        "2024-01-02 25:00",
+        "2024-01-02 09:30 XYZ",
+        "today",
+        "2024-0",
+        "2024-01-02T10+01",
+        "2024-01-02 10:00+99:00",
+        "2024-13-01",
+    ],
 )
 def test_a_time_is_never_completed_by_a_guess(tmp_path, cell):
     table = times_of(tmp_path, ["2024-01-01", cell, "2024-01-03"])

@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 import tomlkit.exceptions
 
-from trueband.decoding import decode
+from trueband.decoding import read_text
 from trueband.errors import InputError
 from trueband.inputs.address import shown
 from trueband.inputs.table import Table
@@ -42,9 +42,9 @@ class ConfigFile:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
-        text = decode(self.path.read_bytes(), str(self.path)) if self.path.exists() else ""
+        text = read_text(self.path) if self.path.exists() else ""
         try:
-            self._document: Any = tomlkit.parse(text.replace("\r\n", "\n") or _NEW_FILE)
+            self._document: Any = tomlkit.parse(text or _NEW_FILE)
         except tomlkit.exceptions.TOMLKitError as error:
             raise InputError(f"{self.path}: {error}") from None
 

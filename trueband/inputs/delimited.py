@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -79,56 +79,67 @@ def _regular(body: str, name: str, separator: str, header: Header) -> Sheet | No
 def _irregular(body: str, name: str, separator: str, header: Header) -> Sheet:
     """Read a file with notes, ragged rows or line breaks in cells, keeping true line numbers."""
     width = len(header.columns)
-    body = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', body) if separator != " " else body
+    if separator != " ":
+        body = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', body)
     reader = csv.reader(
         io.StringIO(body, newline=""), delimiter=separator, skipinitialspace=True, strict=True
     )
     rows, line = {}, header.end + 1
     try:
         for row in reader:
-            rows[line] = row
+            rows[line] = tuple(row)
             line = header.end + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{name}, line {line}: a quote is not closed where its cell ends ({error}). "
             "Close it, or double a quote that is part of the text."
         ) from None
-    # Notes may hold any number of separators. A row of data has a cell that starts with a digit.
-    data = {at: row for at, row in rows.items() if len(row) > 1 and _has_figures(row)}
+    ragged = {at: row for at, row in rows.items() if len(row) != width}
+    faults = _misfits(ragged, len(rows) - len(ragged), name, separator, header)
+    rows |= {at: (row + ("",) * width)[:width] for at, row in ragged.items()}
+    for _, at, _ in faults:
+        del rows[at]
+    cells = pd.DataFrame(list(rows.values()), columns=header.columns, dtype="str")
+    return Sheet.of(cells, name, list(rows), separator=separator, untyped=True, faults=faults)
+
+
+def _misfits(
+    ragged: Mapping[int, Sequence[str]], regular: int, name: str, separator: str, header: Header
+) -> list[Fault]:
+    """The rows of data whose cells may stand under the wrong names. Notes may be of any length."""
+    width = len(header.columns)
+    data = {at: row for at, row in ragged.items() if len(row) > 1 and _has_figures(row)}
     long = {at: row for at, row in data.items() if len(row) > width}
+    total = regular + len(data)
     # With commas, one more empty cell may be a decimal comma in a row that ends with a gap.
     if not any(any(row[width:]) for row in long.values()) and (
-        separator != "," or len(long) == len(data)
+        separator != "," or len(long) == total
     ):
         long = {}
-    faults: list[Fault] = [(name, at, _too_long(row, width, separator)) for at, row in long.items()]
-    if 2 * len(long) > len(data):
+    faults = [(name, at, _misfit(row, width, separator)) for at, row in long.items()]
+    if 2 * len(long) > total:
         raise InputError(
-            f"{name}: {len(long):,} of {len(data):,} rows do not fit the header (first: line "
+            f"{name}: {len(long):,} of {total:,} rows do not fit the header (first: line "
             f"{faults[0][1]}, {faults[0][2]}). Save it with semicolons between the cells, or with "
             "quotes around them."
         )
     # Some programs leave out a row's last empty cells. Any other gap shifts the cells after it.
     needed = [at for at, column in enumerate(header.columns) if folded(column) in _NEVER_LEFT_OUT]
-    faults += [
-        (name, at, f"{len(row)} cells under {width} names")
+    return faults + [
+        (name, at, _misfit(row, width, separator))
         for at, row in data.items()
         if len(row) <= max(needed, default=0) and (len(row) > 2 or _has_figures(row[:1]))
     ]
-    faulty = {at for _, at, _ in faults}
-    kept = {at: (row + [""] * width)[:width] for at, row in rows.items() if at not in faulty}
-    cells = pd.DataFrame(list(kept.values()), columns=header.columns, dtype="str")
-    return Sheet.of(cells, name, list(kept), separator=separator, untyped=True, faults=faults)
 
 
-def _has_figures(row: list[str]) -> bool:
+def _has_figures(row: Sequence[str]) -> bool:
     return not row[0].startswith("#") and any(
         re.fullmatch(r"\W*\d[\W\dTZeE]*", cell) for cell in row
     )
 
 
-def _too_long(row: list[str], width: int, separator: str) -> str:
+def _misfit(row: Sequence[str], width: int, separator: str) -> str:
     reason = f"{len(row)} cells under {width} names"
-    if separator == "," and re.search(r"\d,\d", ",".join(row)):
+    if separator == "," and len(row) > width and re.search(r"\d,\d", ",".join(row)):
         reason += ": the comma seems to be both the separator and a decimal or thousands mark"
     return reason

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 MISSING_MARKS = frozenset(
@@ -21,16 +22,25 @@ def as_text(cell: Any) -> str:
     """A cell as it was typed. 7203 reads the same whether it was stored as text or a number."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         cell = int(cell)
-    text = str(cell).strip()
+    text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).strip()
     return forced[forced.lastindex or 0] if (forced := _FORCED_TEXT.fullmatch(text)) else text
 
 
+def distinct_texts(column: pd.Series) -> tuple[npt.NDArray[np.intp], list[str]]:
+    """Each cell's place in a list of texts, or -1 if it is missing."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:  # lists in cells
+        codes, distinct = pd.factorize(column.map(str, na_action="ignore"))
+    return codes, [as_text(cell) for cell in distinct.tolist()]
+
+
 def parse_labels(column: pd.Series, spelling: Callable[[str], str] = str) -> pd.Categorical:
     """A categorical with sorted categories. Only empty text is missing: NA is a ticker."""
-    codes, distinct = pd.factorize(column)
-    texts = [spelling(as_text(cell)) for cell in distinct.tolist()]
+    codes, distinct = distinct_texts(column)
+    texts = [spelling(text) for text in distinct]
     categories = pd.Index(sorted(set(texts) - {""}), dtype="str")
     recode = np.append(categories.get_indexer(pd.Index(texts, dtype="str")), -1)
     narrow = recode.astype(np.min_scalar_type(-len(categories) - 2))

@@ -151,7 +151,9 @@ def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask) -> Mas
             found[row] = not texts
         elif no_figures[row]:
             is_header = not header.isdisjoint(map(folded, texts))
-            found[row] = is_header or len(texts) == 1 or outside[row] or texts[0][0] == "#"
+            is_note = len(texts) == 1 or outside[row] or texts[0][0] == "#"
+            cut_short = re.fullmatch(r"\d[\d\W]*", texts[0])
+            found[row] = (is_header or is_note) and not cut_short
         else:
             found[row] = texts[0][0] == "#" or (outside[row] and bool(_TOTAL.fullmatch(texts[0])))
     return found
@@ -167,9 +169,13 @@ def _reasons(cells: Cells, lacks: Mapping[str, Mask], faulty: Mask) -> list[Faul
         if cause in cells.bad:
             theirs = cells.shaped.mapping[cause]
             what = "date" if cause in TIMES else "horizon" if cause == "horizon" else "number"
+            found = sheet.cells.iloc[rows]
+            headers = [theirs] * len(rows)
+            if cause in cells.shaped.made:  # the column was a symbol's or a model's own
+                headers = found["model" if cells.shaped.shape == "nixtla" else "symbol"].tolist()
             reasons = [
-                f"{as_text(cell)[:40]!r} in `{theirs.strip()}` is not a {what}"
-                for cell in sheet.cells[theirs].iloc[rows].tolist()
+                f"{as_text(cell)[:40]!r} in `{header.strip()}` is not a {what}"
+                for cell, header in zip(found[theirs].tolist(), headers, strict=True)
             ]
         faults += zip(map(str, sheet.file[rows]), sheet.line[rows].tolist(), reasons, strict=True)
     return faults

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dateutil import parser
 
 from trueband.errors import InputError
-from trueband.inputs.labels import as_text, unless_missing
+from trueband.inputs.labels import distinct_texts, unless_missing
 from trueband.inputs.names import folded
 from trueband.inputs.numbers import Mask
 
@@ -37,6 +37,10 @@ class Times:
     bad: Mask
     counted: bool = False  # step numbers, not dates
 
+    def take(self, rows: npt.NDArray[np.intp]) -> "Times":
+        offset = None if self.offset is None else self.offset[rows]
+        return Times(self.local[rows], offset, self.bad[rows], self.counted)
+
 
 def parse_times(
     columns: Mapping[str, pd.Series], order: str | None, origin: str
@@ -46,16 +50,20 @@ def parse_times(
     for name, column in columns.items():
         if (typed := _typed(column)) is not None:
             times[name] = typed
+            continue
+        codes, distinct = distinct_texts(column)
+        text = pd.Series([*map(unless_missing, distinct), ""])
+        numbers = _from_numbers(text, str(column.name))
+        if numbers and numbers.counted and (slashed := _with_slashes(text)) is not None:
+            numbers, text = None, slashed
+        if numbers:
+            times[name] = numbers.take(codes)
         else:
-            codes, distinct = pd.factorize(column)
-            text = pd.Series([unless_missing(as_text(cell)) for cell in distinct.tolist()] + [""])
             texts[name] = codes, text
     if texts:
         order = order or _date_order(pd.concat([text for _, text in texts.values()]), origin)
     for name, (codes, text) in texts.items():
-        once = _from_numbers(text, str(columns[name].name)) or _from_text(text, order)
-        offset = None if once.offset is None else once.offset[codes]
-        times[name] = Times(once.local[codes], offset, once.bad[codes], once.counted)
+        times[name] = _from_text(text, order).take(codes)
     return times, order
 
 
@@ -101,7 +109,7 @@ def _from_numbers(text: pd.Series, name: str) -> Times | None:
             and 1850 <= (least if digits < 8 else middle) / 10 ** (digits - 4) <= 2100
         ):
             local = _coerced(text.where(text.str.len() == digits), form)
-            if 2 * (~np.isnat(local)).sum() > numeric.sum() and (digits > 4 or most <= 2100):
+            if 2 * (~np.isnat(local)).sum() >= numeric.sum() and (digits > 4 or most <= 2100):
                 return Times(local, None, filled & np.isnat(local))
     counted = False
     if middle >= 1e8:  # since 1970, in seconds or a thousandth of the unit before
@@ -112,6 +120,17 @@ def _from_numbers(text: pd.Series, name: str) -> Times | None:
         micros, counted = np.where(number % 1 == 0, number * 86_400e6, np.nan), True
     local = np.where(np.abs(micros) < 2.5e17, np.round(micros), np.nan).astype(US)
     return Times(local, None, filled & np.isnat(local), counted)
+
+
+def _with_slashes(text: pd.Series) -> pd.Series | None:
+    """240131 or 31012024 with slashes, if every such number is a date. Step numbers are not."""
+    digits = text.str.fullmatch(r"\d{6,8}")
+    padded = text.mask(text.str.len() == 7, "0" + text)  # a spreadsheet dropped the first zero
+    slashed = text.mask(digits, padded.str.replace(r"^(\d\d)(\d\d)", r"\1/\2/", regex=True))
+    if digits.sum() < text.str.isdigit().sum() or not digits.any():
+        return None
+    fits = (not np.isnat(_numeric_dates(slashed[digits], order)).any() for order in _ORDERS)
+    return slashed if any(fits) else None
 
 
 def _from_text(text: pd.Series, order: str | None) -> Times:
@@ -134,7 +153,7 @@ def _from_text(text: pd.Series, order: str | None) -> Times:
 
 
 def _offset(zone: str) -> pd.Timedelta | None:
-    if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+    if match := re.search(r"([-+])(0?\d|1[0-4]):?([0-5]\d)?$", zone):
         minutes = 60 * int(match[2]) + int(match[3] or 0)
         return pd.Timedelta(minutes=-minutes if match[1] == "-" else minutes)
     return pd.Timedelta(hours=_ZONE_HOURS[zone]) if zone in _ZONE_HOURS else None
@@ -186,6 +205,9 @@ def _worded_date(text: str) -> datetime | None:
         # The parser fills in what is not there. Two defaults show a missing year or month.
         one, other = (parser.parse(text, default=datetime(n, n, 1), ignoretz=True) for n in (4, 8))
     except (ValueError, OverflowError):
+        return None
+    # A time of day that is still here may have had a zone.
+    if one.time() != datetime.min.time() and not re.fullmatch(r"\d{8}[T ]\d{4,6}Z?", text):
         return None
     return one if one == other and one.year > 1000 else None
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from trueband.decoding import decode
+from trueband.decoding import read_text
 from trueband.errors import InputError
 from trueband.settings.policy import Policy
 from trueband.settings.section import Section
@@ -75,7 +75,7 @@ class Project:
                 "Name a project with --project, or make one with `trueband init`."
             )
         try:
-            given = tomllib.loads(decode(path.read_bytes(), str(path)))
+            given = tomllib.loads(read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path}: {error}") from None
         return cls(path.parent, Settings.parse(given, str(path)))
