@@ -110,6 +110,15 @@ def test_rollbacks_go_further_back_and_never_forward(folder):
     assert registry.rollback().version == 1
 
 
+def test_a_rollback_to_a_named_version_moves_once(folder):
+    registry = publish_several(folder, 5)
+    assert registry.rollback(to=5) == Pointer(5, pinned=True)
+    assert registry.rollback(to=2) == Pointer(2, pinned=True)
+    with pytest.raises(InputError, match="no intact version 4"):
+        registry.rollback(to=4)
+    assert registry.rollback().version == 1
+
+
 def test_promoting_the_pinned_version_lifts_the_pin_and_keeps_the_way_back(folder):
     registry = publish_several(folder, 3)
     registry.rollback()

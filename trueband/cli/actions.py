@@ -27,11 +27,12 @@ def promote(project: Path, version: int, reason: str | None, store: str | None) 
 
 
 @command
+@click.option("--to", type=VERSION, metavar="VERSION", help="Go back as far as this version.")
 @_reason_option
 @store_option
-def rollback(project: Path, reason: str | None, store: str | None) -> Reply:
+def rollback(project: Path, to: int | None, reason: str | None, store: str | None) -> Reply:
     """Restore the version that was live before, and pin it."""
-    return _act(store_of(project, store), lambda registry: registry.rollback(reason))
+    return _act(store_of(project, store), lambda registry: registry.rollback(reason, to))
 
 
 @command

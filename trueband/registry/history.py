@@ -134,6 +134,11 @@ def entry_at(store: Store, time: float) -> Entry:
     )
 
 
+def before(store: Store, entry: Entry) -> Entry:
+    """One step along the path of a rollback. The empty entry is the path's end."""
+    return read_entry(store, entry.back) if entry.back else Entry()
+
+
 def last_good(store: Store, entry: Entry) -> tuple[Entry, Document | None, list[str]]:
     """The live version of `entry`, or the nearest intact one that was live before it.
 
@@ -146,7 +151,7 @@ def last_good(store: Store, entry: Entry) -> tuple[Entry, Document | None, list[
         except CorruptError as error:
             faults.append(str(error))
         try:
-            entry = read_entry(store, entry.back) if entry.back else Entry()
+            entry = before(store, entry)
         except CorruptError as error:
             faults.append(str(error))
             break

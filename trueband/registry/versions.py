@@ -124,20 +124,21 @@ class Registry:
                 return Pointer(version)
         raise self._busy()
 
-    def rollback(self, reason: str | None = None) -> Pointer:
-        """Restore the intact version that was live before this one, and pin it."""
+    def rollback(self, reason: str | None = None, to: int | None = None) -> Pointer:
+        """Restore the intact version that was live before this one, or go back `to`, and pin it."""
         for state in self._attempts(repair=False):
             now = state.entry
             # Readers of a corrupt live version have fallen back already: that is the one to pin.
-            if now.live == state.head.entry.live:
-                start = history.read_entry(self.store, now.back) if now.back else Entry()
-            else:
-                start = now
+            fallen_back = now.live != state.head.entry.live
+            start = now if fallen_back or to else history.before(self.store, now)
+            while to and start.live not in (to, None):
+                start = history.before(self.store, start)
             target, document, _ = history.last_good(self.store, start)
-            if document is None:
+            if document is None or to not in (None, target.live):
                 raise InputError(
-                    f"Nothing to roll back to: {self.store.address} has no intact version that was "
-                    "live earlier. `trueband promote VERSION` makes any version live."
+                    f"Nothing to roll back to: no intact version{f' {to}' if to else ''} of "
+                    f"{self.store.address} led up to the live one. "
+                    "`trueband promote VERSION` makes any version live."
                 )
             move = _move(now, document) | {"back": target.back, "pinned": True}
             if self._record(state, "rollback", document, reason, **move):

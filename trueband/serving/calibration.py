@@ -85,10 +85,10 @@ class Calibration:
     ) -> Band:
         """The band for one forecast. `trueband.serving.tables` has the same steps on arrays."""
         # This runs once a request, so the common case makes no Python call.
-        rule = None
-        if type(symbol) is str and regime is model is horizon is coverage is None:
-            rule = self._rules.kept.get(symbol)
-        if rule is None:
+        alone = regime is model is horizon is coverage is None
+        try:
+            rule = self._rules.kept[symbol if alone else (symbol, regime, model, horizon, coverage)]
+        except (KeyError, TypeError):
             rule = self._rules.find(symbol, regime, model, horizon, coverage)
 
         if rule.anchor == "prediction":

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from datetime import date
 
-from trueband.errors import InputError, StoreError, TruebandError
+from trueband.errors import InputError, StoreError
 from trueband.registry import history
 from trueband.registry.document import read_version
 from trueband.registry.store import Location, Store, open_store
@@ -93,7 +93,7 @@ class Following(Calibration):
                     )
                     self._rules = self.current._rules
                     _log.info("Now serving version %s.", self.version)
-            except (TruebandError, OSError) as error:
+            except Exception as error:  # nothing may end the thread, or go unreported
                 fault = str(error)
             _notify(self, fault)
 

@@ -1,6 +1,7 @@
 """From an artifact to the rule for one kind of row: its stream, level, symbol and group."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from trueband.registry.times import seconds
 from trueband.settings.horizon import horizon_name
 
 _MAX_KEPT = 100_000
-_MAX_KEPT_LENGTH = 200
+_MAX_KEPT_LENGTH = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,17 +52,18 @@ class Rules:
 
     def find(self, symbol: Any, regime: Any, model: Any, horizon: Any, coverage: Any) -> Rule:
         """The rule for a row. None means that the row does not give that field."""
-        symbol, regime = text(symbol, "symbol"), text(regime, "regime")
+        alone = regime is model is horizon is coverage is None
+        key = symbol if alone else (symbol, regime, model, horizon, coverage)
+        with suppress(KeyError, TypeError):
+            return self.kept[key]
+        stream = self.stream(model, horizon)
+        symbol, regime = text(symbol, "symbol") or implied_symbol(stream), text(regime, "regime")
         coverage = None if coverage is None else number(coverage, "coverage")
-        rest = (regime, text(model, "model"), text(horizon, "horizon"), coverage)
-        key = symbol if rest == (None, None, None, None) else (symbol, *rest)
-        rule = self.kept.get(key)
-        if rule is None:
-            stream = self.stream(model, horizon)
-            rule = self.build(stream, coverage, symbol or implied_symbol(stream), regime)
-            if len(self.kept) >= _MAX_KEPT:  # callers can invent symbols without end
-                self.kept.clear()
-            if len(symbol or "") + len(regime or "") <= _MAX_KEPT_LENGTH:
+        rule = self.build(stream, coverage, symbol, regime)
+        if len(self.kept) >= _MAX_KEPT:  # callers can invent symbols without end
+            self.kept.clear()
+        if len(repr(key)) <= _MAX_KEPT_LENGTH:
+            with suppress(TypeError):
                 self.kept[key] = rule
         return rule
 
