@@ -106,10 +106,10 @@ def test_sets_agree_row_by_row_and_as_a_table_even_on_ties(score, group_by):
     chances = random.multinomial(10, [1 / 3] * 3, 200) / 10
     frame = pd.DataFrame(chances, columns=[f"p_{name}" for name in CLASSES["classes"]])
     table = sets.bands(frame.assign(symbol=random.choice(["SPY", "TLT", "NEW"], 200)))
-    assert table["band_set"].nunique() > 3
+    assert table["band_set"].map(tuple).nunique() > 3
     for row, given in zip(table.itertuples(), chances, strict=True):
         one = sets.classes(row.symbol, dict(zip(CLASSES["classes"], given, strict=True)))
-        assert (one.classes, one.fallback) == (row.band_set, row.band_fallback)
+        assert (list(one.classes), one.fallback) == (row.band_set, row.band_fallback)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from tests.registry.stores import damage
 from tests.serving.artifacts import level, offsets, publish, stream
 from trueband.errors import InputError
 from trueband.registry.versions import Registry
-from trueband.serving import calibration, messages
 from trueband.serving.messages import MAX_BYTES, MAX_ROWS
 from trueband.serving.reader import Following
 from trueband.serving.server import check_exposure, create_app
@@ -79,11 +78,6 @@ def test_every_reply_matches_its_version_through_50_publishes_and_rollbacks(stor
         finally:
             done.set()
         assert len(set.union(*(client.result() for client in clients))) > 10
-
-
-def test_replies_have_the_fields_of_the_reader():
-    assert messages.Band.__struct_fields__ == calibration.Band._fields
-    assert messages.ClassSet.__struct_fields__ == calibration.ClassSet._fields
 
 
 def test_single_batch_and_empty_requests(client, following):

@@ -73,7 +73,7 @@ def apply(
     )
 
 
-def _json_list(classes: tuple[str, ...]) -> str:
+def _json_list(classes: list[str]) -> str:
     return json.dumps(classes, ensure_ascii=False)
 
 

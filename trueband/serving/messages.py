@@ -1,13 +1,13 @@
 """The requests and replies of the HTTP service, and their OpenAPI description."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import jinja2
 import msgspec
 from msgspec import Struct
 
-from trueband.serving.calibration import Calibration
+from trueband.serving.calibration import Band, Calibration, ClassSet
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_ROWS = 10_000
@@ -46,39 +46,15 @@ class Classifications(Struct, forbid_unknown_fields=True):
     rows: list[Classification]
 
 
-class Band(Struct, gc=False):
-    """A calibrated band."""
-
-    lower: float
-    upper: float
-    version: int | None
-    fallback: bool
-    stale: bool
-    collapsed: bool
-    saturated: bool
-    widened: bool
-    confidence: float
-    selected: bool | None
+def _replies(record: type, key: str) -> tuple[Any, Any]:
+    """A result of the reader as a JSON object, since a named tuple is an array, and a batch."""
+    name, fields = record.__name__, list(get_type_hints(record).items())
+    one: Any = msgspec.defstruct(name, fields, gc=False)
+    return one, msgspec.defstruct(f"{name}s", [("version", int), (key, list[one])])
 
 
-class ClassSet(Struct):
-    """The classes that cannot be ruled out."""
-
-    classes: tuple[str, ...]
-    version: int | None
-    fallback: bool
-    stale: bool
-    saturated: bool
-
-
-class Bands(Struct):
-    version: int
-    bands: list[Band]
-
-
-class ClassSets(Struct):
-    version: int
-    sets: list[ClassSet]
+_Band, _Bands = _replies(Band, "bands")
+_Set, _Sets = _replies(ClassSet, "sets")
 
 
 class Refusal(Struct):
@@ -88,16 +64,16 @@ class Refusal(Struct):
     error: str
 
 
-def _band(calibration: Calibration, row: Forecast) -> Band:
+def _band(calibration: Calibration, row: Forecast) -> Any:
     numbers = row.prediction, row.lower, row.upper, row.scale
-    return Band(
+    return _Band(
         *calibration.band(row.symbol, *numbers, row.regime, row.model, row.horizon, row.coverage)
     )
 
 
-def _set(calibration: Calibration, row: Classification) -> ClassSet:
+def _set(calibration: Calibration, row: Classification) -> Any:
     keys = row.regime, row.model, row.horizon, row.coverage
-    return ClassSet(*calibration.classes(row.symbol, row.probabilities, *keys))
+    return _Set(*calibration.classes(row.symbol, row.probabilities, *keys))
 
 
 class Endpoint(NamedTuple):
@@ -105,14 +81,14 @@ class Endpoint(NamedTuple):
     summary: str
     request: Any
     reply: Any
-    answer: Callable[[Calibration, Any], Band | ClassSet]
+    answer: Callable[[Calibration, Any], Any]
     key: str | None  # the list in a batch's reply; None where a request is one row
 
 
 ENDPOINTS = (
-    Endpoint("/v1/bands", "Bands for a batch of forecasts.", Forecasts, Bands, _band, "bands"),
-    Endpoint("/v1/band", "The band for one forecast.", Forecast, Band, _band, None),
-    Endpoint("/v1/sets", "Sets for classifications.", Classifications, ClassSets, _set, "sets"),
+    Endpoint("/v1/bands", "Bands for a batch of forecasts.", Forecasts, _Bands, _band, "bands"),
+    Endpoint("/v1/band", "The band for one forecast.", Forecast, _Band, _band, None),
+    Endpoint("/v1/sets", "Sets for classifications.", Classifications, _Sets, _set, "sets"),
 )
 
 

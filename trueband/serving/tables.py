@@ -1,19 +1,19 @@
 """Bands and sets for whole tables: one rule for each kind of row, then array arithmetic."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trueband.conformal.band import Floats, place
+from trueband.conformal.arrays import Bools, Floats
+from trueband.conformal.band import confidence, place
 from trueband.conformal.classes import class_scores
 from trueband.errors import InputError
 from trueband.serving.calibration import SUM_TOLERANCE
 from trueband.serving.rules import Rule, Rules, text
-
-Flags = NDArray[np.bool_]
 
 
 class _Rows:
@@ -25,17 +25,17 @@ class _Rows:
     def ruled(self, field: str, dtype: type = float) -> NDArray[Any]:
         return np.array([getattr(rule, field) for rule in self.rules], dtype)[self.kinds]
 
-    def where(self, field: str, *values: str) -> Flags:
+    def where(self, field: str, *values: str) -> Bools:
         return np.array([getattr(rule, field) in values for rule in self.rules], bool)[self.kinds]
 
-    def numbers(self, name: str, needed: Flags) -> Floats:
+    def numbers(self, name: str, needed: Bools) -> Floats:
         values = np.full(len(self.frame), np.nan)
         if name in self.frame:
             values = self.frame[name].to_numpy(float, na_value=np.nan)
         self.refuse(needed & ~np.isfinite(values), f"`{name}` is missing or not finite")
         return values
 
-    def refuse(self, bad: Flags, fault: str) -> None:
+    def refuse(self, bad: Bools, fault: str) -> None:
         if bad.any():
             raise InputError(f"{fault} in {_describe(self.frame, bad)}. No bands were made.")
 
@@ -114,11 +114,10 @@ def _bands(rows: _Rows, now: float, with_confidence: bool) -> dict[str, Any]:
 
     added: dict[str, Any] = {"lower": low, "upper": high}
     if with_confidence:
-        size = np.abs(np.where(np.isnan(prediction), low + half, prediction))
-        confidence = np.where(half == 0, 0, size / half)
+        size = confidence(np.where(np.isnan(prediction), low + half, prediction), low, high)
         threshold = rows.ruled("threshold")
-        added["confidence"] = confidence
-        added["selected"] = pd.arrays.BooleanArray(confidence >= threshold, np.isnan(threshold))
+        added["confidence"] = size
+        added["selected"] = pd.arrays.BooleanArray(size >= threshold, np.isnan(threshold))
     return added | {"collapsed": collapsed, "widened": widened}
 
 
@@ -138,15 +137,12 @@ def _sets(rows: _Rows) -> NDArray[np.object_]:
         )
         limits = np.array([[it.class_limits.get(name, 0) for name in classes] for it in rows.rules])
         inside = class_scores(chances[mine], str(score)) <= limits[rows.kinds[mine]]
-        patterns, which = np.unique(inside, axis=0, return_inverse=True)
-        members = (
-            tuple(it for it, kept in zip(classes, row, strict=True) if kept) for row in patterns
-        )
-        sets[mine] = np.fromiter(members, object)[which.ravel()]
+        members = (list(compress(classes, row)) for row in inside.tolist())
+        sets[mine] = np.fromiter(members, object)
     return sets
 
 
-def _describe(frame: pd.DataFrame, bad: Flags) -> str:
+def _describe(frame: pd.DataFrame, bad: Bools) -> str:
     count, first = int(bad.sum()), int(bad.argmax())
     if {"file", "line"} <= set(frame.columns):
         where = f"{frame['file'].iloc[first]}, line {frame['line'].iloc[first]}"
