@@ -141,9 +141,15 @@ def diff(project: Path, old: int | None, new: int | None, store: str | None) -> 
     return Reply("\n".join([title, *(lines or ["  No difference."])]), found)
 
 
-def _change_lines(changes: list[Document], most: int = 30) -> list[str]:
-    lines = [f"  {it['field']}: {_cell(it['old'])} -> {_cell(it['new'])}" for it in changes[:most]]
-    return lines + [f"  and {len(changes) - most} more; --json has all"] * (len(changes) > most)
+def _change_lines(changes: list[Document]) -> list[str]:
+    by_group = [it for it in changes if ".groups." in it["field"]]
+    many = len(by_group) > 18  # offsets by symbol would bury everything else
+    lines = [
+        f"  {it['field']}: {_cell(it['old'])} -> {_cell(it['new'])}"
+        for it in changes
+        if not (many and ".groups." in it["field"])
+    ]
+    return lines + [f"  {len(by_group):,} values of groups changed; --json has them"] * many
 
 
 def _symbol_lines(symbols: Document) -> list[str]:

@@ -25,7 +25,7 @@ def _changes(old: Document, new: Document) -> list[Document]:
 
 def _outline(document: Document) -> Document:
     kept = ("as_of", "code_version", "widening", "config")
-    return {name: document[name] for name in kept} | {"data": document["data"]["fingerprint"]}
+    return {name: document[name] for name in kept} | {"data": document["data"]["fingerprint"][:16]}
 
 
 def _stream_outline(stream: Document) -> Document:

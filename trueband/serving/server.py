@@ -100,7 +100,7 @@ class _Service:
         return answer
 
     async def refuse(self, request: Request, error: Any) -> Response:
-        path = request.url.path if error.status_code != 404 else "other"
+        path = request.scope["path"] if error.status_code != 404 else "other"
         self.requests.labels(path, str(error.status_code)).inc()
         reply = {"version": self.following.version, "error": error.detail}
         return _json(reply, error.status_code, error.headers)
