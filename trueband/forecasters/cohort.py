@@ -82,7 +82,7 @@ def embed(panel: Panel) -> Floats:
     # Volatility counts most, since it says most about the width of what follows.
     level = 5 * np.log(np.minimum(slow, 1e15))
     surge = 3 * np.log(np.maximum(fast / slow, 0.1))
-    points = np.round(32 * np.column_stack([*path, level, surge]))
+    points: Floats = np.round(32 * np.column_stack([*path, level, surge]))
     points[recent < LEGS[-1]] = np.nan
     return points
 
@@ -123,5 +123,5 @@ def _built_on(dates: pd.DatetimeIndex) -> Ints:
     """
     hashes = pd.util.hash_array(dates.to_numpy().view(np.int64))
     padded = np.pad(hashes, (REFRESH - 1, 0), mode="maximum")
-    least = sliding_window_view(padded, REFRESH)[:, ::-1].argmin(axis=1)
+    least: Ints = sliding_window_view(padded, REFRESH)[:, ::-1].argmin(axis=1)
     return np.arange(len(dates)) - least

@@ -46,7 +46,7 @@ class Cpd(Network):
 
 
 def segment_start(steps: Floats, penalty: float) -> int:
-    """Where the last segment begins, by PELT with a Gaussian kernel, which sees any change of law."""
+    """Where the last segment begins. PELT with a Gaussian kernel sees any change of law."""
     shortest = 20
     if len(steps) < 2 * shortest:
         return 0

@@ -47,10 +47,7 @@ class PerRegime(nn.Module):  # type: ignore[misc, unused-ignore]
     def forward(self, state: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         joined = torch.cat([state, history], -1)
         mean, raw = torch.stack([network(joined) for network in self.networks], -2).chunk(2, -1)
-        return mean, positive(self.spreads + RAW * raw)
-
-
-RAW = 1.0
+        return mean, positive(self.spreads + raw)
 
 
 class Ds3m(Network):

@@ -15,6 +15,7 @@ from trueband.forecasters.walk import Examples, Predict, walk_forward
 class Options(Training):
     """`modes` is the number of complex states in each channel of a block."""
 
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.002
     blocks: Annotated[int, Field(ge=1, le=16)] = 2
     modes: Annotated[int, Field(ge=1, le=256)] = 8
 
