@@ -2,10 +2,12 @@ import traceback
 from datetime import datetime
 
 import duckdb
+import pandas as pd
 import pytest
 import sqlalchemy as sa
 from click.testing import CliRunner
 
+import trueband
 from tests.inputs.samples import assert_same_log, make_log
 from trueband.cli.main import main
 from trueband.errors import InputError, StoreError
@@ -126,3 +128,17 @@ def test_init_keeps_the_password_out_of_the_project(postgres, tmp_path, monkeypa
     assert "Set TRUEBAND_FORECASTS_PASSWORD" in result.output
     monkeypatch.setenv("TRUEBAND_FORECASTS_PASSWORD", engine.url.password)
     assert_same_log(read_forecasts(Project.open(tmp_path).settings.forecasts), LOG)
+
+
+def test_csv_parquet_excel_and_postgres_give_the_same_bands(postgres, tmp_path):
+    address, engine = postgres
+    log = make_log(dates=200, pending=5)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    log.to_parquet(tmp_path / "log.parquet")
+    log.to_excel(tmp_path / "log.xlsx", index=False)
+    log.to_sql("log", engine, index=False)
+    expected = trueband.backtest(log)[["band_lower", "band_upper"]]
+    assert expected.notna().all(axis=1).sum() > 100
+    for source in [address, *sorted(tmp_path.iterdir())]:
+        bands = trueband.backtest(source)[list(expected)]
+        pd.testing.assert_frame_equal(bands, expected, check_exact=True)

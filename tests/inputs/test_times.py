@@ -93,6 +93,13 @@ def test_one_file_is_never_read_in_two_orders(tmp_path):
     assert table.rejected["line"].tolist() == [4]
 
 
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
+    cells = [pd.Timestamp("2024-11-01"), pd.Timestamp("2024-12-01"), "15/01/2024"]
+    pd.DataFrame({"date": cells, "close": 1}).to_excel(tmp_path / "prices.xlsx")
+    with pytest.raises(InputError, match="swapped their day and month"):
+        read_prices(tmp_path / "prices.xlsx")
+
+
 def test_one_file_of_a_folder_settles_the_order_of_another(tmp_path):
     saved(tmp_path, "date,close\n01/02/2024,1\n", "A.csv")
     saved(tmp_path, "date,close\n13/02/2024,1\n", "B.csv")

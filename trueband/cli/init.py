@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, has_column, reading_options
+from trueband.cli.reading import Reading, chosen_source, reading_options
 from trueband.errors import InputError
 from trueband.inputs import address, names
 
@@ -45,7 +45,7 @@ def init(
     config = ConfigFile(folder)
     config.set_recipe(horizon, coverage, method)
     given = dict(zip(_KINDS, (forecasts, prices), strict=True))
-    chosen = {kind: _chosen(given[kind], config.source(kind), folder) for kind in _KINDS}
+    chosen = {kind: chosen_source(given[kind], config.source(kind), folder) for kind in _KINDS}
     if not any(chosen.values()):
         raise InputError("Name your data with --forecasts, --prices or both.")
     sources = reading.pair(chosen["forecasts"], chosen["prices"], folder)
@@ -68,36 +68,6 @@ def init(
     config.save()
     lines.append(f"Wrote {config.path}. In that folder, run `trueband check`, then `trueband run`.")
     return Reply("\n".join(lines), document)
-
-
-def _chosen(given: str | None, before: "Source | None", folder: Path) -> "Source | str | None":
-    """The source to read. A new address keeps the old settings that still apply to it."""
-    if given is None:
-        return before
-    given = _portable(given, folder)
-    if before is None or before.source == given:
-        return before or given
-    moved = before.model_copy(update={"source": given, "date_order": None})
-    if not address.is_database(address.expanded(given)):
-        moved = moved.model_copy(update={"table": None, "query": None})
-    columns = {}
-    for ours, theirs in before.columns.items():
-        if names.folded(theirs) not in names.KNOWN:
-            with suppress(InputError):
-                if not theirs or has_column(moved, theirs, folder):
-                    columns[ours] = theirs
-    return moved.model_copy(update={"columns": columns})
-
-
-def _portable(given: str, folder: Path) -> str:
-    """An address that works from any directory: from the project if inside it, else absolute."""
-    given = address.without_file_scheme(given)
-    if "://" in given or given.startswith("${"):
-        return given
-    # Only the folder is resolved, so that a link such as latest.csv keeps being followed.
-    path = Path(given).expanduser().absolute()
-    path = path.resolve() if path.name == ".." else path.parent.resolve() / path.name
-    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def _read(

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import click
 
 from trueband.cli.command import Reply
 from trueband.errors import InputError
-from trueband.inputs import names
+from trueband.inputs import address, names
 from trueband.inputs.names import Kind
 
 if TYPE_CHECKING:
@@ -60,8 +61,8 @@ class Reading:
         for ours in [ours for ours in log if quotes.get(ours) == log[ours]]:
             fits_log, fits_quotes = (_is_column(ours, kind) for kind in ("forecasts", "prices"))
             if fits_log and fits_quotes and log[ours]:
-                fits_log = has_column(self._source(forecasts, "forecasts", {}), log[ours], folder)
-                fits_quotes = has_column(self._source(prices, "prices", {}), log[ours], folder)
+                fits_log = _has_column(self._source(forecasts, "forecasts", {}), log[ours], folder)
+                fits_quotes = _has_column(self._source(prices, "prices", {}), log[ours], folder)
             if fits_log != fits_quotes:
                 del (quotes if fits_log else log)[ours]
         return self._source(forecasts, "forecasts", log), self._source(prices, "prices", quotes)
@@ -113,7 +114,28 @@ def _is_column(ours: str, kind: Kind) -> bool:
         return False
 
 
-def has_column(source: "Source", theirs: str, folder: Path) -> bool:
+def chosen_source(
+    given: str | None, before: "Source | None", folder: Path
+) -> "Source | str | None":
+    """The source that was named, else the project's. A new one keeps the settings that fit it."""
+    if given is None:
+        return before
+    given = address.portable(given, folder)
+    if before is None or before.source == given:
+        return before or given
+    moved = before.model_copy(update={"source": given, "date_order": None})
+    if not address.is_database(address.expanded(given)):
+        moved = moved.model_copy(update={"table": None, "query": None})
+    columns = {}
+    for ours, theirs in before.columns.items():
+        if names.folded(theirs) not in names.KNOWN:
+            with suppress(InputError):
+                if not theirs or _has_column(moved, theirs, folder):
+                    columns[ours] = theirs
+    return moved.model_copy(update={"columns": columns})
+
+
+def _has_column(source: "Source", theirs: str, folder: Path) -> bool:
     """Whether a source, or its first file, has this column."""
     from trueband.inputs.sources import load
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from urllib.parse import quote
 
 from trueband.errors import InputError
@@ -31,6 +32,17 @@ def expanded(address: str) -> str:
 def without_file_scheme(address: str) -> str:
     """The path in sqlite:///log.db or duckdb:///log.duckdb. Any other address stays as it is."""
     return re.sub(r"^(?:duckdb|sqlite):///(?=.*\.(?:duckdb|ddb|db|sqlite3?)$)", "", address)
+
+
+def portable(given: str, folder: Path) -> str:
+    """An address that works from any directory: from `folder` if inside it, else absolute."""
+    given = without_file_scheme(given)
+    if "://" in given or given.startswith("${"):
+        return given
+    # Only the folder is resolved, so that a link such as latest.csv keeps being followed.
+    path = Path(given).expanduser().absolute()
+    path = path.resolve() if path.name == ".." else path.parent.resolve() / path.name
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def is_database(address: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import numpy.typing as npt
@@ -53,6 +53,8 @@ def parse_times(
             continue
         codes, distinct = distinct_texts(column)
         text = pd.Series([*map(unless_missing, distinct), ""])
+        if column.dtype == object:
+            _refuse_if_half_converted(column, origin)
         numbers = _from_numbers(text, str(column.name))
         if numbers and numbers.counted and (slashed := _with_slashes(text)) is not None:
             numbers, text = None, slashed
@@ -65,6 +67,21 @@ def parse_times(
     for name, (codes, text) in texts.items():
         times[name] = _from_text(text, order).take(codes)
     return times, order
+
+
+def _refuse_if_half_converted(column: pd.Series, origin: str) -> None:
+    """A spreadsheet set to another order turns 02/01 into the wrong date and leaves 13/01 text."""
+    cells = column.head(100_000).tolist()
+    dates = {cell for cell in cells if isinstance(cell, date) and cell is not pd.NaT}
+    if len({day.month for day in dates}) < 2 or any(day.day > 12 for day in dates):
+        return
+    for cell in cells:
+        if isinstance(cell, str) and re.match(_THREE_NUMBERS, cell):
+            raise InputError(
+                f"{origin}: in `{column.name}`, {cell} is text while only days up to the 12th are "
+                "dates, so a spreadsheet seems to have swapped their day and month. Use the file "
+                "that was imported into it."
+            )
 
 
 def _typed(column: pd.Series) -> Times | None:

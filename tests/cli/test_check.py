@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from tests.inputs.samples import make_log
+from trueband.cli.main import main
+
+LOG = make_log(dates=30, symbols=["NA", "T"], pending=5)  # to 2024-02-12, on lines 2 to 61
+PRICES = LOG[["time", "symbol"]].assign(close=np.linspace(100, 103, len(LOG)))
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def check(*arguments, **tables):
+    for kind, table in tables.items():
+        table.to_csv(f"{kind}.csv", index=False)
+        arguments += (f"--{kind}", f"{kind}.csv")
+    result = CliRunner().invoke(main, ["check", *arguments], catch_exceptions=False)
+    return result.exit_code, json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+
+def counts(account):
+    return [account[status] for status in ("accepted", "pending", "repeated", "rejected")]
+
+
+def test_a_clean_project_passes_and_is_left_as_it_was(tmp_path):
+    LOG.to_csv("log.csv", index=False)
+    CliRunner().invoke(main, ["init", "p", "--forecasts", "log.csv"])
+    code, text = check("--project", "p")
+    assert code == 0
+    assert "Accepted: 50" in text
+    assert "log.csv lines 52-61: the outcome is not due yet (10)" in text
+    assert "the delay to an outcome is 7 days." in text
+    assert [path.name for path in (tmp_path / "p").iterdir()] == ["trueband.toml"]
+
+
+def test_every_row_is_under_one_status():
+    extra = [LOG.iloc[[0]], LOG.iloc[[1]].assign(prediction=9), LOG.iloc[[2]].assign(time="soon")]
+    code, document = check("--json", forecasts=pd.concat([LOG, *extra]))
+    account = document["forecasts"]
+    assert (code, account["rows"], counts(account)) == (2, 63, [50, 10, 1, 2])
+    assert sorted(
+        (entry["lines"], entry["status"], entry["reason"]) for entry in account["details"]
+    ) == [
+        ([[52, 61]], "pending", "the outcome is not due yet"),
+        ([[62, 62]], "repeated", "repeats an earlier row"),
+        ([[63, 63]], "rejected", "repeats a symbol and time with a different prediction"),
+        ([[64, 64]], "rejected", "'soon' in `time` is not a date"),
+    ]
+
+
+def test_as_of_decides_what_is_known():
+    _, document = check("--json", "--as-of", "2024-01-15", forecasts=LOG)
+    assert counts(document["forecasts"]) == [10, 50, 0, 0]
+
+
+def test_a_symbol_whose_outcomes_stopped_is_named():
+    log = LOG.copy()
+    log.loc[(log["symbol"] == "T") & (log["time"] >= "2024-02-01"), "outcome"] = np.nan
+    log.loc[4, "outcome"] = np.nan  # one gap is overdue, but NA has not stopped
+    account = check("--json", forecasts=log)[1]["forecasts"]
+    assert account["overdue"] == 4
+    assert account["streams"][0]["stopped"] == [
+        {"symbol": "T", "since": "2024-02-01", "overdue": 3}
+    ]
+
+
+def test_outcomes_come_from_prices_and_a_symbol_without_any_is_named():
+    _, text = check(forecasts=LOG.drop(columns="outcome"), prices=PRICES[PRICES["symbol"] == "T"])
+    assert "25 outcomes come from prices" in text
+    assert "There are no prices for `NA`" in text
+
+
+def test_prices_alone_with_a_split_and_a_delisting():
+    prices = PRICES[(PRICES["symbol"] == "T") | (PRICES["time"] < "2024-01-20")].copy()
+    prices.loc[prices["time"] >= "2024-02-05", "close"] /= 4
+    code, document = check("--json", prices=prices)
+    assert (code, counts(document["prices"])) == (0, [44, 0, 0, 0])
+    split, stopped = document["prices"]["notes"]
+    assert "unadjusted split: prices.csv line 40, T 2024-02-05" in split
+    assert "stopped for NA after 2024-01-19" in stopped
+
+
+def test_a_critical_expectation_exits_3():
+    log = LOG.copy()
+    log.loc[3, "prediction"] = np.inf
+    code, text = check(forecasts=log)
+    assert code == 3
+    assert "Critical: default/5" in text and "line 5" in text
+
+
+@pytest.mark.parametrize("log", [LOG.head(0), LOG.assign(prediction="x")], ids=["empty", "bad"])
+def test_a_log_with_no_usable_row_exits_2(log):
+    assert check(forecasts=log, prices=PRICES)[0] == 2
+    assert check("--json", forecasts=log)[0] == 2
