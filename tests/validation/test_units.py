@@ -150,3 +150,19 @@ def test_a_takeover_at_a_fixed_price_passes(horizon):
     moves.iloc[300], moves.iloc[301:] = 0.6, moves.iloc[301:] / 60
     prices = 40 * (1 + moves).cumprod()
     assert not [day for day in prices.index[300::3] if found(stock_log(prices, horizon, day))]
+
+
+@pytest.mark.parametrize("horizon", [1, 5, 20])
+@pytest.mark.parametrize(("symbols", "volatility"), [(40, 0.02), (1, 0.05)])
+def test_a_short_squeeze_passes(horizon, symbols, volatility):
+    moves = noise(400, symbols) * volatility / 0.02
+    squeeze = [0.6, 0.3, -0.1, 0.1, 0, 0.1, 0.5, 0.2, 0.9, 1.3, -0.45, 0.7, -0.3, -0.6, 0, -0.4]
+    moves.iloc[300:316, 0] = squeeze
+    moves.iloc[316:, 0] *= 0.1 / volatility
+    prices = 20 * (1 + moves).cumprod()
+    assert not {found(stock_log(prices, horizon, day)) for day in prices.index[300:350:2]} - {""}
+
+
+def test_one_symbol_in_percent_among_many_is_no_squeeze():
+    rows = rescaled(log(noise(symbols=40)), ["outcome"], 100, 10, ["S7"])
+    assert "S7 2020-09-23" in found(rows)

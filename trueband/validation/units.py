@@ -24,6 +24,7 @@ PAST = 120  # values that set a symbol's usual size
 SHORTEST_PAST = 10
 SPANS = (4, 12, 40)  # lengths of a run in one symbol
 WIDE = 8  # symbols on one date that make a panel
+MANY = 30  # symbols among which a freak is to be expected
 MOST_CANDIDATES = 200
 
 
@@ -40,14 +41,15 @@ class Sizes:
 
     @cached_property
     def log(self) -> Floats:
-        return np.asarray(np.log(np.abs(self.value)))
+        return np.log(np.abs(self.value))
 
     @cached_property
     def _sums(self) -> Floats:
         return np.concatenate([[0.0], np.cumsum(self.log)])
 
     def mean(self, first: Ints, stop: Ints) -> Floats:
-        return (self._sums[stop] - self._sums[first]) / np.maximum(stop - first, 1)
+        means: Floats = (self._sums[stop] - self._sums[first]) / np.maximum(stop - first, 1)
+        return means
 
     @cached_property
     def usual(self) -> Floats:
@@ -167,13 +169,31 @@ def _is_clean(sizes: Sizes, step: Step, limit: float) -> bool:
     if sign * (np.median(new) - np.median(old)) < limit - 0.5:
         return False
     outcomes = sizes.name == "outcomes"
-    if outcomes and sign < 0 and sizes.log[at - 3 : at + 3].max() - np.median(old) > np.log(6):
-        return False  # a jump and then stillness: a takeover at a fixed price
+    if outcomes and sign < 0 and _follows_jump(sizes, at):
+        return False  # stillness after a takeover at a fixed price
+    if outcomes and sign > 0 and _may_be_squeeze(sizes, at, after):
+        return False
     # One real jump inflates every value that overlaps it, but not the changes between them.
     old_move, new_move = (np.median(np.abs(np.diff(sizes.value[part]))) for part in (before, after))
     if old_move == 0 or new_move == 0:
         return not outcomes or bool(old_move == new_move)
     return bool(sign * np.log(new_move / old_move) > limit - 0.5)
+
+
+def _may_be_squeeze(sizes: Sizes, at: int, after: slice) -> bool:
+    """Among many stocks, one can multiply in days. Unlike percentages, returns stay above -1."""
+    own = sizes.value[sizes.start[at] : sizes.end[at]]
+    returns = -1 < own.min() < 0
+    return bool(returns and len(sizes.row) > MANY * len(own) and sizes.value[after].max() > 0.5)
+
+
+def _follows_jump(sizes: Sizes, at: int) -> bool:
+    """Whether the outcomes next to `at` are large, because of a single day."""
+    before = sizes.before(at)
+    old, peak = sizes.value[before], np.abs(sizes.value[at - 3 : at + 3]).max()
+    rise = np.diff(np.abs(sizes.value[before.start : at + 3])).max()
+    sudden = rise > 0.7 * peak and peak > 8 * np.median(np.abs(np.diff(old)))
+    return bool(sudden or peak > 6 * np.median(np.abs(old)))
 
 
 def _unexplained(sizes: Sizes, step: Step, at: int, outcome: Floats) -> bool:
