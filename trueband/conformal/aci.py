@@ -33,8 +33,8 @@ class Aci:
         offsets, capped = basis.pool.at(state["levels"])
         return Served(offsets[..., 0], capped.any(axis=(1, 2)), offsets)
 
-    def update(self, state: State, basis: Basis, feedback: Feedback) -> None:
-        date, levels = feedback.by_cell, state["levels"]
+    def update(self, state: State, basis: Basis, date: Feedback) -> None:
+        levels = state["levels"]
         missed = date.mean(sides(date.scores, basis.separate)[..., None] > date.memo)
         levels[date.cells] = stepped(levels[date.cells], self.rate, basis.side_alpha, missed)
 
@@ -54,8 +54,8 @@ class DtAci:
         offsets, capped = basis.pool.at(level)
         return Served(offsets[..., 0], capped.any(axis=(1, 2)), state["levels"].copy())
 
-    def update(self, state: State, basis: Basis, feedback: Feedback) -> None:
-        date, alpha, experts = feedback.by_cell, basis.side_alpha, len(self.RATES)
+    def update(self, state: State, basis: Basis, date: Feedback) -> None:
+        alpha, experts = basis.side_alpha, len(self.RATES)
         enough = basis.pool.miss_rate(date.cell, sides(date.scores, basis.separate))
         slack = enough[..., None] - date.memo
         loss = date.mean(alpha * slack - np.minimum(slack, 0))

@@ -69,8 +69,7 @@ class AgAci:
         saturated = (bernstein_mean(state, capped.astype(np.float64)) > 0.5).any(axis=1)
         return Served(offsets, saturated, np.concatenate([experts, offsets[..., None]], axis=2))
 
-    def update(self, state: State, basis: Basis, feedback: Feedback) -> None:
-        date = feedback.by_cell
+    def update(self, state: State, basis: Basis, date: Feedback) -> None:
         experts, offsets, cells = date.memo[..., :-1], date.memo[..., -1], date.cells
         scores = sides(date.scores, basis.separate)
         missed = date.mean(scores[..., None] > experts[:, : scores.shape[1]])

@@ -10,8 +10,10 @@ from trueband.conformal.band import confidence, place
 from trueband.conformal.classes import class_scores
 from trueband.conformal.design import settle
 from trueband.conformal.history import History, thinned
+from trueband.conformal.lean import fit_lean, lean
 from trueband.conformal.noise import Noise, measure_noise
 from trueband.conformal.offsets import Pool, Sample, sides
+from trueband.conformal.pending import outcome_per_return
 from trueband.conformal.quantile import rows_needed
 from trueband.conformal.regimes import Regimes
 from trueband.conformal.scale import ScaleFit, Scales
@@ -30,6 +32,8 @@ class Fit:
     """All that a refit decides. It holds until the next one."""
 
     scale: ScaleFit
+    leaning: Floats  # empty for none
+    per_return: float  # see `outcome_per_return`
     edges: Floats
     offsets: Floats  # levels by cells by sides; thin cells repeat the pool's
     active: Bools  # the cells with offsets of their own
@@ -114,6 +118,11 @@ class Fitter:
         edges = self.regimes.edges(rows) if design.group_by == "regime" else np.zeros(0)
         date = history.issued[rows]
         scores = self.scores(rows, unit if stretch is None else unit / stretch[date])
+        leaning = np.zeros(0)
+        if design.method == "adaptive" and design.separate:
+            leaning = fit_lean(history, rows, scores[:, 1], delay)
+        if len(leaning):
+            scores += lean(history, date, history.symbol[rows], leaning)[:, None] * [1, -1]
         cell = self.cells(rows, edges) if grouped else np.zeros_like(rows)
         sample = Sample(
             sides(scores, design.separate), cell, date, len(self.cell_names) if grouped else 1
@@ -122,6 +131,8 @@ class Fitter:
         served = np.where(active[cell], cell, 0)
         return Fit(
             scale=scale,
+            leaning=leaning,
+            per_return=outcome_per_return(history, rows) if design.method == "adaptive" else 0.0,
             edges=edges,
             offsets=offsets,
             active=active,

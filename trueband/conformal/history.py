@@ -92,6 +92,11 @@ class History:
         return np.where(np.isnan(self.prediction), (self.lower + self.upper) / 2, self.prediction)
 
     @cached_property
+    def growth(self) -> Floats:
+        """Steps by symbols: the log returns summed so far."""
+        return np.cumsum(self.returns if self.returns is not None else [[0.0]], axis=0)
+
+    @cached_property
     def error_volatility(self) -> Volatility:
         rows = self.arrivals.between(0, len(self.steps) - 1)
         errors = (self.outcome - self.centre)[rows]

@@ -40,8 +40,8 @@ class Pid:
         offsets = np.clip(wanted, smallest, largest)
         return Served(offsets[..., 0], (wanted > largest).any(axis=(1, 2)), offsets)
 
-    def update(self, state: State, basis: Basis, feedback: Feedback) -> None:
-        date, cells = feedback.by_cell, feedback.by_cell.cells
+    def update(self, state: State, basis: Basis, date: Feedback) -> None:
+        cells = date.cells
         smallest, spread, largest = (values[cells] for values in _extent(basis))
         scores = sides(date.scores, basis.separate)[..., None]
         excess = date.mean(scores > date.memo) - basis.side_alpha

@@ -1,7 +1,6 @@
 """What the online methods share: their interface, and one date's outcomes grouped by cell."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,7 +20,6 @@ class Basis:
     offsets: Floats  # cells by sides
     pool: Pool
     delay: int
-    date_noise: float  # the variance of a date's miss rate, as a share of a single row's
 
     @property
     def side_alpha(self) -> float:
@@ -34,35 +32,12 @@ class Served(NamedTuple):
     memo: Floats  # a row for each cell; handed back when this date's outcomes arrive
 
 
-@dataclass(frozen=True, eq=False)
-class Feedback:
-    """The outcomes that matured on one date, each with what its own date of issue served."""
+class Feedback(NamedTuple):
+    """The outcomes that matured on one date, sorted by cell."""
 
     cell: Ints
     scores: Floats  # rows by tails
-    shared: Bools | None  # false for held-out rows, which may move only their own symbol
-    memos: Floats  # dates of issue by cells
-    issue: Ints  # each row's index into `memos`
-
-    @cached_property
-    def by_cell(self) -> "CellFeedback":
-        """Each row counts once for the pool and once for its own group."""
-        pooled = np.arange(len(self.cell)) if self.shared is None else np.flatnonzero(self.shared)
-        grouped = np.flatnonzero(self.cell)
-        grouped = grouped[np.argsort(self.cell[grouped], kind="stable")]
-        rows = np.concatenate([pooled, grouped])
-        cell = np.concatenate([np.zeros_like(pooled), self.cell[grouped]])
-        counts = np.bincount(cell)
-        cells = np.flatnonzero(counts)
-        memo = self.memos[self.issue[rows], cell]
-        return CellFeedback(cell, self.scores.take(rows, axis=0), memo, cells, counts[cells])
-
-
-@dataclass(frozen=True, eq=False)
-class CellFeedback:
-    cell: Ints
-    scores: Floats
-    memo: Floats
+    memo: Floats  # what each row's cell served on the row's own date of issue
     cells: Ints  # those that have an outcome
     counts: Ints
 
@@ -79,4 +54,4 @@ class Tracker(Protocol):
 
     def serve(self, state: State, basis: Basis) -> Served: ...
 
-    def update(self, state: State, basis: Basis, feedback: Feedback) -> None: ...
+    def update(self, state: State, basis: Basis, date: Feedback) -> None: ...

@@ -7,7 +7,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.fitting import Fitter
-from trueband.conformal.walk import Walk
+from trueband.conformal.online import begin_walk
 from trueband.evaluation.measures import Scored, measure
 from trueband.evaluation.splits import Plan
 from trueband.settings.recipe import Recipe
@@ -71,7 +71,7 @@ def hold_out(plan: Plan, recipe: Recipe) -> HeldOut:
         if recipe.window is not None:  # a rival recipe may look back less far than the plan does
             window = plan.history.matured(plan.boundary, recipe.window)
             calibration = calibration[np.isin(calibration, window)]
-        walk = Walk(fitter, fitter.fit(calibration))
+        walk = begin_walk(fitter, fitter.fit(calibration))
         for step in range(plan.boundary, plan.end + 1):
             walk.learn(step)
             walk.issue(step)

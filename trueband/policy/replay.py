@@ -11,6 +11,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints, iso
 from trueband.conformal.fitting import Fit, Fitter, TooFewError
+from trueband.conformal.online import begin_walk
 from trueband.conformal.table import Table
 from trueband.conformal.walk import WARM_UP, Walk
 from trueband.policy.watch import Watch
@@ -77,7 +78,7 @@ class Replay:
                 earlier = int(dates[-min(WARM_UP, len(dates) // 2)])
                 fit, first = fitter.fit(history.matured(earlier, policy.window)), earlier
         progress = Progress(iso(history.steps[step]), Watch(final.noise.effects))
-        replay = cls(Walk(fitter, fit), policy, progress, step)
+        replay = cls(begin_walk(fitter, fit), policy, progress, step)
         replay.tables = {} if keep_tables else None
         for date in range(first, step):
             replay._issue(date)
@@ -183,7 +184,7 @@ class Replay:
         return self.fitter.fit(history.matured(step, min(dates, self.policy.window)), stretch)
 
     def _adopt(self, fit: Fit, step: int, trigger: Trigger) -> None:
-        self.walk.refit(fit)
+        self.walk.refit(fit, step)
         time = self.history.steps[step]
         self._refit_period = self._periods[step]
         self.progress.dates_at_refit = min(len(self.history.dates_by(step)), self.policy.window)

@@ -70,8 +70,8 @@ class Policy(Section):
 
     @property
     def window(self) -> int:
-        """The dates in the rolling window: two years, or three for adaptive's scale model."""
-        return self.recipe.window or (756 if self.recipe.method == "adaptive" else 504)
+        """The dates in the rolling window: two years, or four for adaptive's scale model."""
+        return self.recipe.window or (1008 if self.recipe.method == "adaptive" else 504)
 
     @property
     def step_length(self) -> timedelta:
