@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from click.testing import CliRunner
 
-from tests.inputs.samples import assert_same_log, make_log
+from tests.inputs.samples import assert_same_log, make_log, saved
 from trueband.cli.main import main
 from trueband.inputs.read import read_forecasts, read_prices
 from trueband.settings.project import Project
@@ -75,6 +75,25 @@ def test_a_second_init_changes_only_what_it_is_given(tmp_path):
     settings = Project.open("p").settings
     assert (settings.horizon, settings.gate.min_dates) == ("10", 7)
     assert_same_log(read_forecasts(settings.forecasts), LOG)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("prices", ",SPY,QQQ\n2024-01-02,1,2\n"),
+        ("prices", "date,SPY,QQQ\n2024-01-02,1,2\n"),
+        ("prices", "Price,Close,Low\nTicker,T,T\nDate,,\n2024-01-02,2,1\n"),
+        ("prices", "Date,Time,Close\n2024-01-02,09:30,1\n"),
+        ("forecasts", "unique_id,ds,cutoff,A,A-lo-80,A-hi-80,B,y\nX,2,1,1,0,2,3,4\n"),
+        ("forecasts", "date,p_up,p_down,outcome\n2024-01-02,0.6,0.4,up\n"),
+    ],
+)
+@pytest.mark.parametrize("given", ["in/T.csv", "in"])
+def test_the_saved_mapping_reads_each_shape_as_before(tmp_path, kind, text, given):
+    saved(tmp_path, text, "in/T.csv")
+    assert init(f"--{kind}", given).exit_code == 0
+    read = read_prices if kind == "prices" else read_forecasts
+    assert read(getattr(Project.open(".").settings, kind)).accepted().equals(read(given).rows)
 
 
 def test_the_raw_band_follows_the_coverage(tmp_path):

@@ -86,6 +86,12 @@ def test_a_wrong_password_is_neither_tried_again_nor_shown(postgres):
     assert "hunter2" not in "".join(traceback.format_exception(caught.value)) + repr(source)
 
 
+def test_a_password_typed_with_its_punctuation(postgres):
+    address, engine = postgres
+    LOG.to_sql("log", engine)
+    assert_same_log(read_forecasts(address.replace("${DB_PASSWORD}", engine.url.password)), LOG)
+
+
 def test_an_address_from_the_environment_is_shown_by_its_name(postgres, monkeypatch):
     _, engine = postgres
     LOG.to_sql("log", engine)

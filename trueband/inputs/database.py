@@ -129,6 +129,8 @@ def _table_names(inspector: sa.Inspector) -> list[str]:
 
 
 def _engine(address: str, name: str) -> sa.Engine:
+    for secret in secrets(address):  # after a bare @, the rest would be taken for the host
+        address = address.replace(f":{secret}@", f":{secret.replace('@', '%40')}@")
     try:
         url = sa.make_url(re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", address))
         if url.get_backend_name() == "postgresql" and url.get_driver_name().startswith("psycopg"):

@@ -71,8 +71,8 @@ def parse_times(
 
 def _refuse_if_half_converted(column: pd.Series, origin: str) -> None:
     """A spreadsheet set to another order turns 02/01 into the wrong date and leaves 13/01 text."""
-    cells = column.head(100_000).tolist()
-    dates = {cell for cell in cells if isinstance(cell, date) and cell is not pd.NaT}
+    cells = column.head(100_000).dropna().tolist()
+    dates = {cell for cell in cells if isinstance(cell, date)}
     if len({day.month for day in dates}) < 2 or any(day.day > 12 for day in dates):
         return
     for cell in cells:
