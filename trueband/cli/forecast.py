@@ -1,6 +1,7 @@
 """`trueband forecast`: an out-of-sample forecast log from prices or series."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,7 +49,7 @@ def forecast(
         raise InputError(f"{out} is the input. Give --out another name.")
     options = model_options(option)
     catalog.lookback(model, options)  # refuses a wrong model or option before any data is read
-    data = read_history(reading, prices, series)
+    data = read_history(reading, prices, series, [options["name"]] if model == "signal" else [])
     horizons = [steps for given in horizon for steps in given.split(",")]
     start = None if since is None else pd.Timestamp(since)
     log = catalog.forecast(model, data, horizons=horizons, since=start, options=options)
@@ -77,13 +78,18 @@ def forecast(
     )
 
 
-def read_history(reading: Reading, prices: str | None, series: str | None) -> "pd.DataFrame":
-    """The rows of whichever source was named."""
+def read_history(
+    reading: Reading, prices: str | None, series: str | None, signals: Sequence[str] = ()
+) -> "pd.DataFrame":
+    """The rows of whichever source was named, with those `signals` that are the user's columns."""
+    from trueband.forecasters.signal_formulas import SIGNALS
     from trueband.inputs.read import read_prices, read_series
     from trueband.inputs.repeats import drop_repeats
+    from trueband.inputs.signals import with_signals
 
     if prices is not None:
-        return drop_repeats(read_prices(reading.source(prices, "prices")).accepted())
+        source, own = reading.source(prices, "prices"), [n for n in signals if n not in SIGNALS]
+        return with_signals(drop_repeats(read_prices(source).accepted()), source, own)
     return drop_repeats(read_series(reading.source(str(series), "series")).accepted())
 
 

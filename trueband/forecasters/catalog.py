@@ -32,6 +32,7 @@ MODELS = {
     "cpd": "cpd",
     "mcdropout": "mcdropout",
     "gp": "gp",
+    "signal": "signal",
 }
 _DEEP_EXTRA = ("torch", "gpytorch", "ruptures", "safetensors")
 
@@ -85,7 +86,10 @@ def lookback(model: str, options: dict[str, Any] | None = None) -> int | None:
 def load(model: str) -> ModuleType:
     """The module of `model`, or an error that says how to get it."""
     if model not in MODELS:
-        raise InputError(f"{model!r} is not a forecaster. Choose from {', '.join(MODELS)}.")
+        raise InputError(
+            f"{model!r} is not a forecaster. Choose from {', '.join(MODELS)}, "
+            "or name one of the signals in docs/signals.md, such as MR_20."
+        )
     try:
         return import_module(f"trueband.forecasters.{MODELS[model]}")
     except ModuleNotFoundError as error:
@@ -98,6 +102,10 @@ def load(model: str) -> ModuleType:
 
 
 def _configure(model: str, options: dict[str, Any] | None) -> tuple[ModuleType, Any]:
+    from trueband.forecasters.signal_formulas import SIGNALS
+
+    if model in SIGNALS:  # short for the model `signal` with that name
+        model, options = "signal", {**(options or {}), "name": model}
     module = load(model)
     return module, module.Options.parse(options or {}, f"Options of {model}")
 

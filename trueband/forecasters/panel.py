@@ -24,6 +24,8 @@ class Panel:
     age: Ints  # how many earlier rows the symbol has
     value: Floats
     is_price: bool
+    data: pd.DataFrame  # the rows as given, with any further columns
+    order: Ints  # position in `data`
 
     @classmethod
     def of(cls, data: pd.DataFrame) -> Self:
@@ -56,7 +58,14 @@ class Panel:
                     "Nothing was forecast. Correct or remove them."
                 )
         calendar = pd.DatetimeIndex(dates).as_unit("us")
-        return cls(pd.Index(symbols), calendar, symbol, date, age, value, column == "price")
+        is_price = column == "price"
+        return cls(pd.Index(symbols), calendar, symbol, date, age, value, is_price, data, order)
+
+    def column(self, name: str) -> Floats:
+        """A further column of the rows, such as `volume`. All NaN if there is none."""
+        if name not in self.data:
+            return np.full(len(self.order), np.nan)
+        return self.data[name].to_numpy(float, na_value=np.nan)[self.order]
 
     def moves(self) -> Floats:
         """Each row's log return, or its change of value. Zero on a symbol's first row."""
