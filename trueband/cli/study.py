@@ -8,6 +8,7 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.forecast import model_options, read_history
 from trueband.cli.reading import Reading, reading_options
+from trueband.cli.study_signals import signals
 from trueband.errors import InputError
 from trueband.forecasters import catalog
 
@@ -82,3 +83,4 @@ def forecasters(
 
 
 study.add_command(forecasters)
+study.add_command(signals)
