@@ -2,7 +2,9 @@
 insert into forecast_revisions by name
 select getvariable('batch') as batch, staged.*
 from staged
-anti join (from forecast_revisions where replaced_by is null) as stored
+anti join (
+    from forecast_revisions where replaced_by is null and time >= getvariable('since')
+) as stored
     on staged.model = stored.model
     and staged.horizon = stored.horizon
     and staged.symbol = stored.symbol
@@ -24,5 +26,6 @@ from forecast_revisions as fresh
 where fresh.batch = getvariable('batch')
     and stored.batch < getvariable('batch')
     and stored.replaced_by is null
+    and stored.time >= getvariable('since')
     and (stored.model, stored.horizon, stored.symbol, stored.time)
         = (fresh.model, fresh.horizon, fresh.symbol, fresh.time);

@@ -7,6 +7,7 @@ select
         as last_time
 from forecast_revisions
 join batches using (batch)
+where time >= $since
 group by model, horizon
 having bool_or(assumed is null or assumed = $assumed)
 order by model, horizon

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,10 @@ class Inputs:
         policy: Policy,
         columns: Mapping[str, str] | None = None,
         as_of: datetime | None = None,
+        folder: Path = Path(),
     ) -> "Inputs":
-        table = read_forecasts(log, horizon=policy.horizon, columns=columns)
-        quotes = None if prices is None else drop_repeats(read_prices(prices).accepted())
+        table = read_forecasts(log, folder=folder, horizon=policy.horizon, columns=columns)
+        quotes = None if prices is None else drop_repeats(read_prices(prices, folder=folder).accepted())
         streams = {}
         rows = drop_repeats(table.accepted())
         for stream, known in known_in_memory(rows, quotes, policy.target, as_of):

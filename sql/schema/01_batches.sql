@@ -3,7 +3,6 @@ create table batches (
     batch integer not null,
     accepted boolean not null,
     pulled_at timestamp not null,
-    since timestamp,  -- the sources were read from this time on; null for all of it
     signature varchar,  -- of the sources, so that unchanged files are not read again
     assumed varchar  -- the forecaster and horizon that the settings lent to rows without their own
 );

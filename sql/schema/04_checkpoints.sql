@@ -3,7 +3,7 @@ create table checkpoints (
     checkpoint integer not null,
     model varchar not null,
     horizon varchar not null,
-    parent integer,  -- the checkpoint it went on from; null for a fresh start
+    parent integer,  -- the stream's checkpoint before this one
     origin integer not null,  -- the fresh start that it descends from
     current boolean not null,  -- false for a fit as of a date that the stream had already passed
     as_of timestamp not null,  -- the last date processed

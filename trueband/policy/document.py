@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trueband.conformal.arrays import Times, iso
+from trueband.conformal.history import History
 from trueband.conformal.table import Table
 from trueband.policy.replay import Replay, Trigger
 from trueband.settings.policy import Monitor, Policy
@@ -24,6 +25,10 @@ def patience(dates: Times, monitor: Monitor) -> np.timedelta64:
     return max(week, 3 * np.sort(gaps)[len(gaps) // 2]) if len(gaps) else week
 
 
+def window_fingerprint(history: History, step: int, policy: Policy) -> str:
+    return history.fingerprint(history.time[history.matured(step, policy.window).min()])
+
+
 def stream_document(model: str, horizon: str, replay: Replay, table: Table) -> Document:
     """The final fit of a stream. Its splits and evidence are added by whoever validated it."""
     history, policy = replay.history, replay.policy
@@ -37,7 +42,6 @@ def stream_document(model: str, horizon: str, replay: Replay, table: Table) -> D
         stale_after = np.datetime64(int(due), "M") + wait
     else:
         stale_after = as_of + wait
-    since = history.steps[history.dates_by(replay.step)[-policy.window :][0]]
     return {
         "model": model,
         "horizon": horizon,
@@ -49,7 +53,7 @@ def stream_document(model: str, horizon: str, replay: Replay, table: Table) -> D
         "refit": replay.progress.refit,
         "splits": None,
         "evidence": None,
-        "data": {"fingerprint": history.fingerprint(since)},
+        "data": {"fingerprint": window_fingerprint(history, replay.step, policy)},
     }
 
 

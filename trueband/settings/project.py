@@ -1,6 +1,8 @@
 """A project: a folder with trueband.toml, the warehouse, artifacts and reports."""
 
+import re
 import tomllib
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +33,10 @@ class Artifacts(Section):
 
 
 class Schedule(Section):
-    """When `trueband schedule` wakes up. Stored state decides what is then due."""
+    """When `trueband schedule` wakes up: a cron line, or a period such as 6h.
+
+    Stored state decides what is then due.
+    """
 
     monitor: str = "0 6 * * *"
     quarterly: str = "0 5 1 1,4,7,10 *"
@@ -42,6 +47,8 @@ class Settings(Policy):
     """The contents of trueband.toml."""
 
     dask: str | None = None
+    notify: str | None = None
+    retired: tuple[str, ...] = ()
     forecasts: Source | None = None
     prices: Source | None = None
     forecaster: Forecaster = Forecaster()
@@ -81,6 +88,12 @@ class Project:
         return cls(path.parent, Settings.parse(given, str(path)))
 
     @property
+    def slug(self) -> str:
+        """The project's name on a Prefect server, which other projects may share."""
+        name = re.sub("[^a-z0-9]+", "-", self.folder.name.lower()).strip("-") or "project"
+        return f"{name}-{zlib.crc32(bytes(self.folder)):08x}"
+
+    @property
     def store(self) -> str:
         """The artifact store: a local folder, or an s3:// address."""
         store = self.settings.artifacts.store
@@ -93,6 +106,11 @@ class Project:
     @property
     def reports(self) -> Path:
         return self.folder / "reports"
+
+    @property
+    def status(self) -> Path:
+        """The last check's verdict, apart from the warehouse so that a probe never waits."""
+        return self.folder / "status.json"
 
     @property
     def suites(self) -> Path:

@@ -32,6 +32,11 @@ class Recipe(Section):
     flat: Annotated[float, Field(ge=0)] | None = None
     top_share: Annotated[float, Field(gt=0, lt=1)] | None = None
 
+    @field_validator("method", mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        return given.strip().lower() if isinstance(given, str) else given
+
     @field_validator("coverage", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> Any:

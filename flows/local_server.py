@@ -1,0 +1,41 @@
+"""A Prefect server on loopback, as a child process: `python -m trueband.flows.local_server`.
+
+It prints its port once it is ready, and stops when its standard input closes. So it never outlives
+its parent, even one that is killed.
+"""
+
+import asyncio
+import os
+import socket
+import sys
+
+
+async def serve(port: int, scheduling: bool) -> None:
+    import uvicorn
+    from filelock import FileLock
+    from prefect.server.api.server import create_app
+    from prefect.settings import get_current_settings
+
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    listener = socket.create_server(("127.0.0.1", port))
+    app = create_app(ephemeral=not scheduling, final=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+    with FileLock(
+        home / "trueband-start.lock"
+    ):  # two servers must not migrate one database at once
+        serving = asyncio.create_task(server.serve([listener]))
+        while not (server.started or serving.done()):
+            await asyncio.sleep(0.02)
+    if server.started:
+        try:
+            print(listener.getsockname()[1], flush=True)
+            await asyncio.to_thread(sys.stdin.read)
+        finally:
+            server.should_exit = True
+            await serving
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(int(sys.argv[1]), sys.argv[2] == "scheduling"))
+    os._exit(0)  # unloading Prefect would keep the parent waiting for another second

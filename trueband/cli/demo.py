@@ -1,0 +1,120 @@
+"""`trueband demo`: the whole pipeline on 20 real stocks, through the crash of March 2020."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trueband.cli.command import Reply, command
+from trueband.cli.pipeline import flows
+from trueband.errors import InputError
+from trueband.pipeline.describe import HEADER, figures_row
+from trueband.pipeline.health import read_status
+
+if TYPE_CHECKING:
+    from trueband.settings.project import Project
+
+FIRST = "2019-07-01"
+CHECKS = ("2019-10-01", "2020-01-02", "2020-02-28", "2020-03-16", "2020-04-01", "2020-07-01")
+CRASH = ("2020-01-01", "2020-07-01")
+SETTINGS = """\
+# Made by `trueband demo`.
+horizon = 5
+
+[recipe]
+method = "adaptive"
+coverage = 0.8
+
+[prices]
+source = "prices.parquet"
+"""
+
+
+@command
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="demo")
+def demo(project: Path, folder: Path) -> Reply:
+    """Forecast, calibrate and monitor 20 stocks for a year, in a new project FOLDER."""
+    from trueband.serving.reader import load
+
+    opened, written = _project(folder), None
+    with flows() as module:
+        reached = read_status(opened.status)["as_of"] or ""
+        if not reached:
+            module.run(str(opened.folder), FIRST)
+        for date in [date for date in CHECKS if date > reached] or CHECKS[-1:]:
+            written = module.monitor(str(opened.folder), date).get("report")
+    live = load(opened.store)
+    level = live.document["streams"][0]["evidence"]["levels"][0]
+    band = live.band(symbol="AAPL", prediction=0.002)
+    months, events = _crash(opened)
+    lines = [
+        f"Cohort forecasts of 20 stocks' 5-day returns, with 80% bands, from {FIRST} to {CHECKS[-1]}.",
+        f"{live.version} versions were published to {folder / 'artifacts'}.",
+        "",
+        "The live version's recipe, on symbols and dates that it never saw:",
+        HEADER,
+        *(figures_row(name, level[name]) for name in ("raw", "calibrated")),
+        "",
+        "What the monitor did in the first half of 2020:",
+        *(f"  {it['as_of']}  {it['kind']:<6} {it['detail']}" for it in events),
+        "",
+        "Coverage, by month of issue:",
+        f"{'raw':>17}{'January version':>18}{'monitored':>12}",
+        *(
+            f"  {it['month']}{it['raw']:>8.0%}{it['frozen']:>18.0%}{it['live']:>12.0%}"
+            for it in months
+        ),
+        "",
+        f'trueband.load("{folder / "artifacts"}").band(symbol="AAPL", prediction=0.002)',
+        f"  {band.lower:+.2%} to {band.upper:+.2%}, from version {band.version}"
+        + (" (flagged stale, since the demo stops in 2020)" if band.stale else ""),
+        *([f"\nReport: {written}"] if written else []),
+    ]
+    document = {"version": live.version, "held_out": level, "events": events, "months": months}
+    return Reply("\n".join(lines), document | {"band": band._asdict(), "report": written})
+
+
+def _project(folder: Path) -> "Project":
+    from trueband.inputs.write import write_table
+    from trueband.settings.project import FILE_NAME, Project
+
+    settings = folder / FILE_NAME
+    if not (settings.is_file() and settings.read_bytes() == SETTINGS.encode()):
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Give the demo a new folder.")
+        try:
+            from skfolio.datasets import load_sp500_dataset
+        except ModuleNotFoundError:
+            raise InputError('The demo needs its extra: pip install ".[demo]".') from None
+        wide = load_sp500_dataset().rename_axis(index="date", columns="symbol")
+        write_table(wide.stack().rename("adj_close").reset_index(), folder / "prices.parquet")
+        settings.write_bytes(SETTINGS.encode())
+    return Project.open(folder)
+
+
+def _crash(project: "Project") -> tuple[list[Any], list[Any]]:
+    """Monthly coverage, with and without the monitor, and the monitor's refits and alerts."""
+    import pandas as pd
+
+    from trueband.registry.versions import Registry
+    from trueband.serving.reader import load
+    from trueband.warehouse.connection import connect, frame
+
+    with connect(project.warehouse) as connection:
+        rows = frame(connection, "from scores where live and time between ? and ?", CRASH)
+        events = frame(
+            connection,
+            """select strftime(as_of, '%Y-%m-%d') as as_of, kind, cause, detail from events
+            where as_of between ? and ? order by as_of, kind""",
+            CRASH,
+        )
+    versions = Registry(project.store).versions()
+    january = next(it["version"] for it in versions if it["as_of"] >= CRASH[0])
+    frozen = load(project.store, january).band_columns(rows)
+    held = {
+        "raw": rows["outcome"].between(rows["lower"], rows["upper"]),
+        "frozen": rows["outcome"].between(frozen["band_lower"], frozen["band_upper"]),
+        "live": rows["outcome"].between(rows["band_lower"], rows["band_upper"]),
+    }
+    months = pd.DataFrame(held).groupby(rows["time"].dt.strftime("%Y-%m").rename("month")).mean()
+    return months.reset_index().to_dict("records"), events.to_dict("records")

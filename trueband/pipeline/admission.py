@@ -1,0 +1,123 @@
+"""Validates a staged batch, accepts what passes, and prepares each stream's job."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from trueband.errors import RefusedError, TruebandError
+from trueband.pipeline.cycle import Cycle, StreamRun
+from trueband.pipeline.job import Job, load_job, read_known, restatement
+from trueband.pipeline.window import EARLIEST
+from trueband.policy.document import patience, window_fingerprint
+from trueband.policy.replay import Trigger
+from trueband.validation.checks import check_forecasts, check_prices
+from trueband.validation.finding import Finding
+from trueband.warehouse import batches
+from trueband.warehouse.checkpoints import Checkpoint
+from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.known import Known
+
+
+def refuse_critical(findings: list[Finding]) -> None:
+    failed = [it.message for it in findings if not it.passed and it.severity == "critical"]
+    if failed:
+        raise RefusedError(" ".join(failed))
+
+
+def admit_prices(cycle: Cycle) -> None:
+    project, pulled = cycle.project, cycle.pulled
+    since = min(pulled.since.values(), default=EARLIEST)
+    with connect(project.warehouse) as connection:
+        rows = batches.stored_prices(connection, pulled.batch, since, pulled.as_of)
+    oldest = min(pulled.heads.values(), key=lambda head: head.batch, default=None)
+    if len(rows):
+        cycle.findings = check_prices(
+            rows,
+            as_of=pd.Timestamp(pulled.as_of),
+            gate=project.settings.gate,
+            suites=project.suites,
+            since=_unchecked_since(rows, rows["time"], oldest),
+        )
+        refuse_critical(cycle.findings)
+
+
+def admit_streams(cycle: Cycle) -> None:
+    """A stream that fails has its new rows taken back out. The others' stay."""
+    with connect(cycle.project.warehouse, write=True) as connection:
+        for run in cycle.runs:
+            if run.refusal is None:
+                try:
+                    _admit(connection, cycle, run)
+                except TruebandError as error:
+                    run.refuse(error)
+            if run.refused:
+                batches.withdraw(connection, run.stream)
+        if any(not run.refused for run in cycle.runs):
+            whole = not any(run.refused for run in cycle.runs)
+            batches.accept(
+                connection, cycle.pulled.batch, cycle.pulled.signature if whole else None
+            )
+    cycle.refuse_if_all_are()
+
+
+def _admit(connection: Connection, cycle: Cycle, run: StreamRun) -> None:
+    project, pulled, policy = cycle.project, cycle.pulled, cycle.project.settings.policy()
+    times = pulled.since[run.stream], pulled.as_of
+    found = read_known(connection, run.stream, policy, pulled.batch, *times)
+    rows = found.rows.sort_values("time", kind="stable", ignore_index=True)
+    run.findings = check_forecasts(
+        rows,
+        as_of=pd.Timestamp(pulled.as_of),
+        gate=policy.gate,
+        suites=project.suites,
+        since=_unchecked_since(rows, rows["outcome_time"].fillna(rows["time"]), run.head),
+    )
+    refuse_critical(run.findings)
+    job = load_job(connection, run.stream, policy, found, times, run.head)
+    run.job = replace(job, forced=_forced(connection, cycle, run, job, found))
+    wait = patience(job.history.steps[job.history.arrivals.dates], policy.monitor)
+    late = np.datetime64(pulled.as_of) - wait
+    due = rows["overdue"][rows["outcome_time"].between(late - wait, late)]
+    run.overdue = float(due.mean()) if len(due) else 0.0
+
+
+def _unchecked_since(
+    rows: pd.DataFrame, known: "pd.Series[pd.Timestamp]", head: Checkpoint | None
+) -> pd.Timestamp | None:
+    """The time of the first row that has changed, or become known, since the last check."""
+    if head is None:
+        return None
+    fresh = rows["time"][(rows["batch"] > head.batch) | (known > head.as_of)]
+    return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
+
+
+def _forced(
+    connection: Connection, cycle: Cycle, run: StreamRun, job: Job, found: Known
+) -> Trigger | None:
+    """Why the stream must be refitted now, whatever its own triggers say."""
+    if run.head is None:
+        if cycle.live is None:
+            return Trigger("first", "The first version.")
+        if run.live is None:
+            return Trigger("new_stream", f"{run.stream} has enough history.")
+    if run.head is None or job.resume is None:
+        cause = "config" if run.head else "manual"
+        return Trigger(cause, "The recipe or the log's columns changed." if run.head else _ASKED)
+    if restated := restatement(connection, found, run.head):
+        return restated
+    return Trigger("manual", _ASKED) if cycle.manual and not _just_fitted(job, run.head) else None
+
+
+_ASKED = "`trueband run` asked for a refit."
+
+
+def _just_fitted(job: Job, head: Checkpoint) -> bool:
+    """Whether a refit would only repeat the last one, on the same data."""
+    history, step, document = job.history, job.step, head.published()
+    return (
+        datetime.fromisoformat(document["refit"]["as_of"]) == history.steps[step].item()
+        and head.settings() == job.policy
+        and document["data"]["fingerprint"] == window_fingerprint(history, step, job.policy)
+    )

@@ -1,0 +1,47 @@
+"""Words alerts for a person, and sends them to the notification address."""
+
+import logging
+import os
+
+from trueband.inputs.address import expanded
+from trueband.settings.project import Project
+from trueband.warehouse.events import Alert
+
+VARIABLE = "TRUEBAND_NOTIFY"
+ADVICE = {
+    "breach": "The monitor is already correcting the bands. To do more, `trueband widen`.",
+    "held-out": "The version was not refused for this. Compare methods with `trueband backtest`.",
+    "stale": "Check the feed with `trueband check`. If the model is gone, list it under `retired`.",
+    "refused": "Its last good offsets keep serving.",
+}
+_log = logging.getLogger(__name__)
+
+
+def what_is_live(version: int | None) -> str:
+    return f"Version {version} is live." if version else "No version is live yet."
+
+
+def worded(alert: Alert, live: int | None) -> str:
+    return (
+        f"{alert.stream}, {alert.as_of:%Y-%m-%d}, {alert.cause}: {alert.detail} "
+        f"{what_is_live(live)} {ADVICE[alert.cause]}"
+    )
+
+
+def send(project: Project, messages: list[str]) -> bool:
+    """Whether the messages went out, or had nowhere to go. The address is never logged."""
+    address = os.environ.get(VARIABLE) or project.settings.notify
+    if not address or not messages:
+        return True
+    import apprise
+
+    sender = apprise.Apprise()
+    title = f"trueband: {project.folder.name} needs attention"
+    sent = sender.add(expanded(address)) and sender.notify(
+        "\n\n".join(messages), title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+    )
+    if not sent:
+        _log.warning(
+            "The notification could not be sent. Check `notify`; the next run tries again."
+        )
+    return bool(sent)

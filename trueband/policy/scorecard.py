@@ -1,0 +1,93 @@
+"""The figures of a backtest: each method beside the raw bands and a plain baseline."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from trueband.conformal.arrays import Bools, Floats, iso
+from trueband.conformal.history import History
+from trueband.evaluation.independent import symbol_tests
+from trueband.evaluation.measures import Scored, measure, rolling_coverage, score_difference
+from trueband.policy.backtest import Backtest, run_backtest
+from trueband.settings.policy import Monitor, Policy
+from trueband.settings.recipe import Recipe
+
+BASELINE = "volatility-scaled"
+WORST_SYMBOLS = 5
+YEAR = np.timedelta64(365 * 24 + 6, "h")
+
+
+def baseline(history: History, policy: Policy, start: np.datetime64 | None) -> Backtest:
+    """Split conformal on errors over their recent volatility, refitted each quarter."""
+    recipe = Recipe(method="normalized", coverage=policy.recipe.coverage)
+    plain = policy.model_copy(update={"recipe": recipe, "monitor": Monitor(refit="quarterly")})
+    if not np.isnan(history.scale).all():
+        history = replace(history, scale=np.full(len(history.scale), np.nan))
+    return run_backtest(history, plain, start)
+
+
+def scorecard(
+    history: History, results: Mapping[str, Backtest], coverage: float, level: int
+) -> dict[str, Any] | None:
+    """Every method is scored on the same rows. Differences are from the first. None without rows."""
+    first = next(iter(results.values()))
+    rows: Bools = np.isfinite(first.outcome)
+    for result in results.values():
+        rows &= np.isfinite(result.lower[level])
+    if not rows.any():
+        return None
+    delay = history.delay(np.flatnonzero(rows))
+
+    def scored(outcome: Floats, lower: Floats, upper: Floats) -> Scored:
+        whole = Scored(outcome, lower, upper, history.symbol, history.issued, coverage, delay)
+        return whole.where(rows)
+
+    bands = {
+        name: scored(it.outcome, it.lower[level], it.upper[level]) for name, it in results.items()
+    }
+    reference = next(iter(bands.values()))
+    if np.isfinite((history.lower + history.upper)[rows]).all():
+        bands["raw"] = scored(first.outcome, history.lower, history.upper)
+    times = history.time[rows]
+    years = max(float((times[-1] - times[0]) / YEAR), 1 / 365)
+    methods = {}
+    for name, it in bands.items():
+        methods[name] = measure(it) | _steadiness(history, it)
+        methods[name]["tests"] = symbol_tests(it, history.arrivals.step[rows])
+        methods[name]["against_first"] = (
+            None if it is reference else score_difference(it, reference)
+        )
+        if name in results:
+            methods[name] |= _activity(results[name], years)
+            if (sets := results[name].sets) is not None:
+                methods[name]["set_size"] = float(sets[level][rows].sum(axis=1).mean())
+    return {
+        "coverage": coverage,
+        "first": iso(times[0]),
+        "last": iso(times[-1]),
+        "methods": methods,
+    }
+
+
+def _steadiness(history: History, scored: Scored) -> dict[str, Any]:
+    rolling = rolling_coverage(scored)
+    by_symbol, counts = scored.by_symbol(scored.covered), np.bincount(scored.symbol)
+    # A symbol with a short record would be the worst by chance alone.
+    judged = np.flatnonzero(counts >= counts.max() / 4)
+    worst = judged[np.argsort(-np.abs(by_symbol[judged] - scored.coverage))][:WORST_SYMBOLS]
+    return {
+        "quarter_error": float(np.abs(rolling - scored.coverage).mean()) if len(rolling) else None,
+        "worst_quarter": float(rolling.min()) if len(rolling) else None,
+        "worst_symbols": {history.symbols[code]: float(by_symbol[code]) for code in worst},
+    }
+
+
+def _activity(result: Backtest, years: float) -> dict[str, Any]:
+    refits = [event for event in result.events if event.kind == "refit"]
+    return {
+        "refits": len(refits),
+        "refits_a_year": (len(refits) - 1) / years,
+        "alerts": [iso(event.as_of) for event in result.events if event.kind == "alert"],
+    }
