@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, has_column, reading_options
+from trueband.cli.reading import Reading, reading_options
 from trueband.cli.versions import VERSION, at_option, store_of, store_option
 from trueband.errors import InputError
 from trueband.serving.calibration import Calibration
@@ -83,6 +83,7 @@ def _rows(count: int) -> str:
 
 def _like_the_log(file: str, project: Path) -> "Source":
     """The file, with the project's own column names wherever it has them too."""
+    from trueband.inputs import names, sources
     from trueband.settings.project import FILE_NAME, Project
     from trueband.settings.source import Source
 
@@ -90,11 +91,12 @@ def _like_the_log(file: str, project: Path) -> "Source":
     log = Project.open(project).settings.forecasts if (project / FILE_NAME).is_file() else None
     if log is None or not Path(file).exists():
         return source
-    columns = {
-        ours: theirs
-        for ours, theirs in log.columns.items()
-        if ours != theirs and (not theirs or has_column(source, theirs, Path()))
-    }
+    # A column under our own name is found anyway, and looking for the others costs a second read.
+    columns = {ours: theirs for ours, theirs in log.columns.items() if ours != theirs}
+    if any(columns.values()):
+        sheet, _ = next(sources.load(source.model_copy(update={"columns": columns}), Path()))
+        header = list(sheet.cells.columns.get_level_values(0).map(str))
+        columns = {ours: it for ours, it in columns.items() if not it or names.matching(it, header)}
     kept = {"columns": columns, "timezone": log.timezone, "raw_coverage": log.raw_coverage}
     return source.model_copy(update=kept)
 
