@@ -1,7 +1,7 @@
 # The forecasters that need PyTorch get their own environment, so that .venv stays light.
 DEEP := .venv-deep
 
-.PHONY: install-deep test-deep
+.PHONY: install-deep test-deep lint-deep
 
 # pip installs PyTorch, because it follows the machine's own choice of a CPU or a GPU build.
 # uv installs everything else. Both take their versions from the lock file.
@@ -15,4 +15,8 @@ install-deep: $(UV)
 
 test-deep: install-deep
 	$(DEEP)/bin/pytest -m deep tests/forecasters tests/studies
-	$(DEEP)/bin/mypy --cache-dir $(DEEP)/mypy
+
+# `make lint` sees PyTorch as untyped. This checks the same modules against its real types.
+lint-deep: install-deep
+	$(DEEP)/bin/mypy --cache-dir $(DEEP)/mypy --follow-imports silent \
+		$(addprefix -m trueband.forecasters.,training ds3m s4 cpd mcdropout gp)

@@ -128,7 +128,7 @@ def descend(network: Network, examples: Examples, options: Training) -> Iterator
     for epoch in range(options.epochs + 1):
         network.train()
         # Epoch 0 scores the weights as they came, which a refit must beat.
-        for batch in torch.randperm(len(inputs)).split(BATCH)[: BATCHES if epoch else 0]:
+        for batch in torch.split(torch.randperm(len(inputs)), BATCH)[: BATCHES if epoch else 0]:
             optimiser.zero_grad()
             torch.autograd.backward(network.loss(inputs[batch], target[batch]))
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)

@@ -42,8 +42,10 @@ class Windows:
         spread = np.maximum(np.sqrt(mean((level - centre) ** 2, seen)), unit)
         steps = np.column_stack([moves / unit, (level - centre) / spread])
         # Beyond the range it was trained on, a model would answer a shock with a guess.
-        training = steps[panel.date < trained]
-        limits = np.array([training.min(axis=0), training.max(axis=0)])
+        # A symbol still in its first window sets no limit: its unit is not known yet.
+        settled = np.isin(panel.symbol, panel.symbol[(panel.age == lags) & (panel.date < trained)])
+        training = steps[settled & (panel.date < trained)]
+        limits = np.array([training.min(axis=0, initial=0), training.max(axis=0, initial=0)])
         gain = np.zeros_like(unit) if panel.is_price else unit / spread
         return cls(panel, lags, horizon, steps.clip(*limits), limits, unit, gain)
 

@@ -134,12 +134,12 @@ def _log_of(
 def _regimes(series: pd.DataFrame, ds3m: pd.DataFrame | None, start: np.datetime64) -> pd.DataFrame:
     """For each forecast, the regime inferred at issue and, in a simulation, its outcome's own."""
     if ds3m is not None:
-        regimes: pd.DataFrame = ds3m[[*_ROW, "regime"]]
+        regimes = ds3m.filter([*_ROW, "regime"])
     else:
         recent = catalog.forecast("last", series, horizons=[1], options={"lags": 10})
         usual = recent[recent["time"] < start].groupby("symbol")["scale"].median()
         turbulent = recent["scale"] > recent["symbol"].map(usual)
-        regimes = recent[_ROW].assign(regime=np.where(turbulent, "1", "0"))
+        regimes = recent.filter(_ROW).assign(regime=np.where(turbulent, "1", "0"))
     if "true_regime" in series:
         true = series[_ROW].assign(true_regime=series.groupby("symbol")["true_regime"].shift(-1))
         regimes = regimes.merge(true, on=_ROW)

@@ -66,6 +66,7 @@ def _chart(model: str, rows: pd.DataFrame) -> Markup:
                 (0, 1),
                 transform=axes.get_xaxis_transform(),
                 facecolor=_SHADES[place % len(_SHADES)],
+                linewidth=0,
                 label=f"regime {label}" if place else None,
             )
         bounds = aware["band_lower"], aware["band_upper"]
