@@ -34,7 +34,7 @@ def forecast(panel: Panel, horizon: int, first: int, options: Options) -> pd.Dat
     prediction, half = beta * signal, RAW_BAND * horizon**0.5 * bars.rows(bars.volatility)
     columns = {"prediction": prediction, "lower": prediction - half, "upper": prediction + half}
     log = pd.DataFrame(columns | {"signal": signal, "beta": beta})
-    return log[(panel.date >= first) & ~np.isnan(prediction + half)]
+    return log.iloc[np.flatnonzero((panel.date >= first) & ~np.isnan(prediction + half))]
 
 
 def signal_values(bars: Bars, name: str) -> Floats:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 from pandas import DataFrame
 
 from trueband.forecasters.panel import Floats, Panel
@@ -105,7 +104,7 @@ def _fade_breakout(bars: Bars, n: int) -> DataFrame:
 def _volume_shock(bars: Bars, n: int) -> DataFrame:
     volume = bars.table(bars.panel.column("volume"))
     ratio = _over(volume, volume.shift().rolling(n).mean())
-    return -(ratio - 1).mask(ratio <= SURGE, 0) * np.sign(bars.close.diff().to_numpy())
+    return (1 - ratio).mask(ratio <= SURGE, 0).mul(np.sign(bars.close.diff()))
 
 
 def _gap_fade(bars: Bars) -> DataFrame:
@@ -127,7 +126,7 @@ class Signal:
     """`needs` are the columns that it reads besides the adjusted close."""
 
     family: str
-    formula: Callable[[Bars], pd.DataFrame]
+    formula: Callable[[Bars], DataFrame]
     needs: tuple[str, ...] = ()
 
 

@@ -8,7 +8,6 @@ from arch.bootstrap import MCS
 
 from trueband.conformal.arrays import Floats
 from trueband.conformal.blocks import REPLICATES, block_length, date_counts
-from trueband.studies.signal_protocols import METHODS
 from trueband.studies.signal_trading import Book
 from trueband.studies.signal_trial import CHOSEN, RAW, Trial
 
@@ -47,7 +46,8 @@ def weigh(trials: Mapping[str, Trial], book: Book) -> pd.DataFrame:
     table["significant"] = (
         (table["lift_p"] <= LEVEL) & (table["sharpe_p"] <= LEVEL) & (figures["tied"] < MOSTLY_TIED)
     )
-    best = {name: best_set(terms.loc[:, name].loc[:, list(METHODS)], block) for name in trials}
+    table["raw_significant"] = table["raw_sharpe_p"] <= LEVEL
+    best = {name: best_set(pd.DataFrame(terms[name]).drop(columns=RAW), block) for name in trials}
     table["among_best"] = [method in best[name] for name, method in figures.index]
     return table.join(figures).reset_index()
 
@@ -89,4 +89,4 @@ def recommend(rows: pd.DataFrame) -> str:
     proven = rows[rows["significant"]].drop(CHOSEN, errors="ignore")
     if len(proven) and rows["lift"][CHOSEN] > 0:
         return str(proven["sharpe"].idxmax())
-    return NO_FILTER if rows["raw_sharpe_p"].iloc[0] <= LEVEL else NO_EVIDENCE
+    return NO_FILTER if rows["raw_significant"].any() else NO_EVIDENCE

@@ -33,7 +33,7 @@ def market(symbols: int = 24, dates: int = 4000, pull: float = 0, seed: int = 0)
         "volume": 1e6 * np.exp(rng.normal(0.2 * np.abs(returns) / size, 0.3)),
     }
     keys = [
-        pd.bdate_range("2010-01-01", periods=dates, unit="us"),
+        pd.bdate_range("2010-01-01", periods=dates).as_unit("us"),
         [f"S{number:02}" for number in range(symbols)],
     ]
     index = pd.MultiIndex.from_product(keys, names=["time", "symbol"])

@@ -127,7 +127,7 @@ class Stage:
 
 
 def choose(profits: pd.DataFrame, embargo: int) -> Ints:
-    """Each date's method: the column with the best Sharpe ratio up to an embargo before its span."""
+    """Each date's method: that of the best Sharpe ratio up to an embargo before its span."""
     choice = np.full(len(profits), list(profits).index(FIRST_CHOICE))
     for first in range(2 * CHOOSE_EVERY + embargo, len(profits), CHOOSE_EVERY):
         past = profits.to_numpy()[: first - embargo]

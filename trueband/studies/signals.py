@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import numpy as np
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped]
 from pydantic import Field
 
 from trueband.errors import InputError
@@ -21,6 +20,10 @@ from trueband.studies.signal_trial import Stage, Trial
 
 FEWEST_DATES, DATES_A_STEP = 500, 50  # the second is for each step of the horizon
 MOST_SIGNALS = 200
+_TIES = {
+    WALK_FORWARD: "Ties make the filter meaningless, so every row was traded.",
+    PUBLISHED: "Ties make the filter meaningless, so the trades were drawn by lot.",
+}
 _FIRST = ["signal", "method", "protocol", "sharpe", "lift", "significant"]
 
 _log = logging.getLogger(__name__)
@@ -127,11 +130,9 @@ def _trials(
 
 def _annotated(results: pd.DataFrame, advice: dict[str, str]) -> pd.DataFrame:
     walked = results["protocol"] == WALK_FORWARD
-    effect = np.where(walked, "every row was traded", "the trades were drawn by lot")
-    notes = "Ties make the filter meaningless: " + pd.Series(effect) + "."
     results = results.assign(
         recommended=walked & (results["method"] == results["signal"].map(advice)),
         family=[SIGNALS[name].family if name in SIGNALS else "own" for name in results["signal"]],
-        note=notes.where(results["tied"] >= MOSTLY_TIED, ""),
+        note=results["protocol"].map(_TIES).where(results["tied"] >= MOSTLY_TIED, ""),
     )
     return results[[*_FIRST, *results.columns.drop(_FIRST)]]

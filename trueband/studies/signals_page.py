@@ -23,7 +23,7 @@ def write_study(study: Study, folder: Path, name: str) -> Path:
     write_table(study.results, folder / "results.csv")
     daily = {protocol: table.unstack() for protocol, table in study.profits.items()}
     profits = pd.concat(daily, names=["protocol", "signal", "method", "time"])
-    write_table(profits.rename("profit").reset_index(), folder / "profits.parquet")
+    write_table(pd.DataFrame({"profit": profits}), folder / "profits.parquet")
     return write_page(
         folder / "report.html",
         "signals.html",
@@ -37,13 +37,14 @@ def write_study(study: Study, folder: Path, name: str) -> Path:
 
 def headline(study: Study, protocol: str) -> str:
     rows = study.results[study.results["protocol"] == protocol]
-    found = rows[rows["significant"]]
-    if found.empty:
-        return f"None of {len(rows)} pairs of signal and method has a significant lift"
-    return (
-        f"A significant lift in {len(found)} of {len(rows)} pairs of signal and method, "
-        f"for {', '.join(found['signal'].unique())}"
-    )
+    lifted, paying = (rows["signal"][rows[test]] for test in ("significant", "raw_significant"))
+    pairs = f"of {len(rows)} pairs of signal and method"
+    text = f"None {pairs} has a significant lift"
+    if len(lifted):
+        text = f"A significant lift in {len(lifted)} {pairs}, for {', '.join(lifted.unique())}"
+    if len(paying):
+        text += f". Significant without a filter: {', '.join(paying.unique())}"
+    return text
 
 
 def summary(study: Study) -> pd.DataFrame:
