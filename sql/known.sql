@@ -50,10 +50,11 @@ disagreement as (
     )
 ),
 
+-- With no date at all, a forecast matures only for a caller that asks about the end of time.
 dated as (
     select
         issued.* replace (coalesce(issued.outcome_time, departed.outcome_time) as outcome_time),
-        coalesce(issued.outcome_time, departed.outcome_time, 'infinity') <= $as_of as matured,
+        coalesce(issued.outcome_time, departed.outcome_time, '9999-12-31') <= $as_of as matured,
         case
             when issued.label is null and issued.outcome is null
                 and issued.outcome_time < coalesce(disagreement.since, 'infinity')
@@ -72,6 +73,7 @@ select
     case when matured then label end as label,
     probabilities,
     matured and derived is not null as derived,
-    matured and outcome is null and derived is null and label is null as overdue,
+    matured and outcome_time is not null
+        and outcome is null and derived is null and label is null as overdue,
     file, line, batch
 from dated

@@ -19,6 +19,7 @@ FAST_GAIN = 0.25  # at most; less when outcomes are slow or a date says little
 DELAY_GAIN = 1.05  # over the delay in dates
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 FADE = 0.03
+FADE_LIMIT = 0.2  # fading no faster than this term would, a lasting change costs about 3 points
 SLOW_GAIN = 0.003
 OWN_GAIN = 0.003
 LIMIT = math.log(10)  # on each term
@@ -28,15 +29,38 @@ class AdaptiveWalk(Walk):
     """In a level's state, `panel` is the fast and the slow term, and `own` each symbol's."""
 
     def _start(self) -> list[State]:
+        self._prepare()
         symbols = len(self.history.symbols)
         return [
             {"panel": np.zeros(2), "own": np.zeros(symbols)} for _ in self.fitter.recipe.coverage
         ]
 
+    def _prepare(self) -> None:
+        """What holds until the next refit: the gain, and how far each tail reaches.
+
+        A band is stretched about the median error, so a bound that rests on a common value, such
+        as a count of zero, stays there. It can still widen toward the errors that lie beyond it.
+        """
+        fit, rate = self.fit, self.fitter.recipe.rate
+        # Feedback that is late or noisy must be followed gently, or the width oscillates.
+        quiet = min(1, math.sqrt(PANEL_NOISE / fit.noise.of_a_date))
+        self._gain = min(FAST_GAIN, DELAY_GAIN / fit.delay) * quiet if rate is None else rate
+        scores = fit.pool.scores
+        middle = scores[len(scores) // 2] if self.fitter.design.separate else np.zeros(1)
+        self._inward = np.maximum(fit.offsets[:, 0] - middle, 0)
+        self._outward = self._inward
+        if not self._inward.all():
+            beyond = np.maximum(scores - middle, 0)
+            typical = beyond.sum(axis=0) / np.maximum(np.count_nonzero(beyond, axis=0), 1)
+            self._outward = np.where(self._inward > 0, self._inward, typical)
+        # A band of no width cannot shrink, and its terms must not wind down while it covers.
+        self._least = np.where(self._inward.any(axis=1), -LIMIT, 0).tolist()
+
     def refit(self, fit: Fit, step: int) -> None:
         """The fast term absorbs the change in width, or recent misses would count twice."""
         before = self._log_widths(step)
         super().refit(fit, step)
+        self._prepare()
         for state, change in zip(self.states, self._log_widths(step) - before, strict=True):
             if np.isfinite(change):
                 state["panel"][0] = np.clip(state["panel"][0] - change, -LIMIT, LIMIT)
@@ -51,32 +75,27 @@ class AdaptiveWalk(Walk):
         return np.where(np.isfinite(widths), widths, np.nan)
 
     def _units(self, step: int, scale: Floats) -> Floats:
-        spread, fit = self.fitter.scales.latest_spread(step), self.fit.scale
+        fit = self.fit.scale
+        spread = self.fitter.scales.latest_spread(step, fit)
         return np.maximum(
             scale if spread is None else scale + fit.spread_weight * spread, fit.floor
         )
 
-    def _gain(self) -> float:
-        """Feedback that is late or noisy must be followed gently, or the width oscillates."""
-        fit, rate = self.fit, self.fitter.recipe.rate
-        quiet = min(1, math.sqrt(PANEL_NOISE / fit.noise.of_a_date))
-        return min(FAST_GAIN, DELAY_GAIN / fit.delay) * quiet if rate is None else rate
-
     def _offsets(self, step: int, scale: Floats) -> Offsets:
         fit, served = self.fit, super()._offsets(step, scale)
         for level, state in enumerate(self.states):
-            half, panel = fit.offsets[level, 0].sum() / fit.offsets.shape[2], state["panel"]
-            log_width = panel[0] + panel[1]
+            (fast, slow), inward = state["panel"].tolist(), self._inward[level]
+            log_width, half = fast + slow, sum(inward.tolist()) / len(inward)
             if fit.per_return and half > 0:
                 halves = half * self._units(step, scale) * np.exp(state["own"])
-                log_width += self._gain() * self._expected_misses(step, level, halves)
-            served.values[level] += (half * np.expm1(log_width + state["own"]))[:, None]
-            served.saturated[level] = max(panel) >= LIMIT
+                log_width += self._gain * self._expected_misses(step, level, halves)
+            stretch = np.expm1(log_width + state["own"])[:, None]
+            served.values[level] += stretch * np.where(stretch > 0, self._outward[level], inward)
+            served.saturated[level] = max(fast, slow) >= LIMIT
         if len(fit.leaning):
-            served.values[:] += lean(self.history, step, slice(None), fit.leaning)[:, None] * [
-                -1,
-                1,
-            ]
+            shift = lean(self.history, step, slice(None), fit.leaning)
+            served.values[..., 0] -= shift
+            served.values[..., 1] += shift
         seen = self.fitter.scales.seen(step)
         return served if seen is None else served._replace(active=seen)
 
@@ -89,8 +108,9 @@ class AdaptiveWalk(Walk):
             rate = np.count_nonzero(pooled) / len(pooled)
             excess = rate - (1 - self.fitter.recipe.coverage[level])
             fast, slow = state["panel"].tolist()
-            moved = (1 - FADE) * fast + self._gain() * excess, slow + SLOW_GAIN * excess
-            state["panel"][:] = [min(max(term, -LIMIT), LIMIT) for term in moved]
+            faded = fast - FADE * min(max(fast, -FADE_LIMIT), FADE_LIMIT)
+            moved = faded + self._gain * excess, slow + SLOW_GAIN * excess
+            state["panel"][:] = [min(max(term, self._least[level]), LIMIT) for term in moved]
             own = state["own"] + OWN_GAIN * np.bincount(cell, missed - rate, len(counts)) / counts
             state["own"][1:] = np.minimum(np.maximum(own[1:], -LIMIT), LIMIT)
 

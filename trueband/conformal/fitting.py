@@ -1,5 +1,6 @@
 """A refit: from a window of matured rows to a scale model and offsets."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,13 +15,13 @@ from trueband.conformal.lean import fit_lean, lean
 from trueband.conformal.noise import Noise, measure_noise
 from trueband.conformal.offsets import Pool, Sample, sides
 from trueband.conformal.pending import outcome_per_return
-from trueband.conformal.quantile import rows_needed
+from trueband.conformal.quantile import rows_needed, unbiased
 from trueband.conformal.regimes import Regimes
 from trueband.conformal.scale import ScaleFit, Scales
 from trueband.errors import RefusedError
 from trueband.settings.recipe import Recipe
 
-ONLINE_SAMPLE = 40_000  # a tracker corrects more error than further rows would remove
+ONLINE_SAMPLE = 16_000  # a tracker corrects more error than further rows would remove
 
 
 class TooFewError(RefusedError):
@@ -101,8 +102,11 @@ class Fitter:
             return self._class_cells[rows]
         return self.history.symbol[rows] * (self.design.group_by == "symbol")
 
-    def fit(self, rows: Ints, stretch: Floats | None = None) -> Fit:
-        """Fit on matured rows. `stretch` multiplies the scores of each step of issue."""
+    def fit(self, rows: Ints, stretch: Floats | None = None, worth: float = math.inf) -> Fit:
+        """Fit on matured rows. `stretch` multiplies the scores of each step of issue.
+
+        `worth` is how many independent rows they amount to, if that is far fewer than they are.
+        """
         history, design, recipe = self.history, self.design, self.recipe
         if self.shared is not None:
             rows = rows[self.shared[history.symbol[rows]]]
@@ -127,7 +131,7 @@ class Fitter:
         sample = Sample(
             sides(scores, design.separate), cell, date, len(self.cell_names) if grouped else 1
         )
-        offsets, active = self._offsets(sample, delay)
+        offsets, active = self._offsets(sample, delay, worth)
         served = np.where(active[cell], cell, 0)
         return Fit(
             scale=scale,
@@ -161,12 +165,12 @@ class Fitter:
             )
         return (rows, values) if usable.all() else (rows[usable], values[usable])
 
-    def _offsets(self, sample: Sample, delay: int) -> tuple[Floats, Bools]:
+    def _offsets(self, sample: Sample, delay: int, worth: float) -> tuple[Floats, Bools]:
         recipe, weights = self.recipe, None
         if self.design.method == "weighted":
             age = np.unique(-sample.date, return_inverse=True)[1]
             weights = 0.5 ** (age / recipe.half_life)
-        levels = [self.design.level(coverage) for coverage in recipe.coverage]
+        levels = [unbiased(self.design.level(coverage), worth) for coverage in recipe.coverage]
         if recipe.bootstrap:
             offsets = np.array([sample.upper_bounds(level, weights, delay) for level in levels])
         else:

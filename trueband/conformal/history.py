@@ -6,7 +6,7 @@ by a step may shape the bands of forecasts issued from that step on.
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -151,8 +151,13 @@ def thinned(rows: Ints, most: int) -> Ints:
     """At most `most` of the rows, evenly spread. The stride is uneven, so no symbol is skipped."""
     if len(rows) <= most:
         return rows
-    ticks = np.arange(most)
-    return rows[((ticks + ticks * 0.6180339887 % 1) * (len(rows) / most)).astype(np.int64)]
+    return rows[(_ticks(most) * (len(rows) / most)).astype(np.int64)]
+
+
+@cache
+def _ticks(count: int) -> Floats:
+    ticks = np.arange(count)
+    return ticks + ticks * 0.6180339887 % 1
 
 
 def _name_hashes(names: tuple[str, ...]) -> Ints:

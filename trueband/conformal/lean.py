@@ -7,6 +7,7 @@ from trueband.conformal.history import History
 
 CHANCE = 8  # the Wald statistic that chance alone passes about one time in fifty
 LARGEST = 3  # an error counts as at most this many typical ones
+EXACT = 0.1  # with more exact forecasts than this, a shift would move the band off all of them
 
 
 def lean(history: History, step: Ints | int, symbol: Ints | slice, coefficients: Floats) -> Floats:
@@ -17,6 +18,8 @@ def lean(history: History, step: Ints | int, symbol: Ints | slice, coefficients:
 
 def fit_lean(history: History, rows: Ints, errors: Floats, delay: int) -> Floats:
     """Regress scaled errors, then shrink to zero unless the dates clearly agree on a slope."""
+    if np.count_nonzero(errors == 0) > EXACT * len(errors):
+        return np.zeros(0)
     date = history.issued[rows]
     inputs = _inputs(history, date, history.symbol[rows])
     inputs = inputs - inputs.mean(axis=1, keepdims=True)

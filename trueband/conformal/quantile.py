@@ -27,6 +27,17 @@ def rows_needed(level: Fraction) -> int:
     return math.ceil(level / (1 - level))
 
 
+def unbiased(level: Fraction, worth: float) -> Fraction:
+    """The level to rank at so that a sample worth this many independent rows covers `level`.
+
+    The quantile at c of n independent scores covers (c n + 1/2) / (n + 1) on average. The conformal
+    rank makes up for that by counting rows, which says too little when they move together.
+    """
+    if worth == math.inf:
+        return level
+    return min(level + (level - Fraction(1, 2)) / Fraction(max(worth, 2)), (1 + level) / 2)
+
+
 def conformal_quantile(
     scores: ArrayLike, coverage: float | Fraction, weights: ArrayLike | None = None
 ) -> float:

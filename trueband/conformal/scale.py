@@ -29,6 +29,7 @@ class ScaleFit:
     share: float = 1.0
     spread_weight: float = 0.0
     floor: float = 0.0
+    usual_spread: float = 0.0  # stands in while no symbol has a recent spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,34 +64,42 @@ class Scales:
         scales: Floats = fit.share * np.exp(log)
         return scales if scales[0] > 0 else self._ones * fit.floor / FLOOR
 
-    def latest_spread(self, step: int) -> Floats | None:
+    def latest_spread(self, step: int, fit: ScaleFit) -> Floats | None:
         """Every symbol's last spread by a step; the panel's median for one that has none."""
-        return None if self._design.spread is None else self._latest_spreads[step]
-
-    @cached_property
-    def spread(self) -> Floats | None:
-        """Each row's own spread, or its symbol's last one."""
         if self._design.spread is None:
             return None
-        latest = self._latest_spreads[self._history.issued, self._history.symbol]
-        return np.where(np.isnan(self.given_spread), latest, self.given_spread)
+        latest: Floats = self._latest_spreads[step]
+        return self._ones * fit.usual_spread if np.isnan(latest[0]) else latest
 
     def fit(self, rows: Ints, errors: Floats, delay: int) -> tuple[ScaleFit, Floats]:
         """Fit to these rows' absolute errors. Also their units, NaN where none was known."""
         if self._design.scale is None:
             return ScaleFit(np.zeros(0)), np.ones(len(rows))
-        spread = np.zeros(len(rows)) if self.spread is None else self.spread[rows]
-        coefficients, scale, share, weight = np.zeros(0), np.zeros(len(rows)), 0.0, 1.0
+        spread, usual = self._spreads(rows)
+        # A scale column that has not begun yet, or holds only zeros, leaves the scores unscaled.
+        share, weight = (0.0, 1.0) if usual else (1.0, 0.0)
+        coefficients, scale = np.zeros(0), np.ones(len(rows))
         if self._from_volatility:
             coefficients, scale = self._regress(rows, errors, delay)
-            share, weight = _blend(scale, spread, errors)
+            share, weight = _blend(scale, spread, errors) if usual else (share, weight)
         unit = share * scale + weight * spread
         positive = unit[thinned(np.flatnonzero(unit > 0), SAMPLE)]
-        if not len(positive):  # no error or spread has ever been other than zero
+        if not len(positive):  # nothing has ever moved
             return ScaleFit(coefficients, share, weight, FLOOR), np.ones(len(rows))
         # Symbols may differ in size by orders of magnitude, so the floor follows the smallest.
         floor = FLOOR * float(np.quantile(positive, 0.02) if share == 0 else positive.min())
-        return ScaleFit(coefficients, share, weight, floor), np.maximum(unit, floor)
+        return ScaleFit(coefficients, share, weight, floor, usual), np.maximum(unit, floor)
+
+    def _spreads(self, rows: Ints) -> tuple[Floats, float]:
+        """Each row's own spread, else its symbol's last one, else the usual one; and that."""
+        if self._design.spread is None:
+            return np.zeros(len(rows)), 0.0
+        given = self.given_spread[rows]
+        latest = self._latest_spreads[self._history.issued[rows], self._history.symbol[rows]]
+        spread = np.where(np.isnan(given), latest, given)
+        positive = spread[thinned(np.flatnonzero(spread > 0), SAMPLE)]
+        usual = float(np.median(positive)) if len(positive) else 0.0
+        return np.where(np.isnan(spread), usual, spread), usual
 
     def _regress(self, rows: Ints, errors: Floats, delay: int) -> tuple[Floats, Floats]:
         inputs, step = self._inputs, self._history.issued[rows]
@@ -117,7 +126,7 @@ class Scales:
     def _latest_spreads(self) -> Floats:
         latest = self._history.latest(self.given_spread)
         pool = latest if self._shared is None else latest[:, self._shared]
-        typical = np.ma.median(np.ma.masked_invalid(pool), axis=1).filled(0.0)
+        typical = np.ma.median(np.ma.masked_invalid(pool), axis=1).filled(np.nan)
         return np.where(np.isnan(latest), typical[:, None], latest)
 
     @cached_property
@@ -128,31 +137,40 @@ class Scales:
             return _Inputs(moves.seen, base, [], np.zeros((len(base), 0)), np.zeros(0))
         own = _movement(moves)
         panel = np.column_stack([moves.across(values, self._shared) for values in own])
-        prior, seen, base = (
-            [0.15, 0.45, 0.0, 0.0],
-            moves.seen,
-            self._with_fallback(moves, moves.slow),
-        )
-        if moves is not errors:
-            # How large a symbol's errors are for its moves. Outcomes need not be returns at all.
+        prior, seen, base = [0.15, 0.45, 0.0, 0.0], moves.seen, moves.slow
+        if moves is errors:
+            base = self._with_fallback(moves, base)
+        else:
+            # How large errors are for the moves. Outcomes need not be returns at all, and this
+            # keeps the scale in their unit for a symbol or a stretch of time that has no prices.
             both = moves.seen & errors.seen
             ratio = (errors.slow - moves.slow) * both
-            usual = moves.across(ratio, both if self._shared is None else both & self._shared)
-            unpriced = errors.seen & ~moves.seen
+            shared = both if self._shared is None else both & self._shared
+            usual = moves.across(ratio, shared)[:, None]
+            priced = moves.seen & shared.any(axis=1, keepdims=True)
+            unpriced = errors.seen & ~priced
+            base = np.where(
+                priced,
+                base + usual,
+                np.where(unpriced, errors.slow, self._typical(errors, errors.slow)),
+            )
+            own = [values * priced for values in own]
             if unpriced.any():
                 own = [
-                    np.where(unpriced, *pair) for pair in zip(_movement(errors), own, strict=True)
+                    mine + theirs * unpriced
+                    for mine, theirs in zip(own, _movement(errors), strict=True)
                 ]
-                base = np.where(unpriced, errors.slow - usual[:, None], base)
-            own = [*own, (ratio - usual[:, None]) * both, errors.medium]
-            prior, seen = [*prior, 0.5, 0.0], seen | unpriced
+            own = [*own, (ratio - usual) * (both & priced), errors.medium]
+            prior, seen = [*prior, 0.5, 0.0], priced | unpriced
         return _Inputs(seen, base, own, panel, np.array(prior + [0.0] * panel.shape[1]))
 
     def _with_fallback(self, moves: Volatility, level: Floats) -> Floats:
         """Symbols without a level of their own get the panel's."""
+        return np.where(moves.seen, level, self._typical(moves, level))
+
+    def _typical(self, moves: Volatility, level: Floats) -> Floats:
         seen = moves.seen if self._shared is None else moves.seen & self._shared
-        typical = np.where(seen.any(axis=1), moves.across(level, self._shared), np.nan)
-        return np.where(moves.seen, level, typical[:, None])
+        return np.where(seen.any(axis=1), moves.across(level, self._shared), np.nan)[:, None]
 
 
 def _movement(moves: Volatility) -> list[Floats]:

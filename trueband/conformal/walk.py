@@ -106,7 +106,7 @@ class Walk:
             offsets[self._by_coverage] = np.maximum.accumulate(offsets[self._by_coverage])
         by_regime = fitter.design.group_by == "regime"
         regime = fitter.regimes.of_symbols(step, fit.edges) if by_regime else None
-        seen, spread = fitter.scales.seen(step), fitter.scales.latest_spread(step)
+        seen, spread = fitter.scales.seen(step), fitter.scales.latest_spread(step, fit.scale)
         if seen is None:
             seen = fit.symbols if regime is None else fit.symbols | (regime > 0)
         return Table(

@@ -31,7 +31,7 @@ class Trigger:
 @dataclass(frozen=True)
 class Event:
     as_of: np.datetime64
-    kind: str  # refit or alert
+    kind: str  # refit, refusal or alert
     cause: str
     detail: str
 
@@ -92,9 +92,11 @@ class Replay:
         for step in range(self.step + 1, last + 1):
             self._observe(step, self.walk.learn(step))
             self.progress.since_drift += 1
-            trigger = self._due(step) or (forced if step == last else None)
-            if trigger:
-                self._refit(step, trigger)
+            trigger = self._due(step)
+            if forced and step == last:
+                self._refit(step, trigger or forced)
+            elif trigger:
+                self._refit_if_possible(step, trigger)
             self._issue(step)
         if forced and last == self.step:
             self._refit(last, forced)
@@ -117,8 +119,11 @@ class Replay:
         outcome = self.fitter.outcome[rows]
         lower, upper = self.live_bands(0, rows)
         below, above = np.count_nonzero(outcome < lower), np.count_nonzero(outcome > upper)
+        shares = below / len(rows), above / len(rows)
+        if self.history.classes:  # a set has no tails
+            shares = shares[1] / 2, shares[1] / 2
         target, monitor = self.policy.recipe.coverage[0], self.policy.monitor
-        alert = self.progress.watch.observe(below / len(rows), above / len(rows), target, monitor)
+        alert = self.progress.watch.observe(*shares, target, monitor)
         if alert:
             self.events.append(Event(self.history.steps[step], "alert", "breach", alert))
 
@@ -171,17 +176,30 @@ class Replay:
         self.progress.watch.effects = fit.noise.effects
         return self._adopt(fit, step, trigger)
 
+    def _refit_if_possible(self, step: int, trigger: Trigger) -> None:
+        """A window that has thinned out leaves the last fit serving."""
+        try:
+            self._refit(step, trigger)
+        except TooFewError as error:
+            self.events.append(
+                Event(self.history.steps[step], "refusal", trigger.cause, str(error))
+            )
+
     def _recent_fit(self, step: int) -> Fit:
         history, design, dates = self.history, self.fitter.design, self.policy.monitor.recent
         wanted = RECENT_MISSES * self.fitter.rows_needed
         while dates < self.policy.window and len(history.matured(step, dates)) < wanted:
             dates += dates // 2
+        dates = min(dates, self.policy.window)
         stretch = None
-        if design.scale is None and design.group_by != "regime" and not history.classes:
+        unscaled = design.scale is None and design.group_by != "regime"
+        if unscaled and design.anchor in ("prediction", "midpoint"):
             # Outcomes lag, so bring each past date's scores to today's volatility.
             level = history.volatility.level
-            stretch = np.exp(level[step] - level) if design.anchor != "band" else None
-        return self.fitter.fit(history.matured(step, min(dates, self.policy.window)), stretch)
+            stretch = np.exp(level[step] - level)
+        effects = self.progress.watch.effects
+        effect = max(effects[1:]) if design.separate else effects[0]
+        return self.fitter.fit(history.matured(step, dates), stretch, dates / effect)
 
     def _adopt(self, fit: Fit, step: int, trigger: Trigger) -> None:
         self.walk.refit(fit, step)

@@ -5,14 +5,25 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trueband.conformal.assemble import assemble
 from trueband.conformal.history import History
 from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
 from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql, value
-from trueband.warehouse.staging import FORECASTS, PRICES, staged
+from trueband.warehouse.staging import FORECASTS, PRICES, Columns, staged
+
+# The columns that decide what was known, with their types in SQL. The others only pass through.
+DECIDING = {
+    "time": "timestamp",
+    "price": "double",
+    "outcome": "double",
+    "outcome_time": "timestamp",
+    "label": "varchar",
+}
 
 
 class Stream(NamedTuple):
@@ -66,14 +77,44 @@ def known_in_memory(
     log: pd.DataFrame, prices: pd.DataFrame | None, target: str, as_of: datetime | None = None
 ) -> Iterator[tuple[Stream, Known]]:
     """Each stream of the reader's rows, which have no repeats. `row` holds their index labels."""
+    quotes = pd.DataFrame(columns=list(PRICES)) if prices is None else prices
+    names = pd.Index(sorted({*log["symbol"].unique(), *quotes["symbol"].unique()}), dtype=str)
     with in_memory() as connection:
-        connection.register("staged_prices", staged(prices, PRICES))
-        connection.execute("create view prices as select *, 0 as batch from staged_prices")
+        _lend(connection, "prices", quotes, PRICES, names)
         for stream, rows in by_stream(log):
-            table = staged(rows, FORECASTS).drop_columns(["model", "horizon"])
-            connection.register("forecasts", table.append_column("batch", [rows.index.to_numpy()]))
+            table = _lend(connection, "forecasts", rows, FORECASTS, names)
             found = known(connection, stream.horizon, target, as_of)
-            yield stream, Known(found.rows.rename(columns={"batch": "row"}), found.prices)
+            decided = _rejoined(found.rows, table).assign(row=rows.index[found.rows["batch"]])
+            yield stream, Known(decided, _rejoined(found.prices, staged(quotes, PRICES)))
+
+
+def _lend(
+    connection: Connection, view: str, rows: pd.DataFrame, columns: Columns, names: "pd.Index[str]"
+) -> pa.Table:
+    """Show SQL only what it decides on, with symbols as numbers and positions as `batch`.
+
+    Carrying text and idle columns through its joins would take three times as long.
+    """
+    table = staged(rows, columns)
+    symbol = rows["symbol"].astype("category").cat.set_categories(names).cat.codes
+    given = [name for name in DECIDING if name in columns and table[name].null_count < len(rows)]
+    lent = {"symbol": symbol.to_numpy(np.int32), "batch": np.arange(len(rows), dtype=np.int32)}
+    connection.register(f"lent_{view}", pa.table(lent | {name: table[name] for name in given}))
+    absent = ", ".join(
+        f"null::{DECIDING.get(name, 'boolean')} as {name}"
+        for name in columns
+        if name not in ("symbol", "model", "horizon", *given)
+    )
+    connection.execute(f"create or replace view {view} as select *, {absent} from lent_{view}")
+    return table
+
+
+def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
+    """The rows that SQL found, with the columns that it was not shown."""
+    idle = [name for name in found.columns if name in table.column_names and name not in DECIDING]
+    taken = table.select(idle).take(found["batch"].to_numpy())
+    rest = taken.to_pandas(strings_to_categorical=True, split_blocks=True)
+    return found.drop(columns="batch").assign(**{name: rest[name] for name in idle})
 
 
 def by_stream(log: pd.DataFrame) -> Iterator[tuple[Stream, pd.DataFrame]]:

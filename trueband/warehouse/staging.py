@@ -3,6 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 
+Columns = dict[str, pa.DataType]
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us")
 _ORIGIN = {"file": _TEXT, "line": pa.int64()}
 PRICES = {"symbol": _TEXT, "time": _TIME, "price": _NUMBER, **_ORIGIN}
@@ -14,7 +15,7 @@ FORECASTS = {
 }
 
 
-def staged(rows: pd.DataFrame | None, columns: dict[str, pa.DataType]) -> pa.Table:
+def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
     """A column that the rows lack is null. Class probabilities become one column of JSON."""
     rows = pd.DataFrame() if rows is None else rows
     chances = rows[sorted(name for name in rows.columns if name.startswith("p_"))]
