@@ -10,31 +10,44 @@ from trueband.pipeline.lock import project_lock
 from trueband.settings.moment import moment, now
 from trueband.settings.project import Project
 from trueband.tasks import calibration, data, outcome
+from trueband.tasks.report import draw_report
 
 Summary = dict[str, Any]
 
 
 @flow(name="trueband-run", persist_result=False)
-def run(project: str, as_of: str | None = None) -> Summary:
+def run(project: str, as_of: str | None = None, report: bool = True) -> Summary:
     """Refit every stream and publish. Without `as_of`, as of the data's last date."""
-    return _guarded(project, moment(as_of, "--as-of"), manual=True, thorough=True)
+    return _guarded(project, moment(as_of, "--as-of"), manual=True, thorough=True, report=report)
 
 
 @flow(name="trueband-monitor", persist_result=False)
 def monitor(
-    project: str, as_of: str | None = None, thorough: bool = False, hand_over: bool = False
+    project: str,
+    as_of: str | None = None,
+    thorough: bool = False,
+    hand_over: bool = False,
+    report: bool = True,
 ) -> Summary:
     """Score new outcomes, refit what is due and publish. Without `as_of`, as of the clock.
 
     `thorough` rereads a database's whole window. With `hand_over`, a refit that drift calls for
-    today is left to the deployment that the drift event triggers.
+    today is left to the deployment that the drift event triggers. With `report`, a refit or an
+    alert rewrites the report.
     """
     until = moment(as_of, "--as-of") or now()
-    return _guarded(project, until, manual=False, thorough=thorough, hand_over=hand_over)
+    return _guarded(
+        project, until, manual=False, thorough=thorough, report=report, hand_over=hand_over
+    )
 
 
 def _recalibrate(
-    project: Project, as_of: datetime | None, manual: bool, thorough: bool, hand_over: bool = False
+    project: Project,
+    as_of: datetime | None,
+    manual: bool,
+    thorough: bool,
+    report: bool,
+    hand_over: bool = False,
 ) -> Summary:
     cycle = data.ingest(project, as_of, manual=manual, thorough=thorough)
     if project.settings.prices:
@@ -49,6 +62,8 @@ def _recalibrate(
     calibration.checkpoint(cycle)
     publication = calibration.publish(cycle)
     summary = outcome.alert(cycle, publication)
+    newsworthy = manual or summary["refitted"] or summary["alerts"]
+    summary["report"] = draw_report(project) if report and newsworthy else None
     outcome.attach(project, summary)
     return summary
 

@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Where to write bands."
 )
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write the HTML report (default: beside --out).",
+)
 @reading_options
 def backtest(
     project: Path,
@@ -38,26 +43,35 @@ def backtest(
     start: str | None,
     option: tuple[str, ...],
     out: Path | None,
+    report: Path | None,
     reading: Reading,
     **given: Any,
 ) -> Reply:
     """Replay the whole policy over a log, and write the bands that it would have served."""
     from trueband.comparison import compare
     from trueband.inputs.write import check_output, write_table
+    from trueband.report.backtest import write_report
+    from trueband.report.page import check_page
+    from trueband.report.section import attempt
 
+    if report:
+        check_page(report)
     if out:
         check_output(out)
         if out.resolve() in [Path(source).resolve() for source in (forecasts, prices) if source]:
             raise InputError(f"{out} is an input. Give --out another name.")
+        report = report or Path(str(out).removesuffix(".gz")).with_suffix(".html")
     settings = _settings(project, forecasts, prices, reading, given, model_options(option))
     with progress("Replaying"):
         comparison = compare(settings, project, method, start)
         if out:
             write_table(comparison.bands(), out)
+        written = attempt(lambda: write_report(comparison, report)) if report else None
     cards = comparison.scorecards
     lines = [line for card in cards for line in _card(card)]
     lines += [f"Wrote the bands to {out}."] if out else []
-    return Reply("\n".join(lines), {"out": out and str(out), "streams": cards})
+    lines += [f"Report: {written}"] if written else []
+    return Reply("\n".join(lines), {"out": out and str(out), "report": written, "streams": cards})
 
 
 def _settings(

@@ -34,15 +34,17 @@ source = "prices.parquet"
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="demo")
 def demo(project: Path, folder: Path) -> Reply:
     """Forecast, calibrate and monitor 20 stocks for a year, in a new project FOLDER."""
+    from trueband.report.project import write_report
     from trueband.serving.reader import load
 
-    opened, written = _project(folder), None
+    opened = _project(folder)
     with flows() as module:
         reached = read_status(opened.status)["as_of"] or ""
         if not reached:
-            module.run(str(opened.folder), FIRST)
+            module.run(str(opened.folder), FIRST, report=False)
         for date in [date for date in CHECKS if date > reached] or CHECKS[-1:]:
-            written = module.monitor(str(opened.folder), date).get("report")
+            module.monitor(str(opened.folder), date, report=False)
+    written = str(write_report(opened))
     live = load(opened.store)
     level = live.document["streams"][0]["evidence"]["levels"][0]
     band = live.band(symbol="AAPL", prediction=0.002)
@@ -68,7 +70,7 @@ def demo(project: Path, folder: Path) -> Reply:
         f'trueband.load("{folder / "artifacts"}").band(symbol="AAPL", prediction=0.002)',
         f"  {band.lower:+.2%} to {band.upper:+.2%}, from version {band.version}"
         + (" (flagged stale, since the demo stops in 2020)" if band.stale else ""),
-        *([f"\nReport: {written}"] if written else []),
+        f"\nReport: {written}",
     ]
     document = {"version": live.version, "held_out": level, "events": events, "months": months}
     return Reply("\n".join(lines), document | {"band": band._asdict(), "report": written})

@@ -4,14 +4,17 @@ A page is a template in this folder that extends `base.html` and may import `par
 """
 
 import math
+import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from trueband.errors import InputError
 
@@ -29,6 +32,11 @@ def _shown(value: float | None, text: Callable[[float], str]) -> str:
 def percent(value: float | None, decimals: int = 1) -> str:
     """A fraction: 0.8 gives 80.0%."""
     return _shown(value, lambda v: f"{v:z,.{decimals}%}")
+
+
+def level(value: float) -> str:
+    """A coverage level, with no more digits than it has: 80%, 97.5%."""
+    return f"{100 * value:.4g}%"
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:
@@ -62,6 +70,17 @@ def date(value: object) -> str:
     return str(value).replace("T", " ")[:16].removesuffix(" 00:00")
 
 
+def along(time: str, first: str, last: str) -> float:
+    """How far an ISO time is from `first` to `last`, in percent."""
+    at, start, end = map(datetime.fromisoformat, (time, first, last))
+    return round(100 * ((at - start) / (end - start)), 2)
+
+
+def worded(message: str) -> Markup:
+    """A message for a terminal, escaped, with its `commands` set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
 @cache
 def environment() -> Environment:
     """Escapes every value, and fails on a name that a template was not given."""
@@ -72,12 +91,19 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.filters.update({f.__name__: f for f in (percent, fixed, signed, whole, number, date)})
+    filters = (percent, level, fixed, signed, whole, number, date, along, worded)
+    found.filters.update({f.__name__: f for f in filters})
     return found
 
 
 def render(template: str, /, **values: Any) -> str:
     return environment().get_template(template).render(values)
+
+
+def check_page(path: Path) -> None:
+    """Refuse a name that is not a page's, so that a slip never overwrites data or settings."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write a report to {path}. Give a name that ends in .html.")
 
 
 def write_page(path: Path, template: str, /, **values: Any) -> Path:
@@ -86,7 +112,7 @@ def write_page(path: Path, template: str, /, **values: Any) -> Path:
     partial = path.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="replace")
         partial.replace(path)
     except OSError as error:
         with suppress(OSError):

@@ -1,0 +1,163 @@
+"""The report of a project: its live version, and how the bands that were served have done."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trueband.errors import InputError
+from trueband.pipeline.health import read_status
+from trueband.policy.replay import Event
+from trueband.registry.versions import Registry
+from trueband.report import verdict
+from trueband.report.page import write_page
+from trueband.report.section import (
+    DRAWN_STREAMS,
+    LISTED_EVENTS,
+    LISTED_STREAMS,
+    fewest_dates,
+    pictured,
+)
+from trueband.report.track import Track, in_order
+from trueband.settings.moment import now
+from trueband.settings.policy import Monitor
+from trueband.settings.project import Project
+from trueband.warehouse.connection import Connection, connect, frame, sql
+
+Document = dict[str, Any]
+LAST_DATES = 756
+LIVE_LEVELS = 4
+LAST_VERSIONS = 10
+LAST_ENTRIES = 100
+
+
+def write_report(
+    project: Project,
+    out: Path | None = None,
+    streams: Sequence[str] = (),
+    symbol: str | None = None,
+) -> Path:
+    """Draw the `streams` named, or else those that most need a person."""
+    status, registry = read_status(project.status), Registry(project.store)
+    live, versions = registry.live(), registry.versions(LAST_VERSIONS)
+    newest = versions[-1] if versions else None
+    # Whoever must approve a first version needs its evidence.
+    waiting = newest and newest["status"] == "held"
+    shown = live or (registry.read(newest["version"]) if newest and waiting else None)
+    fitted = {f"{it['model']}/{it['horizon']}": it for it in (shown["streams"] if shown else ())}
+    health = {it["stream"]: it for it in status["streams"]}
+    names = sorted(fitted | health, key=lambda name: -verdict.severity(health.get(name)))
+    _check_choice(fitted, streams, symbol)
+    drawn = list(dict.fromkeys(streams)) or [it for it in names if it in fitted][:DRAWN_STREAMS]
+    monitor = project.settings.monitor
+    return write_page(
+        out or project.reports / "report.html",
+        "project.html",
+        name=project.folder.name,
+        written=now(),
+        status=status,
+        verdict=verdict.of_project(status, registry.pointer(), live, newest),
+        version=shown,
+        is_live=live is not None,
+        monitor=monitor,
+        streams=[(name, fitted.get(name), health.get(name)) for name in names[:LISTED_STREAMS]],
+        stream_count=len(names),
+        sections=[
+            _section(project, name, fitted[name], health.get(name), symbol) for name in drawn
+        ],
+        versions=versions[::-1],
+        actions=[
+            entry
+            for entry in registry.history(LAST_ENTRIES)[::-1]
+            if entry["action"] not in ("publish", "hold")
+        ],
+        caps={"dates": LAST_DATES, "levels": LIVE_LEVELS, "entries": LAST_ENTRIES},
+    )
+
+
+def _check_choice(fitted: dict[str, Document], streams: Sequence[str], symbol: str | None) -> None:
+    for name in streams:
+        if name not in fitted:
+            known = ", ".join(list(fitted)[:10]) or "none yet"
+            raise InputError(f"There is no stream {name}. The streams are: {known}.")
+    if symbol and not any(symbol in it["fit"]["symbols"] for it in fitted.values()):
+        raise InputError(
+            f"No stream has the symbol {symbol}. Without --symbol, the worst is drawn."
+        )
+
+
+def _section(
+    project: Project, name: str, stream: Document, health: Document | None, symbol: str | None
+) -> Document:
+    monitor, fit = project.settings.monitor, stream["fit"]
+    tracks, warm_up, events = list[Track](), None, list[Event]()
+    if project.warehouse.exists():
+        with connect(project.warehouse) as connection:
+            tracks, warm_up = _tracks(connection, stream, monitor)
+            events = _events(connection, stream)
+    blocks = [_block("Live", tracks)] if tracks else []
+    held_out, splits = stream["evidence"]["levels"], stream["splits"]
+    blocks.append(
+        {
+            "label": "Held out",
+            "first": splits["holdout_start"],
+            "last": splits["holdout_end"],
+            "levels": held_out,
+            "regimes": in_order(held_out[0]["regimes"]),
+        }
+    )
+    track, classes = warm_up or next(iter(tracks), None), fit["anchor"] == "classes"
+    cells = [it for level in fit["levels"] for it in (level["pooled"], *level["groups"].values())]
+    return {
+        "name": name,
+        "method": stream["method"],
+        "target": fit["levels"][0]["coverage"],
+        "classes": classes,
+        "health": health,
+        "blocks": blocks,
+        "warm_up": warm_up is not None,
+        "track": track and pictured(name, track, events, monitor, classes, symbol),
+        "events": events[::-1][:LISTED_EVENTS],
+        "event_count": len(events),
+        "splits": splits,
+        "refit": stream["refit"],
+        "saturated": any(cell["saturated"] for cell in cells),
+    }
+
+
+def _block(label: str, tracks: Sequence[Track]) -> Document:
+    return {
+        "label": label,
+        "first": tracks[0].time.min(),
+        "last": tracks[0].time.max(),
+        "levels": [track.figures() for track in tracks],
+        "regimes": in_order(tracks[0].by_regime()),
+    }
+
+
+def _tracks(
+    connection: Connection, stream: Document, monitor: Monitor
+) -> tuple[list[Track], Track | None]:
+    """The live bands of each level, and the warm-up while those are too few to draw."""
+
+    def read(coverage: float, live: bool) -> Track | None:
+        chosen = {"coverage": coverage, "live": live, "dates": LAST_DATES}
+        keys = {name: stream[name] for name in ("model", "horizon")}
+        rows = frame(connection, sql("report_scores"), keys | chosen)
+        return Track.of_scores(rows, coverage) if len(rows) else None
+
+    first, *others = [level["coverage"] for level in stream["fit"]["levels"][:LIVE_LEVELS]]
+    watched = read(first, live=True)
+    tracks = [watched, *filter(None, (read(it, live=True) for it in others))] if watched else []
+    enough = watched and len(watched.dates) > fewest_dates(monitor)
+    return tracks, None if enough else read(first, live=False)
+
+
+def _events(connection: Connection, stream: Document) -> list[Event]:
+    query = """
+        select as_of, kind, cause, detail from events
+        where model = ? and horizon = ? order by as_of, kind
+    """
+    rows = connection.execute(query, [stream["model"], stream["horizon"]]).fetchall()
+    return [Event(np.datetime64(as_of), *rest) for as_of, *rest in rows]
