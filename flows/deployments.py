@@ -51,7 +51,7 @@ def deploy(project: Project, work_pool: str) -> list[str]:
     with get_client(sync_client=True) as client:
         if work_pool not in {pool.name for pool in client.read_work_pools()}:
             raise InputError(
-                f"Prefect has no work pool {work_pool}: `prefect work-pool create` it."
+                f"Prefect has no work pool {work_pool}. Create it first."
             )
     for deployment in made:
         deployment.apply()

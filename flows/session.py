@@ -83,8 +83,8 @@ def _require_reachable(address: str) -> None:
         fault = client.api_healthcheck()
     if fault:
         raise StoreError(
-            f"The Prefect server at {address.rpartition('@')[2]} does not answer ({fault}). The live "
-            "version keeps serving. Start it, or unset PREFECT_API_URL to use the embedded one."
+            f"The Prefect server at {address.rpartition('@')[2]} does not answer ({fault}). The "
+            "live version keeps serving. Start it, or unset PREFECT_API_URL to use a local one."
         ) from None
 
 

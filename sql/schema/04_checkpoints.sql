@@ -5,7 +5,7 @@ create table checkpoints (
     horizon varchar not null,
     parent integer,  -- the stream's checkpoint before this one
     origin integer not null,  -- the fresh start that it descends from
-    current boolean not null,  -- false for a fit as of a date that the stream had already passed
+    current boolean not null,  -- false if it was made again, or as of a date already passed
     as_of timestamp not null,  -- the last date processed
     known_at timestamp not null,  -- with since and batch: the data that it saw
     since timestamp not null,

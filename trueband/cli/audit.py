@@ -1,5 +1,6 @@
 """`trueband splits` and `verify`: how a version was made, and whether it can be made again."""
 
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,10 @@ def verify(project: Path, version: int | None) -> Reply:
         document = _document(opened, version)
         version = document["version"]
         faults += [fault for it in document["streams"] for fault in rebuilt_faults(opened, it)]
+        if faults and document["code_version"] != (installed := metadata.version("trueband")):
+            faults.append(
+                f"It was made by trueband {document['code_version']}; this is {installed}."
+            )
     except StoreError as error:
         if not faults:
             raise

@@ -50,7 +50,7 @@ def demo(project: Path, folder: Path) -> Reply:
     band = live.band(symbol="AAPL", prediction=0.002)
     months, events = _crash(opened)
     lines = [
-        f"Cohort forecasts of 20 stocks' 5-day returns, with 80% bands, from {FIRST} to {CHECKS[-1]}.",
+        f"80% bands for cohort forecasts of 20 stocks' 5-day returns, {FIRST} to {CHECKS[-1]}.",
         f"{live.version} versions were published to {folder / 'artifacts'}.",
         "",
         "The live version's recipe, on symbols and dates that it never saw:",

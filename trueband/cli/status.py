@@ -1,5 +1,6 @@
 """`trueband status`, for a person or a probe. It never opens the warehouse."""
 
+import time
 from pathlib import Path
 
 from trueband.cli.command import Reply, command
@@ -10,7 +11,7 @@ from trueband.pipeline.health import problems, read_status, state_of
 @command
 def status(project: Path) -> Reply:
     """Show the last check, the last refit and the state. Exit code 3 when unhealthy."""
-    from trueband.registry.versions import Registry
+    from trueband.registry.versions import Registry, in_force
     from trueband.settings.project import Project
 
     opened = Project.open(project)
@@ -21,6 +22,7 @@ def status(project: Path) -> Reply:
         found.append("No version is live. `trueband run` publishes the first.")
     elif checked["as_of"] and checked["as_of"] > live["stale_after"] and not found:
         found.append(f"Version {live['version']} has been stale since {live['stale_after'][:10]}.")
+    widening = in_force(live["widening"], time.time()) if live else None
     refits = [stream["last_refit"] for stream in checked["streams"] if stream["last_refit"]]
     refit = max(refits, key=lambda it: it["as_of"], default=None)
     document = {
@@ -28,7 +30,7 @@ def status(project: Path) -> Reply:
         "state": state_of(checked),
         "version": pointer.version,
         "pinned": pointer.pinned,
-        "widening": live and live["widening"],
+        "widening": widening,
         "last_check": checked["last_check"],
         "as_of": checked["as_of"],
         "last_refit": refit,
@@ -39,7 +41,7 @@ def status(project: Path) -> Reply:
     if live:
         pin = ", pinned by a rollback" if pointer.pinned else ""
         lines.append(f"Live:       version {live['version']}, as of {live['as_of'][:10]}{pin}")
-        if widening := live["widening"]:
+        if widening:
             lines.append(f"Widened:    by {widening['factor']:g} until {widening['until']}")
     if checked["last_check"]:
         lines.append(f"Last check: {checked['last_check']} UTC, as of {checked['as_of'][:10]}")

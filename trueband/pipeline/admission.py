@@ -1,23 +1,20 @@
 """Validates a staged batch, accepts what passes, and prepares each stream's job."""
 
-from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
 from trueband.errors import RefusedError, TruebandError
 from trueband.pipeline.cycle import Cycle, StreamRun
-from trueband.pipeline.job import Job, load_job, read_known, restatement
+from trueband.pipeline.job import read_known
+from trueband.pipeline.planning import plan_job
 from trueband.pipeline.window import EARLIEST
-from trueband.policy.document import patience, window_fingerprint
-from trueband.policy.replay import Trigger
+from trueband.policy.document import patience
 from trueband.validation.checks import check_forecasts, check_prices
 from trueband.validation.finding import Finding
 from trueband.warehouse import batches
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
-from trueband.warehouse.known import Known
 
 
 def refuse_critical(findings: list[Finding]) -> None:
@@ -75,8 +72,7 @@ def _admit(connection: Connection, cycle: Cycle, run: StreamRun) -> None:
         since=_unchecked_since(rows, rows["outcome_time"].fillna(rows["time"]), run.head),
     )
     refuse_critical(run.findings)
-    job = load_job(connection, run.stream, policy, found, times, run.head)
-    run.job = replace(job, forced=_forced(connection, cycle, run, job, found))
+    job = run.job = plan_job(connection, cycle, run, found)
     wait = patience(job.history.steps[job.history.arrivals.dates], policy.monitor)
     late = np.datetime64(pulled.as_of) - wait
     due = rows["overdue"][rows["outcome_time"].between(late - wait, late)]
@@ -91,33 +87,3 @@ def _unchecked_since(
         return None
     fresh = rows["time"][(rows["batch"] > head.batch) | (known > head.as_of)]
     return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
-
-
-def _forced(
-    connection: Connection, cycle: Cycle, run: StreamRun, job: Job, found: Known
-) -> Trigger | None:
-    """Why the stream must be refitted now, whatever its own triggers say."""
-    if run.head is None:
-        if cycle.live is None:
-            return Trigger("first", "The first version.")
-        if run.live is None:
-            return Trigger("new_stream", f"{run.stream} has enough history.")
-    if run.head is None or job.resume is None:
-        cause = "config" if run.head else "manual"
-        return Trigger(cause, "The recipe or the log's columns changed." if run.head else _ASKED)
-    if restated := restatement(connection, found, run.head):
-        return restated
-    return Trigger("manual", _ASKED) if cycle.manual and not _just_fitted(job, run.head) else None
-
-
-_ASKED = "`trueband run` asked for a refit."
-
-
-def _just_fitted(job: Job, head: Checkpoint) -> bool:
-    """Whether a refit would only repeat the last one, on the same data."""
-    history, step, document = job.history, job.step, head.published()
-    return (
-        datetime.fromisoformat(document["refit"]["as_of"]) == history.steps[step].item()
-        and head.settings() == job.policy
-        and document["data"]["fingerprint"] == window_fingerprint(history, step, job.policy)
-    )

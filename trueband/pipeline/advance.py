@@ -43,6 +43,7 @@ def advance(job: Job, kept: Kept) -> Advanced:
         replay.advance(last, job.forced)
     tables, rows = replay.tables or {}, _scored_rows(replay, resume)
     arrived = replay.walk.arrivals.step[rows].max(initial=history.dates_by(last)[-1])
+    document = stream_document(*job.stream, replay, tables[last])
     memory = Memory(
         symbols=list(history.symbols),
         regimes=list(history.regimes),
@@ -50,12 +51,13 @@ def advance(job: Job, kept: Kept) -> Advanced:
         design=fitter.design,
         progress=replay.progress,
         states=replay.walk.states,
+        fingerprint=document["data"]["fingerprint"],
         last_outcome=max(iso(history.steps[arrived]), resume.memory.last_outcome if resume else ""),
     )
     refitted = any(event.kind == "refit" for event in replay.events)
     return Advanced(
         as_of=history.steps[last].item(),
-        document=stream_document(*job.stream, replay, tables[last]),
+        document=document,
         memory=memory,
         fit=encode(replay.walk.fit) if refitted else None,
         tables=[

@@ -8,6 +8,7 @@ from trueband.pipeline.calibrate import Calibrated
 from trueband.pipeline.job import Job
 from trueband.pipeline.pull import Pull
 from trueband.policy.document import Document
+from trueband.policy.replay import Trigger
 from trueband.registry.versions import Pointer, Registry
 from trueband.settings.project import Project
 from trueband.validation.finding import Finding
@@ -22,6 +23,7 @@ class StreamRun:
     live: Document | None  # in the live version
     findings: list[Finding] = field(default_factory=list)
     job: Job | None = None
+    restated: Trigger | None = None
     overdue: float = 0.0  # the share of outcomes that should have come in a while ago, and did not
     calibrated: Calibrated | None = None
     refusal: TruebandError | None = None
@@ -39,6 +41,11 @@ class StreamRun:
     def document(self) -> Document | None:
         """What the next version holds of it. A refused stream keeps what it had."""
         return self.head.published() if self.head else self.live
+
+    @property
+    def before(self) -> Document:
+        """The stream as it stood where its job starts."""
+        return self.job.parent.published() if self.job and self.job.parent else {}
 
     def refuse(self, error: TruebandError) -> None:
         self.refusal, self.calibrated = error, None

@@ -17,7 +17,7 @@ KEY = ["symbol", "time"]
 
 
 def add_forecasts(project: Project, pulled: Pull) -> None:
-    """Add the forecaster's missing rows to the batch. A forecast, once issued, is never rewritten."""
+    """Add the forecaster's missing rows to the batch. An issued one is never rewritten."""
     ((stream, since),) = pulled.since.items()
     model, options = project.settings.forecaster.model, project.settings.forecaster.options
     if pulled.resumed:

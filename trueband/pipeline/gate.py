@@ -23,7 +23,7 @@ def _judge(cycle: Cycle, run: StreamRun, calibrated: Calibrated) -> None:
     settings, suites = cycle.project.settings, cycle.project.suites
     document, fresh = calibrated.advanced.document, calibrated.evidence
     if fresh is None:
-        before = run.document or {}
+        before = run.before
         document |= {name: before[name] for name in ("splits", "evidence", "alerts")}
     else:
         document |= {"splits": fresh.splits, "evidence": fresh.evidence}

@@ -27,7 +27,7 @@ class Kept:
 
 
 def kept_bands(job: Job, served: Ints, kept: Kept) -> Floats:
-    """Bounds by levels by rows, from the versions that were really live. NaN for the policy's own."""
+    """Bounds by levels by rows, from the versions really live. NaN for the policy's own."""
     history, levels = job.history, job.policy.recipe.coverage
     bands = np.full((2, len(levels), len(served)), np.nan)
     for version, document in kept.documents.items():
@@ -62,7 +62,7 @@ def _requests(job: Job, rows: Ints) -> pd.DataFrame:
 def _bounds(job: Job, made: pd.DataFrame, rows: Ints) -> Floats:
     if not job.history.classes:
         return made[["band_lower", "band_upper"]].to_numpy().T
-    # Class scores lie between 0 and 1, so these bounds hold a score just when the set held its class.
+    # Class scores lie between 0 and 1, so these bounds hold one just when the set held its class.
     true = np.array(job.history.classes)[job.history.outcome[rows].astype(int)]
     held = [name in members for name, members in zip(true, made["band_set"], strict=True)]
     return np.array([np.full(len(rows), -2.0), np.where(held, 2.0, -1.0)])

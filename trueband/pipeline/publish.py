@@ -55,9 +55,8 @@ def kept_versions(cycle: Cycle, run: StreamRun, job: Job) -> Kept:
 def _trigger(cycle: Cycle) -> Trigger:
     """Why this candidate differs from the live version."""
     for run in cycle.runs:
-        forced = run.job.forced if run.job and run.calibrated else None
-        if forced and forced.cause == "restatement":
-            return forced
+        if run.restated and run.calibrated:
+            return run.restated
     for run in cycle.runs:
         if (document := run.document) and not (run.live and run.live["refit"] == document["refit"]):
             return Trigger(document["refit"]["cause"], document["refit"]["detail"])

@@ -4,12 +4,16 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import numpy as np
+import pandas as pd
+
 from trueband.errors import InputError, TruebandError
 from trueband.inputs.sources import signature
 from trueband.pipeline.reading import Sources, read_sources
 from trueband.pipeline.window import EARLIEST, built_in_stream, history_start, is_retired
 from trueband.settings.project import Project
 from trueband.warehouse import batches, checkpoints
+from trueband.warehouse.batches import Extent
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import connect
 from trueband.warehouse.known import Stream
@@ -32,7 +36,7 @@ class Pull:
 
 
 def pull(project: Project, as_of: datetime | None, *, manual: bool, thorough: bool) -> Pull:
-    """Only a `manual` run may go back in time. A `thorough` one rereads a database's whole window."""
+    """Only a `manual` run may go back in time. A `thorough` one rereads a database's window."""
     settings = project.settings
     assumed = settings.horizon if settings.forecasts else str(built_in_stream(settings))
     with connect(project.warehouse, write=True) as connection:
@@ -42,6 +46,7 @@ def pull(project: Project, as_of: datetime | None, *, manual: bool, thorough: bo
         active = batches.extents(connection, assumed, _floor(heads))
         heads = {stream: head for stream, head in heads.items() if stream in active}
         before = batches.last_signature(connection)
+        quoted = batches.price_extent(connection, _floor(heads))
     passed = max((head.as_of for head in heads.values()), default=EARLIEST)
     rewound = manual and as_of is not None and as_of < passed
     heads, as_of = ({}, as_of) if rewound else (heads, as_of and max(as_of, passed))
@@ -54,6 +59,11 @@ def pull(project: Project, as_of: datetime | None, *, manual: bool, thorough: bo
         daily = current is None and resumed and not thorough
         since = max(floor, _last_fitted(heads) - OVERLAP) if daily else floor
         read = read_sources(project, since, cursors, as_of or datetime.max)
+        if current != _signature(project):
+            raise BlockingIOError("The sources changed while they were being read. Try again.")
+        pulled = {stream for stream in heads if stream not in read.refusals}
+        _refuse_shrunk(read.log, [active[stream] for stream in pulled], passed)
+        _refuse_shrunk(read.prices, [quoted] if quoted and heads else [], passed)
     with connect(project.warehouse, write=True) as connection:
         batch = batches.stage(connection, None if read.names_horizons else assumed)
         batches.merge_prices(connection, batch, read.prices)
@@ -74,6 +84,17 @@ def pull(project: Project, as_of: datetime | None, *, manual: bool, thorough: bo
         for stream, it in extents.items()
     }
     return Pull(batch, until, current, starts, heads, rewound, resumed, read.refusals)
+
+
+def _refuse_shrunk(rows: pd.DataFrame, stored: list[Extent], passed: datetime) -> None:
+    """A source may drop its oldest rows, but one that has lost its newest is being written."""
+    days = np.concatenate([[np.datetime64(EARLIEST)], *(extent.days for extent in stored)])
+    used = days[days <= np.datetime64(passed)].max().item()
+    if len(rows) and rows["time"].max() < used:
+        raise InputError(
+            f"{rows['file'].iloc[-1]} ends on {rows['time'].max():%Y-%m-%d}, but it has already "
+            f"given rows for {used:%Y-%m-%d}. It may be half written. Run again once it is whole."
+        )
 
 
 def _floor(heads: dict[Stream, Checkpoint]) -> datetime:

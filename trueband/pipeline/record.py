@@ -22,7 +22,9 @@ def record(cycle: Cycle) -> None:
 def _store(
     connection: Connection, cycle: Cycle, run: StreamRun, job: Job, calibrated: Calibrated
 ) -> Checkpoint:
-    advanced, pulled, before = calibrated.advanced, cycle.pulled, run.document
+    advanced, pulled, before = calibrated.advanced, cycle.pulled, run.before
+    if run.head and job.parent and run.head.checkpoint != job.parent.checkpoint:
+        checkpoints.supersede(connection, run.head, job.parent)
     number, document = checkpoints.next_number(connection), advanced.document
     document["data"] |= {"batch": pulled.batch, "checkpoint": number}
     if calibrated.evidence:

@@ -24,6 +24,7 @@ class Memory:
     design: Design
     progress: Progress
     states: list[State]
+    fingerprint: str  # of the window as it was then known
     last_outcome: str  # when an outcome last arrived
 
 

@@ -59,7 +59,9 @@ def _health(cycle: Cycle, run: StreamRun, before: Document) -> Document:
     if run.head:
         health |= _watched(decode(run.head.state, Memory), run, as_of, health["stale_days"])
     begun = as_of.isoformat(timespec="seconds")
-    for cause, holds in (("stale", health["state"] == "stale"), ("refused", run.refused)):
+    # A refused stream goes stale in time, which needs no second alert.
+    stale = health["state"] == "stale" and not run.refused
+    for cause, holds in (("stale", stale), ("refused", run.refused)):
         health[f"{cause}_since"] = (before.get(f"{cause}_since") or begun) if holds else None
     return health
 

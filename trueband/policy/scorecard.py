@@ -31,7 +31,7 @@ def baseline(history: History, policy: Policy, start: np.datetime64 | None) -> B
 def scorecard(
     history: History, results: Mapping[str, Backtest], coverage: float, level: int
 ) -> dict[str, Any] | None:
-    """Every method is scored on the same rows. Differences are from the first. None without rows."""
+    """Methods are scored on the same rows, and against the first. None if there are no rows."""
     first = next(iter(results.values()))
     rows: Bools = np.isfinite(first.outcome)
     for result in results.values():

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from trueband.settings.policy import Policy
-from trueband.warehouse.connection import Connection, frame, sql, value
+from trueband.warehouse.connection import Connection, frame, set_variables, sql, value
 from trueband.warehouse.known import Stream
 
 
@@ -69,7 +69,9 @@ def next_number(connection: Connection) -> int:
 
 def last_fit(connection: Connection, head: Checkpoint) -> bytes:
     query = "select max(checkpoint) from checkpoints where origin = ? and checkpoint <= ?"
-    number = value(connection, f"{query} and fit is not null", [head.origin, head.checkpoint])
+    number = value(
+        connection, f"{query} and fit is not null and current", [head.origin, head.checkpoint]
+    )
     return bytes(value(connection, "select fit from checkpoints where checkpoint = ?", [number]))
 
 
@@ -130,6 +132,14 @@ def write(
         """
         since = value(connection, earlier, [made.model, made.horizon, window]) or datetime.min
         connection.execute(sql("roll_coverage"), keys | {"since": since, "dates": window})
+
+
+def supersede(connection: Connection, head: Checkpoint, parent: Checkpoint) -> None:
+    """Take back what `head` scored. Its own row stays, so its version can still be rebuilt."""
+    set_variables(
+        connection, **head.stream._asdict(), checkpoint=head.checkpoint, since=parent.as_of
+    )
+    connection.execute(sql("supersede"))
 
 
 def mark_served(connection: Connection, head: Checkpoint, version: int) -> None:
