@@ -207,3 +207,8 @@ def test_a_series_is_the_only_other_numeric_column(tmp_path):
     assert values(read_series(saved(tmp_path, "step,note,depth\n0,a,5\n")), "value") == [5]
     with pytest.raises(InputError, match="--column value="):
         read_series(saved(tmp_path, "step,width,depth\n0,4,5\n"))
+
+
+def test_an_undated_request_without_a_forecast_is_rejected_and_not_taken_for_a_note(tmp_path):
+    table = read_requests(saved(tmp_path, "symbol,prediction\nSPY,0.1\nTLT,\n\nGLD,0.2\n"))
+    assert table.rejected[["line", "reason"]].to_numpy().tolist() == [[3, "no forecast"]]

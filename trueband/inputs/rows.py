@@ -121,7 +121,7 @@ def sort_rows(
     skipped = Counter({"empty": int(is_gap.sum())})
     if faulty.any():
         undated = faulty & all_empty("time")
-        furniture = _furniture(sheet, undated, all_empty(*figures), keep)
+        furniture = _furniture(sheet, undated, all_empty(*figures), keep, "time" in gaps)
         skipped["blank or a note"] = int(furniture.sum())
         faulty &= ~furniture
     rows = pd.DataFrame({**values, "file": sheet.file, "line": sheet.line}, copy=False)
@@ -137,8 +137,11 @@ def _choose_price(values: dict[str, Any]) -> None:
     values.pop("adj_close", None)
 
 
-def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask) -> Mask:
-    """Among rows with no time: blank ones, and a typed file's notes, totals and second headers."""
+def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask, dated: bool) -> Mask:
+    """Among rows with no time: blank ones, and a typed file's notes, totals and second headers.
+
+    Unless the table is `dated`, a note cannot be told from a row that lacks its forecast.
+    """
     found = np.zeros(len(undated), bool)
     rows = np.flatnonzero(undated)
     header = {folded(name) for name in sheet.cells} - {""}
@@ -147,7 +150,7 @@ def _furniture(sheet: Sheet, undated: Mask, no_figures: Mask, keep: Mask) -> Mas
     outside = ~((first < sheet.line) & (sheet.line < last))
     for row, cells in zip(rows, sheet.cells.iloc[rows].to_numpy(object), strict=True):
         texts = [text for cell in cells if not pd.isna(cell) and (text := as_text(cell))]
-        if not texts or not sheet.untyped:
+        if not texts or not sheet.untyped or not dated:
             found[row] = not texts
         elif no_figures[row]:
             is_header = not header.isdisjoint(map(folded, texts))
