@@ -100,7 +100,9 @@ class Inputs:
         folder: Path = Path(),
     ) -> "Inputs":
         table = read_forecasts(log, folder=folder, horizon=policy.horizon, columns=columns)
-        quotes = None if prices is None else drop_repeats(read_prices(prices, folder=folder).accepted())
+        quotes = (
+            None if prices is None else drop_repeats(read_prices(prices, folder=folder).accepted())
+        )
         streams = {}
         rows = drop_repeats(table.accepted())
         for stream, known in known_in_memory(rows, quotes, policy.target, as_of):

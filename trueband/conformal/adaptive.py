@@ -16,12 +16,11 @@ from trueband.conformal.tracker import State
 from trueband.conformal.walk import Offsets, Walk
 
 FAST_GAIN = 0.25  # at most; less when outcomes are slow or a date says little
-DELAY_GAIN = 1.05  # over the delay in dates
+DELAY_GAIN = 1.0  # over the delay in dates
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 FADE = 0.03
-FADE_LIMIT = 0.2  # fading no faster than this term would, a lasting change costs about 3 points
 SLOW_GAIN = 0.003
-OWN_GAIN = 0.003
+OWN_GAIN = 0.002
 LIMIT = math.log(10)  # on each term
 
 
@@ -108,8 +107,7 @@ class AdaptiveWalk(Walk):
             rate = np.count_nonzero(pooled) / len(pooled)
             excess = rate - (1 - self.fitter.recipe.coverage[level])
             fast, slow = state["panel"].tolist()
-            faded = fast - FADE * min(max(fast, -FADE_LIMIT), FADE_LIMIT)
-            moved = faded + self._gain * excess, slow + SLOW_GAIN * excess
+            moved = (1 - FADE) * fast + self._gain * excess, slow + SLOW_GAIN * excess
             state["panel"][:] = [min(max(term, self._least[level]), LIMIT) for term in moved]
             own = state["own"] + OWN_GAIN * np.bincount(cell, missed - rate, len(counts)) / counts
             state["own"][1:] = np.minimum(np.maximum(own[1:], -LIMIT), LIMIT)

@@ -133,6 +133,7 @@ class Fitter:
         )
         offsets, active = self._offsets(sample, delay, worth)
         served = np.where(active[cell], cell, 0)
+        outside = scores > (offsets[0].take(served, axis=0) if grouped else offsets[0])
         return Fit(
             scale=scale,
             leaning=leaning,
@@ -144,7 +145,7 @@ class Fitter:
             pool=sample.pool() if design.online else Pool(np.zeros((0, 1)), np.zeros(0, np.int64)),
             thresholds=np.array([self._threshold(rows, unit, level, served) for level in offsets]),
             delay=delay,
-            noise=measure_noise(scores > offsets[0].take(served, axis=0), date, delay),
+            noise=measure_noise(outside, date, delay, 1 - recipe.coverage[0]),
             window={
                 "first_date": iso(history.time[rows.min()]),
                 "last_date": iso(history.time[rows.max()]),

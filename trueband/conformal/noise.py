@@ -7,6 +7,7 @@ import numpy as np
 from trueband.conformal.arrays import Bools, Floats, Ints
 
 PRIOR_HORIZONS = 30  # the weight of the prior on the overlap
+BROAD = 2  # times the target miss rate
 
 
 @dataclass(frozen=True)
@@ -15,31 +16,39 @@ class Noise:
 
     of_a_date: float
     # With the overlap between dates: n dates say as much as n / effect independent rows.
-    effects: list[float]  # of any miss, a miss below and a miss above
+    effects: list[float]  # of any miss, a miss below, a miss above, and the breadth of misses
 
 
-def measure_noise(outside: Bools, date: Ints, delay: int) -> Noise:
+def broad_miss(alpha: float) -> float:
+    """The miss rate from which a date's misses count as broad. Its breadth is its share of that."""
+    return min(BROAD * alpha, 1)
+
+
+def measure_noise(outside: Bools, date: Ints, delay: int, alpha: float) -> Noise:
     """From a window's misses, rows by tails. Repeating every symbol changes nothing."""
+    date = date - date.min()
     counts = np.bincount(date)
-    below, above = (
-        np.bincount(date[tail], minlength=len(counts))[counts > 0] / counts[counts > 0]
-        for tail in outside.T
+    below, above = (np.bincount(date, tail)[counts > 0] / counts[counts > 0] for tail in outside.T)
+    missed = np.minimum(below + above, 1)
+    rates = np.array([missed, below, above, np.minimum(missed / broad_miss(alpha), 1)])
+    mean = rates.mean(axis=1)
+    centred, single = rates - mean[:, None], mean * (1 - mean)
+    lagged = np.array(
+        [
+            np.vecdot(centred[:, lag:], centred[:, : len(missed) - lag])
+            for lag in range(min(delay, len(missed)))
+        ]
     )
-    rates = [np.minimum(below + above, 1), below, above]
-    return Noise(_share(rates[0]), [_share(rate) * _overlap(rate, delay) for rate in rates])
+    share = np.divide(lagged[0] / len(missed), single, out=np.ones(4), where=single > 0)
+    share = np.maximum(share, 0.01)
+    return Noise(float(share[0]), (share * _overlap(lagged, len(missed), delay)).tolist())
 
 
-def _share(rates: Floats) -> float:
-    single = rates.mean() * (1 - rates.mean())
-    return max(float(rates.var() / single), 0.01) if single > 0 else 1.0
-
-
-def _overlap(rates: Floats, delay: int) -> float:
+def _overlap(lagged: Floats, dates: int, delay: int) -> Floats:
     """The long-run variance over the variance, from the lags that share part of a horizon."""
-    centred, expected = rates - rates.mean(), (1 + delay) / 2
-    if not centred.any():
-        return expected
-    lags = range(1, min(delay, len(rates)))
-    measured = 1 + 2 * sum(centred[lag:] @ centred[:-lag] for lag in lags) / (centred @ centred)
-    weight = len(rates) / (len(rates) + PRIOR_HORIZONS * delay)
-    return float(np.clip(weight * measured + (1 - weight) * expected, 1, delay))
+    expected = np.full(lagged.shape[1], (1 + delay) / 2)
+    long_run = 2 * lagged.sum(axis=0) - lagged[0]
+    measured = np.divide(long_run, lagged[0], out=expected.copy(), where=lagged[0] > 1e-20)
+    weight = dates / (dates + PRIOR_HORIZONS * delay)
+    overlap: Floats = np.clip(weight * measured + (1 - weight) * expected, 1, delay)
+    return overlap

@@ -14,8 +14,8 @@ from trueband.conformal.design import Design
 from trueband.conformal.history import History, thinned
 from trueband.conformal.volatility import Volatility
 
-SAMPLE = 30_000  # rows beyond these hardly move a dozen coefficients
-RIDGE = 4  # the prior's weight, in non-overlapping dates
+SAMPLE = 12_000  # rows beyond these hardly move a dozen coefficients
+RIDGE = 10  # the prior's weight, in non-overlapping dates
 OUTLIER = 4  # an error counts as at most this many times the typical one
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
 FLOOR = 0.05  # of the typical unit

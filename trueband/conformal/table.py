@@ -10,7 +10,6 @@ from trueband.conformal.arrays import Bools, Floats, Ints, Rows
 from trueband.conformal.band import place
 from trueband.conformal.fitting import Fitter
 
-
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 

@@ -198,7 +198,7 @@ class Replay:
             level = history.volatility.level
             stretch = np.exp(level[step] - level)
         effects = self.progress.watch.effects
-        effect = max(effects[1:]) if design.separate else effects[0]
+        effect = max(effects[1:3]) if design.separate else effects[0]
         return self.fitter.fit(history.matured(step, dates), stretch, dates / effect)
 
     def _adopt(self, fit: Fit, step: int, trigger: Trigger) -> None:

@@ -6,12 +6,15 @@ is a shortfall that chance does not explain, given how little one date says.
 
 import math
 from dataclasses import dataclass, field
+from operator import add
 
+from trueband.conformal.noise import broad_miss
 from trueband.settings.policy import Monitor
 
 SHORT = 3  # the short window, which sees a crash early, is this many times shorter
 RECOVERED = 1.5  # standard errors under which an episode is over
 TAIL_MARGIN = 0.5  # a single tail must be this much more significant, for it is a second look
+BREADTH_CREDIT = 0.5  # capped miss rates average less than the target that they are tested against
 
 
 @dataclass
@@ -54,15 +57,26 @@ class Watch:
         return None
 
     def _worst(self, alpha: float, monitor: Monitor) -> float:
-        worst = 0.0
+        """The most significant shortfall beyond the tolerance, in standard errors."""
+        worst, least = 0.0, monitor.tolerance
         for span in (monitor.window // SHORT, monitor.window):
             dates, below, above = self._rates(span)
-            looks = ((below + above, alpha, 0), (below, alpha / 2, 1), (above, alpha / 2, 2))
-            for rate, allowed, tail in looks:
-                if rate > allowed + monitor.tolerance:
-                    z = _z(rate, allowed, dates / self.effects[tail])
-                    worst = max(worst, z - TAIL_MARGIN * bool(tail))
+            if below + above > alpha + least:
+                cap = broad_miss(alpha)
+                broad = _z(self._breadth(dates, cap), alpha / cap, dates / self.effects[3])
+                overall = _z(below + above, alpha, dates / self.effects[0])
+                worst = max(worst, overall, broad + BREADTH_CREDIT * (broad > 0))
+            for tail, rate in ((1, below), (2, above)):
+                if rate > alpha / 2 + least:
+                    z = _z(rate, alpha / 2, dates / self.effects[tail])
+                    worst = max(worst, z - TAIL_MARGIN)
         return worst
+
+    def _breadth(self, dates: int, cap: float) -> float:
+        """A few days on which the whole market jumps are chance, and most of the noise. With each
+        date's miss rate capped, what stands out is too many misses on date after date."""
+        rates = map(add, self.below[-dates:], self.above[-dates:])
+        return sum([rate / cap if rate < cap else 1 for rate in rates]) / dates
 
     def _rates(self, span: int) -> tuple[int, float, float]:
         dates = min(span, len(self.below))
@@ -84,7 +98,9 @@ class Watch:
 
 def _z(rate: float, allowed: float, rows: float) -> float:
     """The root of the binomial likelihood ratio, which allows for the skew of rare misses."""
+    if rate <= allowed:
+        return 0.0
     divergence = rate * math.log(rate / allowed)
     if rate < 1:
         divergence += (1 - rate) * math.log((1 - rate) / (1 - allowed))
-    return math.sqrt(2 * rows * divergence)
+    return math.sqrt(2 * rows * max(divergence, 0))

@@ -1,0 +1,98 @@
+"""When the policy refits and alerts, and that every way through the dates agrees."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import trueband
+from tests.conformal.streams import coverage, started, stream
+from tests.panels import shock, simulate
+from trueband.policy.backtest import run_backtest
+from trueband.policy.replay import Trigger
+
+HELD_FIXED = {"method": "split", "refit": "quarterly", "monitor": {"every_months": 120}}
+
+
+def events(log, prices, start, kind, **options):
+    happened = run_backtest(*stream(log, prices, **options), start.to_numpy()).events
+    return [event for event in happened if event.kind == kind]
+
+
+def test_quarterly_refits_fall_on_each_calendar_quarters_first_date():
+    log, prices, dates = simulate(340)
+    refits = events(log, prices, dates[100], "refit", method="split", refit="quarterly")
+    assert [(str(event.as_of)[:10], event.cause) for event in refits] == [
+        ("2018-05-21", "first"),
+        ("2018-07-02", "quarter"),
+        ("2018-10-01", "quarter"),
+        ("2019-01-01", "quarter"),
+        ("2019-04-01", "quarter"),
+    ]
+
+
+def test_a_spike_refits_before_its_outcomes_mature_and_then_keeps_the_cooldown():
+    log, prices, dates = simulate(620, 24, volatility=shock(620, 550, 5), horizon=10)
+    options = {"method": "split", "horizon": 10}
+    refits = events(log, prices, dates[545], "refit", **options)
+    drift = [event for event in refits if event.cause in ("coverage", "volatility")]
+    at = dates.searchsorted([event.as_of for event in drift])
+    assert drift[0].cause == "volatility"
+    assert 550 <= at[0] < 556
+    assert np.diff(at).min() == 15
+
+
+@pytest.mark.parametrize("method", ["split", "cqr", "weighted", "regime"])
+def test_a_drift_refit_cures_the_drift(method):
+    log, prices, dates = simulate(680, 24, correlation=0.1, volatility=shock(680, 550, 2), band=1)
+    drift, quarterly = (
+        trueband.backtest(log, prices, method=method, refit=refit, start=dates[540])
+        for refit in ("drift", "quarterly")
+    )
+    after = log["time"] > dates[590]
+    assert coverage(drift[after]) == pytest.approx(0.8, abs=0.035)
+    assert coverage(quarterly[after]) < coverage(drift[after])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_doubling_of_volatility_alerts_once_and_calm_does_not(seed):
+    log, prices, dates = simulate(760, 24, volatility=shock(760, 700, 2), seed=seed)
+    (alert,) = events(log, prices, dates[504], "alert", **HELD_FIXED)
+    assert dates[700] < alert.as_of <= dates[725]
+
+
+def test_every_symbol_twice_gives_the_same_aci_steps_and_verdicts():
+    # Whole-numbered outcomes tie, so twice the rows still rank to the same bands.
+    log = simulate(400, 10, volatility=shock(400, 330, 3)).log
+    log = log.assign(prediction=0.0, outcome=(log["outcome"] * 50).round())
+    twice = pd.concat([log, log.assign(symbol=log["symbol"] + " again")])
+    single, double = (started(*stream(it, method="aci"), 300) for it in (log, twice))
+    for replay in (single, double):
+        replay.advance(399)
+    np.testing.assert_array_equal(double.walk.upper[0, ::20], single.walk.upper[0, ::10])
+    assert double.walk.states[0]["levels"] == pytest.approx(single.walk.states[0]["levels"])
+    assert double.events == single.events
+    assert {"alert", "refit"} == {event.kind for event in single.events}
+
+
+@pytest.mark.parametrize("method", ["adaptive", "split", "agaci"])
+def test_daily_steps_and_one_catch_up_agree(method):
+    log, prices, _ = simulate(300, volatility=shock(300, 240, 3))
+    daily, at_once = (started(*stream(log, prices, method=method), 200) for _ in range(2))
+    for step in range(201, 300):
+        daily.advance(step)
+    at_once.advance(299)
+    np.testing.assert_array_equal(daily.walk.upper, at_once.walk.upper)
+    assert daily.events == at_once.events
+
+
+def test_a_forced_refit_is_recorded_with_its_cause():
+    replay = started(*stream(simulate(200).log, method="split"), 150)
+    replay.advance(151, Trigger("manual"))
+    assert (replay.progress.refit["cause"], replay.progress.refit["dates"]) == ("manual", 147)
+
+
+def test_a_window_without_usable_rows_is_a_refusal_not_the_end():
+    log, prices, dates = simulate(300, 4, band=1)
+    log.loc[log["time"] > dates[100], "prediction"] = np.nan
+    refusal = events(log, prices, dates[90], "refusal", method="split", window=60)[0]
+    assert "usable rows" in refusal.detail

@@ -1,0 +1,48 @@
+import pytest
+
+from trueband.policy.watch import Watch
+from trueband.settings.policy import Monitor
+
+MONITOR = Monitor()
+PANEL = [0.6, 1.1, 1.1, 1.3]  # of 24 symbols with a correlation of 0.5, at a horizon of 5
+
+
+def feed(watch, dates, below, above):
+    said = [watch.observe(below, above, 0.8, MONITOR) for _ in range(dates)]
+    return [alert for alert in said if alert]
+
+
+def test_no_outcomes_is_no_evidence():
+    watch = Watch(PANEL)
+    assert (watch.state(0.8, MONITOR), watch.coverage()) == ("no evidence", None)
+    assert not watch.drifted(0.8, MONITOR)
+
+
+@pytest.mark.parametrize(
+    ("missed", "state"), [(0.2, "ok"), (0.23, "ok"), (0.24, "watch"), (0.1, "watch")]
+)
+def test_over_three_points_off_is_drift_but_no_alert(missed, state):
+    watch = Watch(PANEL)
+    assert not feed(watch, 100, missed / 2, missed / 2)
+    assert watch.state(0.8, MONITOR) == state
+
+
+def test_an_episode_alerts_once_and_the_next_one_again():
+    watch = Watch(PANEL)
+    for _ in range(2):
+        (alert,) = feed(watch, 100, 0.25, 0.25)
+        assert "both tails" in alert
+        assert watch.state(0.8, MONITOR) == "breach"
+        assert not feed(watch, 60, 0.1, 0.1)
+        assert watch.state(0.8, MONITOR) == "ok"
+
+
+@pytest.mark.parametrize(("shares", "tail"), [((0.3, 0), "lower"), ((0, 0.3), "upper")])
+def test_the_alert_names_the_tail(shares, tail):
+    (alert,) = feed(Watch(PANEL), 60, *shares)
+    assert f"the {tail} tail" in alert
+
+
+def test_one_wild_week_of_a_panel_that_moves_together_is_chance():
+    watch = Watch(PANEL)
+    assert not feed(watch, 60, 0.1, 0.1) + feed(watch, 5, 0.9, 0) + feed(watch, 60, 0.1, 0.1)
