@@ -1,6 +1,6 @@
 """The signal study on prices whose truth is known, and its wall time on real ones.
 
-python -m benchmarks.signals [PRICES] [--start DATE] [--seeds 10] [--dates 2500]
+python -m benchmarks.signals [PRICES] [--start DATE] [--seeds 10] [--dates 1000]
 """
 
 import argparse
@@ -32,7 +32,7 @@ def seconds(prices_path: str | Path, start: str = "2010-01-01") -> dict[str, flo
     return times
 
 
-def random_walks(seeds: int = 10, dates: int = 2500) -> dict[str, Any]:
+def random_walks(seeds: int = 10, dates: int = 1000) -> dict[str, Any]:
     """At most one seed in ten should show a significant lift."""
     found = [
         _findings(run_study(market(dates=dates, seed=seed), options=Options(protocol="both")))
@@ -68,11 +68,11 @@ if __name__ == "__main__":
     parser.add_argument("prices", nargs="?")
     parser.add_argument("--start", default="2010-01-01")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--dates", type=int, default=2500)
+    parser.add_argument("--dates", type=int, default=1000, help="of each random walk")
     arguments = parser.parse_args()
     figures = {
         "seconds": seconds(arguments.prices, arguments.start) if arguments.prices else None,
-        "planted": planted(arguments.dates),
+        "planted": planted(),
         "random_walks": random_walks(arguments.seeds, arguments.dates),
     }
     print(json.dumps(figures, indent=2))

@@ -110,3 +110,4 @@ def test_ties_for_the_last_place_are_marked():
     assert (selected[0], selected[2:5].sum(), selected.sum()) == (True, 1, 2)
     assert np.flatnonzero(tied).tolist() == [2, 3, 4]
     assert not top_share(np.arange(10.0), 0.2)[1].any()
+    assert top_share(np.eye(10)[0], 0.2)[1].all()

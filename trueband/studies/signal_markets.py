@@ -32,9 +32,9 @@ def market(symbols: int = 24, dates: int = 4000, pull: float = 0, seed: int = 0)
         "low": np.minimum(opening, close) / below,
         "volume": 1e6 * np.exp(rng.normal(0.2 * np.abs(returns) / size, 0.3)),
     }
-    keys = [
+    keys: list[pd.Index] = [
         pd.bdate_range("2010-01-01", periods=dates).as_unit("us"),
-        [f"S{number:02}" for number in range(symbols)],
+        pd.Index([f"S{number:02}" for number in range(symbols)]),
     ]
     index = pd.MultiIndex.from_product(keys, names=["time", "symbol"])
     return pd.DataFrame({name: it.ravel() for name, it in bars.items()}, index).reset_index()

@@ -109,4 +109,5 @@ def top_share(sizes: Floats, share: float) -> tuple[Bools, Bools]:
     selected = (sizes > last) & ~tied
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(tied))
     selected[drawn[: count - selected.sum()]] = True
-    return selected, tied & (tied.sum() > 1)
+    # A tie at zero means too few trades to fill the share, so the filter has chosen nothing.
+    return selected, (tied & (tied.sum() > 1)) | (last == 0)

@@ -20,10 +20,7 @@ from trueband.studies.signal_trial import Stage, Trial
 
 FEWEST_DATES, DATES_A_STEP = 500, 50  # the second is for each step of the horizon
 MOST_SIGNALS = 200
-_TIES = {
-    WALK_FORWARD: "Ties make the filter meaningless, so every row was traded.",
-    PUBLISHED: "Ties make the filter meaningless, so the trades were drawn by lot.",
-}
+_TIES = "Ties make the filter meaningless."
 _FIRST = ["signal", "method", "protocol", "sharpe", "lift", "significant"]
 
 _log = logging.getLogger(__name__)
@@ -133,6 +130,6 @@ def _annotated(results: pd.DataFrame, advice: dict[str, str]) -> pd.DataFrame:
     results = results.assign(
         recommended=walked & (results["method"] == results["signal"].map(advice)),
         family=[SIGNALS[name].family if name in SIGNALS else "own" for name in results["signal"]],
-        note=results["protocol"].map(_TIES).where(results["tied"] >= MOSTLY_TIED, ""),
+        note=[_TIES if share >= MOSTLY_TIED else "" for share in results["tied"]],
     )
     return results[[*_FIRST, *results.columns.drop(_FIRST)]]
