@@ -1,7 +1,6 @@
 """The report's charts. Users' text stays in the page's captions, where it can wrap."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,16 @@ from trueband.policy.replay import DRIFT_CAUSES, Event
 from trueband.report import charts
 from trueband.report.charts import CALIBRATED, COLORS, INK, MUTED, RAW
 
-MOST_POINTS = 400
+STRETCHES = 200
+CROWD = 40  # more marks than this are drawn smaller
 MISS = "#b3261e"
 _WIDE = 10.0  # inches
+# Each kind of event's height in the chart, marker, colour and size.
+_MARKS = {
+    "refit": (0.025, "o", MUTED, 4),
+    "drift refit": (0.075, "^", INK, 4.5),
+    "alert": (0.97, "v", MISS, 7),
+}
 
 
 def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) -> Markup:
@@ -25,20 +31,21 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
     with charts.house_style():
         # Fixed margins: solving a layout would take longer than the drawing.
         figure = Figure(figsize=(width, height))
-        left, bottom, top = 0.6 / width, 0.42 / height, (0.3 if wide else 0.5) / height
+        left, bottom, top = 0.6 / width, 0.44 / height, (0.3 if wide else 0.45) / height
         axes = figure.add_axes((left, bottom, 1 - left - 0.2 / width, 1 - bottom - top))
         axes.margins(x=0.005)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         paint(axes)
-        ticks = AutoDateLocator(minticks=2 if not wide else 5, maxticks=13 if wide else 7)
+        fewest, most = (5, 13) if wide else (2, 7)
+        ticks = AutoDateLocator(minticks=fewest, maxticks=most)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(ticks)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         figure.legend(
             loc="upper left",
-            ncols=6 if wide else 3,
+            ncols=3 if len(axes.get_legend_handles_labels()[1]) > 4 and not wide else 6,
             borderpad=0,
             borderaxespad=0.2,
-            columnspacing=1.3,
+            columnspacing=1,
             handlelength=1.2,
             handletextpad=0.5,
             labelspacing=0.3,
@@ -54,49 +61,40 @@ def both_widths(paint: Callable[[Axes], None], description: str) -> list[Markup]
 def coverage(
     axes: Axes, rolling: pd.DataFrame, target: float, tolerance: float, events: Sequence[Event]
 ) -> None:
-    rolling = _thinned(rolling)
     axes.axhspan(target - tolerance, min(target + tolerance, 1), color=MUTED, alpha=0.12, lw=0)
-    axes.plot(rolling["coverage"], color=CALIBRATED, lw=1.8, label="calibrated", zorder=3)
+    axes.plot(_thinned(rolling["coverage"]), color=CALIBRATED, lw=1.8, label="calibrated", zorder=3)
     if "raw" in rolling:
-        axes.plot(rolling["raw"], color=RAW, lw=1.2, label="raw")
+        axes.plot(_thinned(rolling["raw"]), color=RAW, lw=1.2, label="raw")
     axes.axhline(target, color=INK, lw=0.8, ls="--", label="target")
     low, high = axes.get_ylim()
-    axes.set_ylim(low - 0.08 * (high - low), high)  # room for the marks
-    refits = [it for it in events if it.kind == "refit"]
-    marks: list[tuple[str, list[Event], dict[str, Any]]] = [
-        ("refit", [it for it in refits if it.cause not in DRIFT_CAUSES], {"marker": "|", "ms": 9}),
-        (
-            "drift refit",
-            [it for it in refits if it.cause in DRIFT_CAUSES],
-            {"marker": "^", "ms": 4},
-        ),
-        ("alert", [it for it in events if it.kind == "alert"], {"marker": "v", "color": MISS}),
-    ]
-    for label, chosen, style in marks:
-        if times := [it.as_of for it in chosen]:
+    axes.set_ylim(low - 0.1 * (high - low), high)  # room for the marks
+    for label, (height, marker, color, size) in _MARKS.items():
+        if times := [it.as_of for it in events if _mark(it) == label]:
             axes.plot(
                 np.array(times),
-                np.full(len(times), 0.97 if label == "alert" else 0.035),
+                np.full(len(times), height),
+                marker,
+                color=color,
+                ms=size * (0.65 if len(times) > CROWD else 1),
+                label=label,
                 transform=axes.get_xaxis_transform(),
                 scaley=False,
-                **({"ls": "", "color": INK, "label": label, "clip_on": False} | style),
+                clip_on=False,
             )
     axes.yaxis.set_major_formatter(PercentFormatter(1, None if high - low < 0.06 else 0))
 
 
 def tails(axes: Axes, rolling: pd.DataFrame, target: float) -> None:
-    rolling = _thinned(rolling)
-    axes.plot(rolling["below"], color=COLORS[3], label="fell below")
-    axes.plot(rolling["above"], color=COLORS[2], label="rose above")
+    axes.plot(_thinned(rolling["below"]), color=COLORS[3], label="fell below")
+    axes.plot(_thinned(rolling["above"]), color=COLORS[2], label="rose above")
     axes.axhline((1 - target) / 2, color=INK, lw=0.8, ls="--", label="even share")
     axes.set_ylim(bottom=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1, None if axes.get_ylim()[1] < 0.06 else 0))
 
 
 def widths(axes: Axes, daily: pd.DataFrame) -> None:
-    daily = _thinned(daily)
     for name, color in zip(daily, (CALIBRATED, RAW), strict=False):
-        axes.plot(daily[name], color=color, label=name)
+        axes.plot(_thinned(daily[name]), color=color, label=name)
     axes.set_ylim(bottom=0)
     axes.ticklabel_format(axis="y", scilimits=(-3, 5))
 
@@ -113,8 +111,12 @@ def bands(axes: Axes, rows: pd.DataFrame) -> None:
     axes.ticklabel_format(axis="y", scilimits=(-3, 5))
 
 
-def _thinned(series: pd.DataFrame) -> pd.DataFrame:
-    """Few enough points to draw, which keep both ends and each line's extremes."""
-    values = series.to_numpy()
-    even = np.linspace(0, len(series) - 1, MOST_POINTS).round().astype(int)
-    return series.iloc[np.unique([*even, *values.argmin(axis=0), *values.argmax(axis=0)])]
+def _mark(event: Event) -> str:
+    return "drift refit" if event.kind == "refit" and event.cause in DRIFT_CAUSES else event.kind
+
+
+def _thinned(line: pd.Series) -> pd.Series:
+    """The ends, and the lowest and highest point of each stretch, so that no dip is lost."""
+    stretches = line.groupby(np.arange(len(line)) * STRETCHES // len(line))
+    kept = {line.index[0], *stretches.idxmin(), *stretches.idxmax(), line.index[-1]}
+    return line[sorted(kept)]

@@ -57,7 +57,7 @@ def write_report(
         name=project.folder.name,
         written=now(),
         status=status,
-        verdict=verdict.of_project(status, registry.pointer(), live, newest),
+        verdict=verdict.of_project(status, registry.pointer(), live, newest, monitor),
         version=shown,
         is_live=live is not None,
         monitor=monitor,

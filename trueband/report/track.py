@@ -40,16 +40,17 @@ class Track:
             rows[name].to_numpy(float)
             for name in ("outcome", "band_lower", "band_upper", "lower", "upper")
         )
-        symbol, regime = rows["symbol"].cat, rows["regime"].cat
+        named = ("symbol", "regime")
+        symbol, regime = (rows[name].cat.codes.to_numpy().astype(np.int64) for name in named)
         return cls(
-            Scored(outcome, lower, upper, symbol.codes.to_numpy(int), date, coverage, delay),
+            Scored(outcome, lower, upper, symbol, date, coverage, delay),
             raw_lower,
             raw_upper,
             time,
             dates,
-            list(symbol.categories),
-            regime.codes.to_numpy(int) + 1,
-            ["", *regime.categories],
+            list(rows["symbol"].cat.categories),
+            regime + 1,
+            ["", *rows["regime"].cat.categories],
         )
 
     @cached_property
@@ -80,7 +81,7 @@ class Track:
         return found
 
     def by_symbol(self) -> list[dict[str, Any]]:
-        """From the least covered up. A short record would be the worst by chance, so it is left out."""
+        """From the least covered up. A short record, worst by chance alone, is left out."""
         scored = self.calibrated
         table = pd.DataFrame(
             {

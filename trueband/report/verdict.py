@@ -37,7 +37,11 @@ def severity(health: Document | None) -> int:
 
 
 def of_project(
-    status: Status, pointer: Pointer, live: Document | None, newest: Document | None
+    status: Status,
+    pointer: Pointer,
+    live: Document | None,
+    newest: Document | None,
+    monitor: Monitor,
 ) -> Verdict:
     """`newest` summarises the last version written, which may be held."""
     faults = problems(status) + ([pointer.fault] if pointer.fault else [])
@@ -50,7 +54,7 @@ def of_project(
         return Verdict("No version is live", "bad" if faults else "warn", notes + first)
     if faults:
         return Verdict(_fault(status), "bad", notes)
-    headline, tone = _coverage(status, live)
+    headline, tone = _coverage(status["streams"], live, monitor)
     return Verdict(headline, "warn" if notes and tone == "good" else tone, notes)
 
 
@@ -67,8 +71,7 @@ def _fault(status: Status) -> str:
     return next(headline for headline, holds in headlines.items() if holds)
 
 
-def _coverage(status: Status, live: Document) -> tuple[str, str]:
-    streams, monitor = status["streams"], Monitor(**live["config"]["monitor"])
+def _coverage(streams: list[Document], live: Document, monitor: Monitor) -> tuple[str, str]:
     drifting = [it for it in streams if it["state"] == "watch"]
     if drifting:
         under = sum(it["coverage"] < it["target"] for it in drifting)

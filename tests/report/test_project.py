@@ -1,0 +1,194 @@
+import json
+
+import pytest
+
+from tests.panels import simulate
+from tests.projects import Project
+from tests.report.pages import AWKWARD, LONG, Page, class_log
+from trueband.report import drawings
+
+
+def reported(project, *options):
+    return Page(project("report", *options)["report"])
+
+
+def test_a_first_report_has_the_held_out_evidence_and_a_labelled_warm_up(lived):
+    page, level = lived.first_page, lived.first["streams"][0]["evidence"]["levels"][0]
+    assert lived.first["report"] == str(lived.project.folder / "reports" / "report.html")
+    assert page.headline.endswith("It is too early to judge them live")
+    assert f"never saw, the 80% bands covered {level['calibrated']['coverage']:.1%}" in page.text
+    assert f"the raw bands covered {level['raw']['coverage']:.1%}" in page.text
+    assert "Rolling coverage in the warm-up" in page.text
+    assert "Live coverage" not in page.text
+
+
+def test_the_verdict_comes_first_and_every_part_follows(lived):
+    page = lived.page
+    parts = (
+        *(page.headline, "Rolling coverage", "Refits and alerts", "Raw beside calibrated"),
+        *("Tails and width", "Regimes", "Worst symbols", "The bands of", "Splits and embargo"),
+        *("Embargo: 10 dates", "Expectations", "Versions", "Limits"),
+    )
+    places = [page.text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert "warm-up" not in page.text
+    assert ">refit</text>" in page.html
+    page.assert_self_contained()
+
+
+def test_live_figures_are_those_of_the_warehouse_without_the_warm_up(lived):
+    rows = lived.project.query("from scores where live")
+    held = rows["outcome"].between(rows["band_lower"], rows["band_upper"])
+    raw = rows["outcome"].between(rows["lower"], rows["upper"])
+    text = lived.page.text
+    assert f"the live 80% bands covered {held.mean():.1%} of {len(rows):,} outcomes" in text
+    assert f"the raw bands covered {raw.mean():.1%}" in text
+    for column in ("symbol", "regime"):
+        shares, before = held.groupby(rows[column]).mean(), raw.groupby(rows[column]).mean()
+        worst = shares.idxmin()
+        assert f"{worst} {shares[worst]:.1%} {before[worst]:.1%}" in text
+    assert f"The bands of {held.groupby(rows['symbol']).mean().idxmin()}" in text
+
+
+def test_the_chart_draws_the_rolling_coverage_that_the_monitor_stored(project, monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(
+        drawings, "coverage", lambda axes, **given: drawn.update(given) or paint(axes)
+    )
+
+    def paint(axes):
+        axes.plot(drawn["rolling"]["coverage"], label="coverage")
+
+    project("report")
+    stored = project.query(
+        "from rolling_coverage where regime is null and dates >= 20 order by as_of"
+    )
+    assert list(drawn["rolling"].index) == list(stored["as_of"])
+    assert list(drawn["rolling"]["coverage"]) == pytest.approx(list(stored["covered"]))
+    assert len(drawn["events"]) == len(project.query("from events"))
+
+
+def test_live_figures_outlast_a_change_of_method_and_ignore_its_warm_up(lived, project):
+    served = len(project.query("from scores where live"))
+    project.configure(method="aci", gate={"worse_by": 10})
+    page = Page(project("run", as_of=lived.dates[-2].date())["report"])
+    assert "method aci" in page.text
+    assert f"of {served:,} outcomes" in page.text
+
+
+def test_a_refused_stream_that_no_version_has_is_listed_first(project):
+    path = project.folder / "status.json"
+    status = json.loads(path.read_text())
+    refused = {"stream": "new/5", "refused": "Its units changed.", "coverage": None}
+    status["streams"].append(status["streams"][0] | refused)
+    path.write_text(json.dumps(status))
+    page = reported(project)
+    assert (page.headline, page.tone) == ("The gate refused an update", "bad")
+    assert "new/5: refused. Its units changed." in page.text
+    assert "not in this version default/5" in page.text
+
+
+def test_a_quiet_monitor_leaves_the_report_alone(lived, project):
+    (project.folder / "reports" / "report.html").unlink()
+    summary = project("monitor", as_of=lived.dates[-2].date())
+    assert (summary["refitted"], summary["report"]) == (False, None)
+    assert not list((project.folder / "reports").iterdir())
+
+
+def test_a_report_that_cannot_be_written_does_not_fail_the_run(project):
+    (project.folder / "reports" / "report.html").unlink()
+    (project.folder / "reports" / "report.html").mkdir()
+    result = project.text("run", "--json")
+    summary = json.loads(result.stdout)
+    assert (result.exit_code, summary["published"], summary["report"]) == (0, True, None)
+    assert "the report was not written" in result.stderr
+    assert "cannot be written" in project("report", code=2)["error"]
+
+
+def test_a_pin_and_a_widening_are_in_the_verdict_with_their_reasons_as_text(project):
+    project("rollback", "--reason", f"back {AWKWARD}")
+    project("widen", "--factor", "1.5", "--reason", f"wide {AWKWARD}", "--until", "2999-01-01")
+    page = reported(project)
+    verdict = page.text[: page.text.index("Rolling coverage")]
+    assert "Version 3 is pinned by a rollback" in verdict
+    assert f"widened 1.5 times until 2999-01-01 UTC: wide {AWKWARD}" in verdict
+    assert "2 rolled back" in page.text
+    assert f"back {AWKWARD}" in page.text
+    assert AWKWARD not in page.html
+
+
+def test_a_damaged_store_is_the_verdict(project):
+    (project.folder / "artifacts" / "versions" / "000002.json").write_text("{")
+    page = reported(project)
+    assert (page.headline, page.tone) == ("The artifact store is damaged", "bad")
+    assert "Version 1 is live" in page.text
+    assert "2 corrupt" in page.text
+
+
+def test_without_a_warehouse_the_artifact_still_makes_a_report(project):
+    (project.folder / "trueband.duckdb").unlink()
+    assert "Held-out coverage" in reported(project).text
+
+
+def test_a_project_with_no_version_says_what_to_do(tmp_path):
+    project = Project.make(tmp_path, simulate(30).log)
+    page = reported(project)
+    assert page.headline == "No version is live"
+    assert "trueband run publishes the first" in page.text
+    assert not (tmp_path / "trueband.duckdb").exists()
+
+
+def test_a_first_version_that_awaits_approval_shows_its_evidence(prefect_server, tmp_path):
+    log = simulate(200, 1).log.drop(columns="symbol")
+    project = Project.make(tmp_path, log, method="split", artifacts={"approval": True})
+    page = Page(project("run")["report"])
+    assert page.headline == "No version is live"
+    assert "Version 1 awaits approval" in page.text
+    assert "Held-out coverage" in page.text
+    assert "the split is by time alone" in page.text
+
+
+def test_a_classifier_has_sets_and_no_tails(prefect_server, tmp_path):
+    project = Project.make(tmp_path, class_log())
+    project("run", as_of="2018-09-03")
+    page = Page(project("run")["report"])
+    assert "the live 80% sets covered" in page.text
+    assert not any(word in page.text for word in ("Tails and", "Interval score", "The bands of"))
+
+
+def test_streams_past_the_cap_are_listed_and_can_be_asked_for(awkward, tmp_path):
+    page = Page(awkward.path)
+    assert "Of 4 streams, this page draws 3" in page.text
+    assert page.text.count("calibrated 95%") == 6  # live and held out, for each
+    assert "y/5" in page.text
+    assert "Rolling coverage of y/5" not in page.charts
+    options = ("--stream", "y/5", "--symbol", f"S03{AWKWARD}", "--out", tmp_path / "y.html")
+    assert (
+        f"Bands and outcomes of S03{AWKWARD} in y/5" in reported(awkward.project, *options).charts
+    )
+
+
+def test_names_stay_text(awkward):
+    page = Page(awkward.path)
+    assert f"Stream {AWKWARD}/5" in page.text
+    assert f"Rolling coverage of {LONG}/5" in page.charts
+    assert "<i>" not in page.html
+    page.assert_self_contained()
+
+
+def test_a_first_report_with_no_warm_up_still_has_regimes_and_splits(awkward):
+    text = awkward.first_page.text
+    assert all(part in text for part in ("Held-out coverage", "Regimes", "Splits and embargo"))
+    assert not awkward.first_page.charts
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--stream", "other/5"), "There is no stream other/5. The streams are: default/5."),
+        (("--symbol", "ZZZ"), "No stream has the symbol ZZZ"),
+        (("--out", "trueband.toml"), "ends in .html"),
+    ],
+)
+def test_a_slip_is_refused(lived, options, message):
+    assert message in lived.project("report", *options, code=2)["error"]

@@ -1,0 +1,55 @@
+import pytest
+
+from trueband.registry.versions import Pointer
+from trueband.report.verdict import of_project
+from trueband.settings.moment import now
+from trueband.settings.policy import Monitor
+
+
+def health(**changes):
+    usual = {"stream": "a/5", "state": "ok", "reason": "Why.", "target": 0.8, "coverage": 0.8}
+    return usual | {"dates": 60, "stale_days": 7, "refused": None} | changes
+
+
+def judged(*streams, held_out=(0.8, None), stale_after="2999-01-01", **changes):
+    status = {"last_check": now().isoformat(), "error": None, "streams": streams} | changes
+    figures = dict(zip(("coverage", "coverage_interval"), held_out, strict=True))
+    live = {
+        "as_of": "2020-01-02T00:00:00",
+        "stale_after": stale_after,
+        "widening": None,
+        "alerts": [],
+        "streams": [{"evidence": {"levels": [{"coverage": 0.8, "calibrated": figures}]}}],
+    }
+    return of_project(status, Pointer(1), live, None, Monitor())
+
+
+@pytest.mark.parametrize(
+    ("streams", "changes", "words", "tone"),
+    [
+        ([health()], {}, "are on target", "good"),
+        ([health()], {"stale_after": "2020-01-09"}, "are on target", "warn"),
+        ([health(), health(dates=3)], {}, "where there are enough outcomes", "good"),
+        ([health(state="watch", coverage=0.85)], {}, "above target, but", "warn"),
+        ([health(), health(state="watch", coverage=0.75)], {}, "below target in 1 of 2", "warn"),
+        ([health(), health(state="breach")], {}, "more often than chance", "bad"),
+        ([health(state="stale")], {}, "Outcomes have stopped", "bad"),
+        ([health(refused="Worse.")], {}, "gate refused", "bad"),
+        ([health()], {"error": "No file."}, "last run failed", "bad"),
+        ([health()], {"last_check": "2020-01-01T00:00:00"}, "checks have stopped", "bad"),
+        ([health(dates=3, coverage=0.2)], {}, "held on unseen data. It is too early", "good"),
+        ([health(dates=0)], {"held_out": (0.7, (0.65, 0.75))}, "fell short", "bad"),
+        ([health(dates=0)], {"held_out": (0.75, (0.65, 0.85))}, "chance may explain", "warn"),
+        ([health(dates=0)], {"held_out": (0.9, (0.85, 0.95))}, "more than they need", "warn"),
+    ],
+)
+def test_the_headline_names_the_worst_thing_known(streams, changes, words, tone):
+    verdict = judged(*streams, **changes)
+    assert words in verdict.headline
+    assert verdict.tone == tone
+
+
+def test_many_problems_are_counted_and_not_all_listed():
+    notes = judged(*[health(state="breach")] * 20).notes
+    assert len(notes) == 9
+    assert notes[-1].startswith("And 12 more")
