@@ -148,8 +148,8 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
             names = np.array(history.classes)
             sets = [] if result.sets is None else result.sets[level]
             members = pd.Series([names[chosen].tolist() for chosen in sets], dtype=object)
-            added[f"band_set{suffix}"] = np.where(
-                warming, None, members.reindex(range(len(warming)))
+            added[f"band_set{suffix}"] = (
+                members.where(~warming[: len(sets)], None).reindex(range(len(warming))).to_numpy()
             )
         if result.confidence is not None and result.threshold is not None:
             size, threshold = result.confidence[level], result.threshold[level]

@@ -159,8 +159,9 @@ def _keys(X: Any, groups: Any) -> pd.DataFrame:
     """What is known of each row beside its features. An array of `groups` holds the symbols."""
     keys = pd.DataFrame(index=pd.RangeIndex(_num_samples(X)))
     if isinstance(X, pd.DataFrame):
-        found = [X.index.get_level_values(level) for level in range(X.index.nlevels)]
-        for values in [*found, *(X[name] for name in X.columns.intersection(["symbol", "time"]))]:
+        found: list[Any] = [X.index.get_level_values(level) for level in range(X.index.nlevels)]
+        found += [X[name] for name in X.columns.intersection(["symbol", "time"])]
+        for values in found:
             if values.name == "symbol":
                 keys["symbol"] = values.array
             elif pd.api.types.is_datetime64_any_dtype(values):

@@ -15,7 +15,7 @@ def test_every_outcome_counts_the_newest_too(n, offset):
 
 
 def test_too_few_rows_are_refused_with_the_number_needed():
-    with pytest.raises(trueband.RefusedError, match="at least 9 usable rows .* there are 8"):
+    with pytest.raises(trueband.RefusedError, match=r"at least 9 usable rows .* there are 8"):
         fit_split(series(range(1, 9)))
 
 

@@ -47,7 +47,7 @@ def test_too_few_symbols_are_split_by_time_alone():
 
 
 def test_a_short_history_is_told_how_many_dates_it_needs():
-    with pytest.raises(TooFewError, match="on 44 dates .* needs 45 dates"):
+    with pytest.raises(TooFewError, match=r"on 44 dates .* needs 45 dates"):
         plan(simulate(49, 8).log)
 
 

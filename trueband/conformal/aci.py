@@ -40,7 +40,7 @@ class Aci:
 
 
 class DtAci:
-    """Gibbs and Candès 2024: ACI experts under exponential weights on their levels' pinball loss."""
+    """Gibbs and Candès 2024: ACI experts, weighted exponentially by their pinball loss."""
 
     RATES = 0.001 * 2.0 ** np.arange(8)
     SPAN = 500  # the length of the stretches on which the regret is kept low

@@ -115,8 +115,8 @@ class AdaptiveWalk(Walk):
     def _expected_misses(self, step: int, level: int, halves: Floats) -> float:
         """How far the open dates' miss rates are expected to exceed the target, summed over them.
 
-        What remains of a return is taken as logistic, with each symbol's present half-width `halves`
-        shrunk by the root of the share of the horizon that is left.
+        What remains of a return is taken as logistic, with each symbol's present half-width
+        (`halves`) shrunk by the root of the share of the horizon that is left.
         """
         history, fit = self.history, self.fit
         first = max(step - fit.delay + 1, 0)

@@ -29,27 +29,32 @@ def assemble(
     labels = _extended(regimes, rows["regime"])
     symbol, time = _numbered(rows["symbol"], names), _times(rows["time"])
     alphabetical = np.argsort(np.argsort(np.array(names)))
-    position = np.argsort(pd.factorize(time, sort=True)[0] * len(names) + alphabetical[symbol])
-    time, symbol = time[position], symbol[position]
+    issue, issue_times = pd.factorize(time, sort=True)
+    position = np.argsort(issue * len(names) + alphabetical[symbol])
+    issue, symbol = issue[position], symbol[position]
+    time = issue_times[issue]
 
     def column(name: str) -> Floats:
-        return rows[name].to_numpy(np.float64, na_value=np.nan)[position]
+        values = rows[name].to_numpy(np.float64)
+        return values if np.isnan(values).all() else values[position]
 
     classes, probabilities, outcome = _classes(rows, position, column("outcome"), flat)
     lower, upper, prediction = column("lower"), column("upper"), column("prediction")
     has_outcome = ~np.isnan(outcome)
-    price_time, size = _times(prices["time"]), np.timedelta64(step)
+    quote, price_times = pd.factorize(_times(prices["time"]), sort=True)
+    size = np.timedelta64(step)
     # Without an as-of date the newest outcomes count as known, though no calendar has their day.
     outcome_time = _times(rows["outcome_time"])[position][has_outcome]
-    outcome_time[np.isnat(outcome_time)] = price_time.max(initial=time[-1]) + size
-    steps = _calendar(size, time, outcome_time, price_time)
+    outcome_time[np.isnat(outcome_time)] = price_times.max(initial=time[-1]) + size
+    arrival, outcome_times = pd.factorize(outcome_time)
+    steps = _calendar(size, np.concatenate([issue_times, outcome_times, price_times]))
     if len(steps) * len(names) > MAX_CELLS:
         raise InputError(
             f"{len(steps):,} dates by {len(names) - 1:,} symbols is over the limit of "
             f"{MAX_CELLS:,} for one stream. Use a shorter history or a longer `step`."
         )
     known = np.full(len(time), len(steps))
-    known[has_outcome] = _first_step_from(steps, outcome_time)
+    known[has_outcome] = np.searchsorted(steps, outcome_times)[arrival]
     crossed = lower > upper
     return History(
         steps=steps,
@@ -58,18 +63,18 @@ def assemble(
         classes=classes,
         position=position,
         time=time,
-        issued=np.searchsorted(steps, time, side="right") - 1,
+        issued=(np.searchsorted(steps, issue_times, side="right") - 1)[issue],
         arrivals=Arrivals.at(known, len(steps)),
         symbol=symbol,
         regime=_numbered(rows["regime"], labels)[position],
         prediction=prediction,
-        lower=np.where(crossed, upper, lower),
-        upper=np.where(crossed, lower, upper),
+        lower=np.where(crossed, upper, lower) if crossed.any() else lower,
+        upper=np.where(crossed, lower, upper) if crossed.any() else upper,
         crossed=crossed,
         scale=column("scale"),
         outcome=outcome,
         probabilities=probabilities,
-        returns=_returns(prices, price_time, steps, names) if len(prices) else None,
+        returns=_returns(prices, quote, price_times, steps, names) if len(prices) else None,
     )
 
 
@@ -119,23 +124,20 @@ def _numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
     return np.append(numbers, 0)[values.codes.to_numpy()]
 
 
-def _calendar(size: np.timedelta64, time: Times, *others: Times) -> Times:
+def _calendar(size: np.timedelta64, moments: Times) -> Times:
     """The first step from each moment at which something happened, and one before them all."""
-    moments = np.concatenate([pd.unique(times) for times in (time, *others)])
     into_step = (moments - np.datetime64(0, "us")) % size
     steps = moments + (size - into_step) % size
     return np.unique(np.append(steps, (moments - into_step).min()))
 
 
-def _first_step_from(steps: Times, times: Times) -> Ints:
-    numbers, distinct = pd.factorize(times)
-    return np.searchsorted(steps, distinct)[numbers]
-
-
-def _returns(prices: pd.DataFrame, time: Times, steps: Times, names: Sequence[str]) -> Floats:
-    """Steps by symbols: the log return between each step's last price and the one before, else 0."""
-    step, symbol = _first_step_from(steps, time), _numbered(prices["symbol"], names)
-    order = slice(None) if (steps[step] == time).all() else np.argsort(time)
+def _returns(
+    prices: pd.DataFrame, quote: Ints, times: Times, steps: Times, names: Sequence[str]
+) -> Floats:
+    """Steps by symbols: the log return from the price before to each step's last, else 0."""
+    first_steps = np.searchsorted(steps, times)
+    step, symbol = first_steps[quote], _numbered(prices["symbol"], names)
+    order = slice(None) if (steps[first_steps] == times).all() else np.argsort(quote)
     table = np.full((len(steps), len(names)), np.nan)
     table[step[order], symbol[order]] = prices["price"].to_numpy()[order]
     before = pd.DataFrame(table).ffill().shift().to_numpy()

@@ -11,7 +11,7 @@ REPLICATES = 500
 
 
 def block_length(by_date: Floats, delay: int) -> int:
-    """Politis and White's block length for a series, but never shorter than the outcomes' overlap."""
+    """Politis and White's block length, but never shorter than the outcomes' overlap."""
     from arch.bootstrap import optimal_block_length
 
     chosen = 1.0

@@ -141,7 +141,8 @@ class History:
         if self.returns is not None:
             recent = self.returns[np.searchsorted(self.steps, since) :]
             by_name = np.argsort(np.array(self.symbols))
-            parts.append(recent[:, by_name[recent.any(axis=0)[by_name]]])
+            moved = np.count_nonzero(recent, axis=0)[by_name] > 0
+            parts.append(recent.take(by_name[moved], axis=1))
         for part in parts:
             digest.update(part.tobytes())
         return digest.hexdigest()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.design import Design
@@ -109,7 +110,7 @@ class Scales:
         coefficients = inputs.prior
         usable = thinned(np.flatnonzero(inputs.seen.take(cells) & ~np.isnan(base)), SAMPLE)
         if len(coefficients) and errors[usable].any():
-            dates = np.count_nonzero(np.bincount(step[usable]))
+            dates = int(np.count_nonzero(np.bincount(step[usable])))
             relative = errors[usable] * np.exp(-base[usable])
             ridge = RIDGE * min(delay, dates) / dates
             coefficients = _gamma_regression(table[:, usable], relative, coefficients, ridge)
@@ -126,7 +127,7 @@ class Scales:
     def _latest_spreads(self) -> Floats:
         latest = self._history.latest(self.given_spread)
         pool = latest if self._shared is None else latest[:, self._shared]
-        typical = np.ma.median(np.ma.masked_invalid(pool), axis=1).filled(np.nan)
+        typical = pd.DataFrame(pool).median(axis=1).to_numpy()
         return np.where(np.isnan(latest), typical[:, None], latest)
 
     @cached_property

@@ -28,7 +28,7 @@ class Basis:
 
 class Served(NamedTuple):
     offsets: Floats  # cells by sides
-    saturated: Bools  # for each cell
+    saturated: Bools | np.bool_  # for each cell
     memo: Floats  # a row for each cell; handed back when this date's outcomes arrive
 
 

@@ -73,7 +73,8 @@ class Volatility:
     def realised(self) -> Floats:
         """The root mean square of the last REALISED steps' moves; NaN with too few of them."""
         squares = pd.DataFrame(np.where(self.sizes > 0, self.sizes**2, np.nan))
-        return np.sqrt(squares.rolling(REALISED, min_periods=MIN_MOVES).mean().to_numpy())
+        mean: Floats = squares.rolling(REALISED, min_periods=MIN_MOVES).mean().to_numpy()
+        return np.sqrt(mean)
 
     def across(self, values: Floats, symbols: Bools | None = None) -> Floats:
         """Each step's mean over the symbols (all of them by default) that are still moving."""
@@ -114,7 +115,8 @@ class Volatility:
 
     def _relative(self, half_life: int) -> Floats:
         ratio = self._root_levels[half_life] / self._root_levels[SLOW]
-        return np.clip(2 * np.log(ratio), -3, 3) * self.seen
+        relative: Floats = np.clip(2 * np.log(ratio), -3, 3) * self.seen
+        return relative
 
     def _trend(self, half_life: int) -> Floats:
         mean = decayed_sum(self.signed(), half_life) / (self._counts[half_life] + 0.5)

@@ -1,6 +1,6 @@
 """Walks one stream forward a date at a time. Backtests, daily runs and held-out checks all use it.
 
-At each step: `learn` from the outcomes that arrive, perhaps `refit`, then `issue` that date's bands.
+At each step: `learn` from the outcomes that arrive, perhaps `refit`, then `issue` its bands.
 """
 
 from dataclasses import replace
@@ -53,8 +53,8 @@ class Walk:
 
     def learn(self, step: int) -> Ints:
         """Take in the outcomes that arrive at `step`. Returns those rows that had a band."""
-        rows = self.arrivals.between(step, step)
-        rows = rows[~np.isnan(self.lower[0][rows])]
+        rows: Ints = self.arrivals.between(step, step)
+        rows = rows.compress(~np.isnan(self.lower[0][rows]))
         shared = self.fitter.shared
         of_pool = None if shared is None else shared[self.history.symbol[rows]]
         if len(rows) and (of_pool is None or of_pool.any()):

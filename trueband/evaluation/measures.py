@@ -35,10 +35,9 @@ class Scored:
     @cached_property
     def interval_score(self) -> Floats:
         """Gneiting and Raftery 2007: the width, plus 2 / (1 - coverage) times any miss."""
-        outside = np.maximum(self.lower - self.outcome, 0) + np.maximum(
-            self.outcome - self.upper, 0
-        )
-        return self.upper - self.lower + 2 / (1 - self.coverage) * outside
+        outside = np.maximum(np.maximum(self.lower - self.outcome, self.outcome - self.upper), 0)
+        score: Floats = self.upper - self.lower + 2 / (1 - self.coverage) * outside
+        return score
 
     def by_date(self, values: Floats | Bools) -> tuple[Floats, Floats]:
         """Each date's total of `values`, and its number of rows."""

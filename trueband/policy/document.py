@@ -99,9 +99,9 @@ def _fit(replay: Replay, table: Table) -> Document:
         }
 
     groups = sorted(
-        (fitter.cell_names[cell], cell) for cell in np.flatnonzero(table.active) if cell
+        (fitter.cell_names[cell], cell) for cell in np.flatnonzero(table.active).tolist() if cell
     )
-    symbols = sorted((history.symbols[code], code) for code in np.flatnonzero(table.seen))
+    symbols = sorted((history.symbols[code], code) for code in np.flatnonzero(table.seen).tolist())
     return {
         "anchor": design.anchor,
         "spread": design.spread,

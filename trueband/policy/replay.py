@@ -69,7 +69,7 @@ class Replay:
     def start(
         cls, fitter: Fitter, policy: Policy, step: int, trigger: Trigger, keep_tables: bool = False
     ) -> "Replay":
-        """The first version. Trackers first run over the latest dates, so they do not start cold."""
+        """The first version. Trackers first run over the latest dates, so as to start warm."""
         history, first = fitter.history, step
         fit = final = fitter.fit(history.matured(step, policy.window))
         dates = history.dates_by(step)

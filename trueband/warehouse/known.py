@@ -24,6 +24,7 @@ DECIDING = {
     "outcome_time": "timestamp",
     "label": "varchar",
 }
+DECIDED = f"columns('^({'|'.join(DECIDING)}|derived|overdue|batch)$')"
 
 
 class Stream(NamedTuple):
@@ -57,7 +58,9 @@ def select(connection: Connection, stream: Stream, batch: int, since: datetime) 
         connection.execute(f"create or replace temporary view {view} as {sql(view)}")
 
 
-def known(connection: Connection, horizon: str, target: str, as_of: datetime | None) -> Known:
+def known(
+    connection: Connection, horizon: str, target: str, as_of: datetime | None, shown: str = "*"
+) -> Known:
     """From the views `forecasts` and `prices`. With no `as_of`, every outcome given is known."""
     moment = {"as_of": as_of or datetime.max}
     length = duration(horizon)
@@ -69,8 +72,8 @@ def known(connection: Connection, horizon: str, target: str, as_of: datetime | N
     )
     due = sql("due_by_duration" if length else "due_by_steps")
     connection.execute(f"create or replace temporary view due as {due}")
-    rows = frame(connection, sql("known"), moment | {"target": target})
-    return Known(rows, frame(connection, sql("known_prices"), moment))
+    rows = frame(connection, f"select {shown} from ({sql('known')})", moment | {"target": target})
+    return Known(rows, frame(connection, f"select {shown} from ({sql('known_prices')})", moment))
 
 
 def known_in_memory(
@@ -80,12 +83,12 @@ def known_in_memory(
     quotes = pd.DataFrame(columns=list(PRICES)) if prices is None else prices
     names = pd.Index(sorted({*log["symbol"].unique(), *quotes["symbol"].unique()}), dtype=str)
     with in_memory() as connection:
-        _lend(connection, "prices", quotes, PRICES, names)
+        quoted = _lend(connection, "prices", quotes, PRICES, names)
         for stream, rows in by_stream(log):
             table = _lend(connection, "forecasts", rows, FORECASTS, names)
-            found = known(connection, stream.horizon, target, as_of)
+            found = known(connection, stream.horizon, target, as_of, DECIDED)
             decided = _rejoined(found.rows, table).assign(row=rows.index[found.rows["batch"]])
-            yield stream, Known(decided, _rejoined(found.prices, staged(quotes, PRICES)))
+            yield stream, Known(decided, _rejoined(found.prices, quoted))
 
 
 def _lend(
@@ -111,10 +114,17 @@ def _lend(
 
 def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     """The rows that SQL found, with the columns that it was not shown."""
-    idle = [name for name in found.columns if name in table.column_names and name not in DECIDING]
-    taken = table.select(idle).take(found["batch"].to_numpy())
-    rest = taken.to_pandas(strings_to_categorical=True, split_blocks=True)
-    return found.drop(columns="batch").assign(**{name: rest[name] for name in idle})
+    position, columns = found["batch"].to_numpy(), dict(found.drop(columns="batch").items())
+    for name in set(table.column_names) - {"model", "horizon", *DECIDING}:
+        values = table[name]
+        if values.null_count < len(values):
+            columns[name] = values.take(position).to_pandas(strings_to_categorical=True)
+        elif pa.types.is_string(values.type):
+            none = np.full(len(position), -1, np.int8)
+            columns[name] = pd.Series(pd.Categorical.from_codes(none, pd.Index([], dtype=str)))
+        else:
+            columns[name] = pd.Series(np.broadcast_to(np.nan, len(position)), copy=False)
+    return pd.DataFrame(columns, copy=False)
 
 
 def by_stream(log: pd.DataFrame) -> Iterator[tuple[Stream, pd.DataFrame]]:
