@@ -122,7 +122,7 @@ def _log_of(
     """One model's forecasts over the warm-up and the test span, from one fit each."""
     (model, options), dates = job, np.unique(series["time"])
     _log.info("Forecasting with %s", model)
-    logs = []
+    logs: list[pd.DataFrame] = []
     for trained, length in ((spans[0], spans[1]), (spans[0] + spans[1], spans[2])):
         schedule = _fitting(model, {"first_fit": trained, "refit_every": len(dates)})
         since = pd.Timestamp(dates[trained - 1])
