@@ -145,12 +145,11 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
             added[f"band_lower{suffix}"] = result.lower[level]
             added[f"band_upper{suffix}"] = result.upper[level]
         else:
-            names = np.array(history.classes)
-            sets = [] if result.sets is None else result.sets[level]
-            members = pd.Series([names[chosen].tolist() for chosen in sets], dtype=object)
-            added[f"band_set{suffix}"] = (
-                members.where(~warming[: len(sets)], None).reindex(range(len(warming))).to_numpy()
-            )
+            names, members = np.array(history.classes), np.full(len(warming), None)
+            if result.sets is not None:
+                for row in np.flatnonzero(~warming):
+                    members[row] = names[result.sets[level, row]].tolist()
+            added[f"band_set{suffix}"] = members
         if result.confidence is not None and result.threshold is not None:
             size, threshold = result.confidence[level], result.threshold[level]
             added[f"band_confidence{suffix}"] = size

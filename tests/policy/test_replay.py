@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import coverage, started, stream
+from tests.conformal.streams import coverage, served, started, stream
 from tests.panels import shock, simulate
 from trueband.policy.backtest import run_backtest
 from trueband.policy.replay import Trigger
@@ -96,3 +96,14 @@ def test_a_window_without_usable_rows_is_a_refusal_not_the_end():
     log.loc[log["time"] > dates[100], "prediction"] = np.nan
     refusal = events(log, prices, dates[90], "refusal", method="split", window=60)[0]
     assert "usable rows" in refusal.detail
+
+
+def test_a_drift_refit_in_calm_times_keeps_the_wild_regimes_offset():
+    wild = np.arange(400) < 100
+    log = simulate(400, horizon=1, volatility=np.where(wild, 5, 1) * shock(400, 330, 0.5)).log
+    log["regime"] = np.where(wild, "wild", "calm").repeat(8)
+    replay = started(*stream(log, method="regime", horizon=1), 320)
+    replay.advance(399)
+    band = served(replay).band("S00", 0.0, regime="wild")
+    assert replay.progress.refit["dates"] == 30
+    assert (band.upper, band.fallback) == (pytest.approx(1.2816 * 0.05, rel=0.2), False)

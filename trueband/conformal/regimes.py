@@ -27,7 +27,8 @@ class Regimes:
 
     def of_symbols(self, step: int, edges: Floats) -> Ints:
         if self._own:
-            return self._latest.take(step, axis=0)
+            latest: Ints = self._latest[step]
+            return latest
         return _tercile(self._history.volatility.realised[step], edges)
 
     def of_rows(self, rows: Rows, edges: Floats) -> Ints:

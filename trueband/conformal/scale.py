@@ -18,6 +18,7 @@ from trueband.conformal.volatility import Volatility
 SAMPLE = 12_000  # rows beyond these hardly move a dozen coefficients
 RIDGE = 10  # the prior's weight, in non-overlapping dates
 OUTLIER = 4  # an error counts as at most this many times the typical one
+CHANCE_RATIO = 0.5  # in logs: how far chance may set symbols' ratios of error to move apart
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
 FLOOR = 0.05  # of the typical unit
 
@@ -150,9 +151,12 @@ class Scales:
             usual = moves.across(ratio, shared)[:, None]
             priced = moves.seen & shared.any(axis=1, keepdims=True)
             unpriced = errors.seen & ~priced
+            apart = (ratio - usual) * (both & priced)
+            # Symbols that lie far apart do so for a reason. Only the rest is left to the fit.
+            doubtful = apart * np.exp(-moves.across(apart**2, shared) / CHANCE_RATIO**2)[:, None]
             base = np.where(
                 priced,
-                base + usual,
+                base + usual + (apart - doubtful),
                 np.where(unpriced, errors.slow, self._typical(errors, errors.slow)),
             )
             own = [values * priced for values in own]
@@ -161,7 +165,7 @@ class Scales:
                     mine + theirs * unpriced
                     for mine, theirs in zip(own, _movement(errors), strict=True)
                 ]
-            own = [*own, (ratio - usual) * (both & priced), errors.medium]
+            own = [*own, doubtful, errors.medium]
             prior, seen = [*prior, 0.5, 0.0], priced | unpriced
         return _Inputs(seen, base, own, panel, np.array(prior + [0.0] * panel.shape[1]))
 

@@ -4,7 +4,7 @@ A backtest replays all of a history, a daily run one date of it, and a catch-up 
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -199,7 +199,18 @@ class Replay:
             stretch = np.exp(level[step] - level)
         effects = self.progress.watch.effects
         effect = max(effects[1:3]) if design.separate else effects[0]
-        return self.fitter.fit(history.matured(step, dates), stretch, dates / effect)
+        recent = self.fitter.fit(history.matured(step, dates), stretch, dates / effect)
+        if recent.active.all() or len(recent.edges):  # terciles are cut anew, so none is rare
+            return recent
+        # A group that has been rare of late, such as a wild regime, must not get the calm pool's.
+        whole = self.fitter.fit(history.matured(step, self.policy.window), stretch)
+        kept = whole.active & ~recent.active & (whole.scale.share == recent.scale.share)
+        return replace(
+            recent,
+            offsets=np.where(kept[:, None], whole.offsets, recent.offsets),
+            active=recent.active | kept,
+            symbols=whole.symbols,
+        )
 
     def _adopt(self, fit: Fit, step: int, trigger: Trigger) -> None:
         self.walk.refit(fit, step)
