@@ -41,7 +41,9 @@ def split_on_arrays() -> Timing:
     def peer() -> object:
         return ConformalRegressor().fit(errors).predict_int(predictions, confidence=COVERAGE)
 
-    return _beside(_best(ours, 20), _best(peer, 20))
+    # In turns, since whichever goes first also pays for growing the heap.
+    rounds = [(_best(ours, 5), _best(peer, 5)) for _ in range(4)]
+    return _beside(*np.min(rounds, axis=0).tolist())
 
 
 def groups_on_arrays() -> Timing:
