@@ -1,13 +1,13 @@
 """Tasks that make a candidate, judge it and publish it."""
 
 from trueband.errors import TruebandError
-from trueband.parallel import fan_out
 from trueband.pipeline import gate as gating
 from trueband.pipeline import publish as publishing
 from trueband.pipeline.calibrate import calibrate, has_work
 from trueband.pipeline.cycle import Cycle
 from trueband.pipeline.record import record
 from trueband.registry.versions import Publication
+from trueband.runtime.parallel import fan_out
 from trueband.tasks.step import step
 
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
@@ -14,6 +15,7 @@ from trueband.pipeline.describe import describe
 from trueband.pipeline.health import read_status, write_status
 from trueband.policy.replay import DRIFT_CAUSES
 from trueband.registry.versions import Publication, Registry
+from trueband.settings.moment import now
 from trueband.settings.project import Project
 from trueband.tasks.step import step
 from trueband.warehouse import batches, events
@@ -34,7 +36,7 @@ def _emit(project: Project, name: str, **payload: Any) -> None:
 def hand_over_drift(cycle: Cycle) -> bool:
     """Leave today's drift refit to the rerun that its event triggers.
 
-    That is tried once a date. If the event is lost, the next check makes the refit itself.
+    If the rerun has not come within an hour, the event was lost, and the check refits by itself.
     """
     due = [
         (advanced.as_of.isoformat(), event.detail)
@@ -43,9 +45,11 @@ def hand_over_drift(cycle: Cycle) -> bool:
         if event.cause in DRIFT_CAUSES and event.as_of.item() == advanced.as_of
     ]
     status = read_status(cycle.project.status)
-    if not due or status.get("handed_over"):
+    if not due:
         return False
-    write_status(cycle.project.status, status | {"handed_over": due[0][0]})
+    if waiting_since := status.get("handed_over"):
+        return now() - datetime.fromisoformat(waiting_since) < timedelta(hours=1)
+    write_status(cycle.project.status, status | {"handed_over": now().isoformat()})
     _emit(cycle.project, DRIFT, as_of=due[0][0], detail=due[0][1])
     return True
 

@@ -18,7 +18,7 @@ atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 @pytest.fixture(scope="session")
 def prefect_server():
     """The address of a real Prefect server, which flows and child processes then use."""
-    from trueband.flows.session import prefect_session
+    from trueband.runtime.session import prefect_session
 
     with prefect_session() as address, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", address)

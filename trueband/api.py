@@ -15,7 +15,6 @@ from trueband.errors import InputError
 from trueband.inputs.read import read_forecasts, read_prices
 from trueband.inputs.repeats import KEY, drop_repeats
 from trueband.inputs.table import Table
-from trueband.parallel import fan_out
 from trueband.policy.backtest import Backtest, run_backtest
 from trueband.policy.document import candidate, stream_document
 from trueband.policy.replay import Replay, Trigger
@@ -113,14 +112,13 @@ class Inputs:
             raise InputError(f"{table.name} has no forecasts{f' by {as_of}' if as_of else ''}.")
         return cls(table, streams, None if as_of is None else np.datetime64(as_of))
 
-    def backtest(
-        self, policy: Policy, start: str | date | None = None, dask: str | None = None
-    ) -> dict[Stream, Backtest]:
+    def backtest(self, policy: Policy, start: str | date | None = None) -> dict[Stream, Backtest]:
         first = moment(start, "start")
         begin = None if first is None else np.datetime64(first)
-        histories = [history for history, _ in self.streams.values()]
-        results = fan_out(lambda history: run_backtest(history, policy, begin), histories, dask)
-        return dict(zip(self.streams, results, strict=True))
+        return {
+            stream: run_backtest(history, policy, begin)
+            for stream, (history, _) in self.streams.items()
+        }
 
     def band_columns(self, results: Mapping[Stream, Backtest], policy: Policy) -> pd.DataFrame:
         """The `band_*` columns for the table's rows. Levels after the first get a suffix."""

@@ -13,9 +13,9 @@ from trueband.api import Inputs
 from trueband.forecasters import catalog
 from trueband.inputs.read import read_prices
 from trueband.inputs.repeats import drop_repeats
-from trueband.parallel import fan_out
 from trueband.policy.backtest import Backtest, run_backtest
 from trueband.policy.scorecard import BASELINE, baseline, scorecard
+from trueband.runtime.parallel import fan_out
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
 from trueband.settings.project import Settings

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def flows() -> Iterator[ModuleType]:
     """The flows, connected to Prefect. The slow imports overlap with its server's start."""
-    from trueband.flows.session import prefect_session
+    from trueband.runtime.session import prefect_session
 
     def prepare() -> None:
         import_module("trueband.flows.recalibration")
@@ -79,7 +79,7 @@ def monitor(project: Path, as_of: str | None) -> Reply:
 )
 def schedule(project: Path, port: int, work_pool: str | None, poll: float) -> Reply:
     """Serve the daily monitor, the quarterly check and the rerun on drift."""
-    from trueband.flows.session import prefect_session
+    from trueband.runtime.session import prefect_session
     from trueband.settings.project import Project
 
     opened = Project.open(project)

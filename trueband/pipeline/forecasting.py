@@ -20,6 +20,8 @@ def add_forecasts(project: Project, pulled: Pull) -> None:
     """Add the forecaster's missing rows to the batch. An issued one is never rewritten."""
     ((stream, since),) = pulled.since.items()
     model, options = project.settings.forecaster.model, project.settings.forecaster.options
+    if "weights" in catalog.load(model).Options.model_fields:  # or each day would train again
+        options = options | {"weights": str(project.folder / options.get("weights", "weights"))}
     if pulled.resumed:
         since = pulled.heads[stream].as_of - LATE_PRICES
     with connect(project.warehouse) as connection:

@@ -17,7 +17,7 @@ import trueband
 from trueband.errors import InputError
 from trueband.evaluation.measures import Scored, measure
 from trueband.forecasters import catalog
-from trueband.parallel import fan_out
+from trueband.runtime.parallel import fan_out
 from trueband.settings.recipe import Recipe
 
 BASELINES = ("last", "ridge", "boosting")

@@ -12,7 +12,7 @@ from pydantic import Field
 from trueband.errors import InputError
 from trueband.forecasters.panel import Panel
 from trueband.forecasters.signal_formulas import SIGNALS, Bars
-from trueband.parallel import fan_out
+from trueband.runtime.parallel import fan_out
 from trueband.settings.section import Section
 from trueband.studies.signal_evidence import MOSTLY_TIED, recommend, weigh
 from trueband.studies.signal_protocols import PUBLISHED, WALK_FORWARD, Protocol

@@ -1,4 +1,4 @@
-"""A Prefect server on loopback, as a child process: `python -m trueband.flows.local_server`.
+"""A Prefect server on loopback, as a child process: `python -m trueband.runtime.local_server`.
 
 It prints its port once it is ready, and stops when its standard input closes. So it never outlives
 its parent, even one that is killed.

@@ -49,7 +49,7 @@ def prefect_session(
 @contextmanager
 def _own_server(prepare: Callable[[], object], port: int | None) -> Iterator[str]:
     mode = "embedded" if port is None else "scheduling"
-    command = [sys.executable, "-m", "trueband.flows.local_server", str(port or 0), mode]
+    command = [sys.executable, "-m", "trueband.runtime.local_server", str(port or 0), mode]
     with tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
             command,

@@ -1,0 +1,5 @@
+"""Where work runs: a Prefect server, and a Dask cluster."""
+
+from trueband import telemetry
+
+telemetry.switch_off()

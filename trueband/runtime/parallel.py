@@ -1,0 +1,67 @@
+"""Runs independent pieces of work here, or across a Dask cluster through Prefect."""
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from trueband.errors import InputError, TruebandError
+from trueband.runtime.session import prefect_session
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Sealed:
+    """Prefect and Dask both search and rebuild containers, but leave a plain object alone."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def fan_out(
+    function: Callable[[Item], Result], items: Iterable[Item], dask: str | None = None
+) -> list[Result]:
+    """`function` of each item, in order. `dask` is "local" or a scheduler's address."""
+    if dask is None:
+        return [function(item) for item in items]
+    if find_spec("prefect_dask") is None:
+        raise InputError('`dask` needs the dask extra: pip install ".[dask]".')
+    with prefect_session():
+        results = _on_dask(function, items, dask)
+    for result in results:
+        if isinstance(result, TruebandError):
+            raise result
+    return results
+
+
+def _on_dask(function: Callable[[Any], Any], items: Iterable[Any], dask: str) -> list[Any]:
+    from prefect import flow, task
+    from prefect.cache_policies import NO_CACHE
+    from prefect_dask import DaskTaskRunner
+
+    @task(name="piece", cache_policy=NO_CACHE, persist_result=False, retries=1)
+    def piece(item: _Sealed) -> _Sealed:
+        try:
+            return _Sealed(function(item.content))
+        except TruebandError as error:  # a retry would only repeat it
+            return _Sealed(error)
+
+    local = {
+        "processes": True,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "threads_per_worker": 1,
+    }
+    runner: Any = (
+        DaskTaskRunner(cluster_kwargs=local) if dask == "local" else DaskTaskRunner(address=dask)
+    )
+
+    # The items stay in this closure: as flow parameters they would be sent to the server.
+    @flow(name="trueband-fan-out", task_runner=runner, persist_result=False)
+    def spread() -> None:
+        futures = [piece.submit(_Sealed(item)) for item in items]
+        results.extend(future.result().content for future in futures)
+
+    results: list[Any] = []
+    spread()
+    return results
