@@ -7,7 +7,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export GX_ANALYTICS_ENABLED := false
 
-.PHONY: demo install test lint bench
+.PHONY: demo install test lint faults bench
 
 demo: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev --extra demo --python $(PYTHON)
@@ -24,6 +24,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: install
+	KILLS=200 $(BIN)/pytest -n 2 tests/faults
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)

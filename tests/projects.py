@@ -40,7 +40,13 @@ class Project:
         path = self.folder / "trueband.toml"
         document = tomlkit.parse(path.read_text()).unwrap()
         for name, value in settings.items():
-            top = isinstance(value, dict) or name in ("horizon", "retired", "notify", "dask", "target")
+            top = isinstance(value, dict) or name in (
+                "horizon",
+                "retired",
+                "notify",
+                "dask",
+                "target",
+            )
             (document if top else document["recipe"])[name] = value
         path.write_text(tomlkit.dumps(document))
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import trueband
+from tests.panels import simulate
+from tests.projects import Project, bounds
+
+PANEL = simulate(330, 6, band=0.8, sizes=np.geomspace(0.3, 4, 6))
+
+
+@pytest.fixture
+def nowhere(tmp_path):
+    """A folder that is no project."""
+    PANEL.log.assign(note="mine").to_csv(tmp_path / "log.csv", index=False)
+    PANEL.prices.to_parquet(tmp_path / "prices.parquet")
+    return Project(tmp_path)
+
+
+def test_it_keeps_the_logs_rows_and_gives_the_bands_of_the_python_call(nowhere, tmp_path):
+    sources = ["--forecasts", tmp_path / "log.csv", "--prices", tmp_path / "prices.parquet"]
+    methods = ["--method", "normalized", "--method", "split"]
+    (card,) = nowhere("backtest", *sources, *methods, "--out", tmp_path / "bands.parquet")[
+        "streams"
+    ]
+    bands = pd.read_parquet(tmp_path / "bands.parquet")
+
+    assert bands["note"].eq("mine").all() and np.isnan(bands["band_lower"].iloc[0])
+    expected = trueband.backtest(PANEL.log, PANEL.prices, method="normalized")
+    np.testing.assert_allclose(bounds(bands), bounds(expected))
+    assert list(card["methods"]) == ["normalized", "split", "volatility-scaled", "raw"]
+    scored = bands.dropna()
+    covered = scored["outcome"].between(scored["band_lower_split"], scored["band_upper_split"])
+    assert card["methods"]["split"]["coverage"] == pytest.approx(covered.mean())
+    assert card["methods"]["split"]["against_first"]["interval"][0] > 0
+
+
+def test_the_text_has_every_figure(nowhere, tmp_path):
+    text = nowhere.text(
+        "backtest", "--forecasts", tmp_path / "log.csv", "--refit", "quarterly"
+    ).stdout
+    for figure in ("interval score", "quarter error", "worst quarter", "alerts", "Kupiec", "raw"):
+        assert figure in text
+
+
+def test_in_a_project_it_uses_that_projects_sources_and_recipe(tmp_path):
+    project = Project.make(tmp_path, PANEL.log, method="cqr", coverage=[0.8, 0.9])
+    cards = project("backtest")["streams"]
+    assert [(card["coverage"], next(iter(card["methods"]))) for card in cards] == [
+        (0.8, "cqr"),
+        (0.9, "cqr"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--method", "splat"], "splat"),
+        (["--coverage", "80"], "0.8"),
+        (["--start", "May"], "--start"),
+    ],
+)
+def test_a_wrong_option_is_named(nowhere, tmp_path, arguments, cause):
+    assert (
+        cause
+        in nowhere("backtest", "--forecasts", tmp_path / "log.csv", *arguments, code=2)["error"]
+    )
+
+
+def test_it_never_overwrites_its_input(nowhere, tmp_path):
+    log = tmp_path / "log.csv"
+    assert "input" in nowhere("backtest", "--forecasts", log, "--out", log, code=2)["error"]

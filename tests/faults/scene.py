@@ -1,0 +1,80 @@
+"""A project with new data waiting, and what an undisturbed `run` or `monitor` makes of it."""
+
+import math
+import multiprocessing
+import shutil
+import time
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tests.faults import victim
+from tests.panels import shock, simulate
+from tests.projects import Project, assert_same_bands
+
+PANEL = simulate(220, 8, volatility=shock(220, 200, 3))
+START, END = PANEL.dates[190], PANEL.dates[215]
+# Children fork from a process that has done the slow imports, so their time is all real work.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["tests.faults.victim"])
+
+
+def start(project, command, size_limit=None):
+    """The command as another process, once that is under way."""
+    begun = FORKS.Event()
+    arguments = [command, "--project", str(project.folder), "--as-of", str(END)]
+    child = FORKS.Process(target=victim.command, args=(arguments, begun, size_limit))
+    child.start()
+    assert begun.wait(300)
+    return child
+
+
+def write_csv(project, log):
+    log.to_csv(project.folder / "log.csv", index=False)
+
+
+@dataclass
+class Scene:
+    base: Project
+    undisturbed: dict
+    seconds: dict
+
+    @classmethod
+    def build(cls, folder):
+        base = Project.make(folder / "base", prices=PANEL.prices[PANEL.prices["date"] <= START])
+        base.configure(forecasts={"source": "log.csv"})
+        write_csv(base, PANEL.log[PANEL.log["time"] <= START])
+        base("run")
+        base.write(prices=PANEL.prices)
+        write_csv(base, PANEL.log)
+        scene = cls(base, {}, {})
+        for command in ("run", "monitor"):
+            scene.undisturbed[command] = scene.copy(folder / command)
+            child, began = start(scene.undisturbed[command], command), time.monotonic()
+            child.join()
+            scene.seconds[command] = time.monotonic() - began
+            assert child.exitcode == 0
+        return scene
+
+    def copy(self, folder):
+        return Project(shutil.copytree(self.base.folder, folder))
+
+    def assert_serving(self, project):
+        """A whole version is live, and version 1 is as it was."""
+        live = project.live()
+        band = live.band("S00", 0.0)
+        assert live.notice is None and math.isfinite(band.lower) and band.lower < band.upper
+        assert project.live(version=1).document == self.base.live().document
+
+    def assert_recovers(self, project, command):
+        """The next run reaches the undisturbed bands and scores."""
+        self.assert_serving(project)
+        project(command, as_of=END)
+        expected, rows = self.undisturbed[command], PANEL.log.tail(8)
+        assert_same_bands(project.live().bands(rows), expected.live().bands(rows))
+        for query in (
+            "select * exclude (checkpoint) from scores order by time, symbol",
+            "select symbol, time, outcome from forecast_revisions "
+            "where replaced_by is null order by all",
+        ):
+            pd.testing.assert_frame_equal(project.query(query), expected.query(query))

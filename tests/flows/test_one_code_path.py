@@ -1,0 +1,81 @@
+"""Daily runs, a catch-up and the backtest give the same bands."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from skfolio.datasets import load_sp500_dataset
+
+import trueband
+from tests.panels import shock, simulate
+from tests.projects import Project, assert_same_bands
+
+SCORED = "from scores where live and coverage = 0.8 order by time, symbol"
+
+
+def backtest_rows(backtest, scores):
+    return scores[["symbol", "time"]].merge(backtest, how="left")
+
+
+def test_daily_runs_a_catch_up_and_the_backtest_agree_through_the_crash_of_2020(tmp_path):
+    wide = load_sp500_dataset().loc["2014":"2020-05-29"].iloc[:, :10]
+    wide = wide.rename_axis(index="time", columns="symbol")
+    prices = wide.stack().rename("close").reset_index()
+    log = prices[["symbol", "time"]].assign(prediction=0.0)
+    options = {"window": 250}  # short enough that the pipeline loads only part of the history
+    daily = Project.make(tmp_path / "daily", log, prices, **options)
+    late = Project.make(tmp_path / "late", log, prices, **options)
+    backtest = trueband.backtest(log, prices, start="2020-01-31", **options)
+    daily("run", as_of="2020-01-31"), late("run", as_of="2020-01-31")
+
+    for date in wide.loc["2020-02":].index:
+        daily.write(log[log["time"] <= date], prices[prices["time"] <= date])
+        daily("monitor", as_of=date)
+        today = backtest[backtest["time"] == date]
+        assert_same_bands(daily.live().bands(today[["symbol", "prediction"]]), today)
+    summary = late("monitor", as_of="2020-05-29")
+
+    assert summary["version"] == 2 and summary["drift"] and summary["refitted"]
+    assert_same_bands(late.live().bands(today[["symbol", "prediction"]]), today)
+    assert_same_bands(late.query(SCORED), backtest_rows(backtest, daily.query(SCORED)))
+    refits = "select as_of, cause from events where kind = 'refit' order by as_of"
+    pd.testing.assert_frame_equal(daily.query(refits), late.query(refits))
+    assert {"volatility", "quarter"} <= set(late.query(refits)["cause"])
+    coverage = "from rolling_coverage where regime is null order by as_of"
+    pd.testing.assert_frame_equal(daily.query(coverage), late.query(coverage))
+    assert daily("verify", 40)["ok"] and late("verify")["ok"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "adaptive", "coverage": [0.8, 0.95]},
+        {"method": "split"},
+        {"method": "cqr", "tails": "separate"},
+        {"method": "regime"},
+        {"method": "weighted", "scaled": True},
+        {"method": "aci", "per": "regime"},
+        {"method": "agaci", "per": "symbol"},
+        {"method": "dtaci", "scaled": True},
+        {"method": "pid", "per": "symbol"},
+    ],
+    ids=lambda options: options["method"],
+)
+def test_every_method_resumes_as_if_it_had_never_stopped(tmp_path, options):
+    panel = simulate(260, 8, band=1.0, volatility=shock(260, 190, 3))
+    late_listing = (panel.log["symbol"] == "S02") & (panel.log["time"] < panel.dates[185])
+    holidays = np.random.default_rng(0).random(len(panel.log)) < 0.05
+    log = panel.log[~late_listing & ~holidays]
+    project = Project.make(tmp_path, log[log["time"] <= panel.dates[170]], **options)
+    project("run")
+    for date in panel.dates[[171, 200, 259]]:
+        project.write(log[log["time"] <= date])
+        project("monitor", as_of=date)
+
+    backtest, scores = (
+        trueband.backtest(log, start=panel.dates[170], **options),
+        project.query(SCORED),
+    )
+    assert_same_bands(scores, backtest_rows(backtest, scores))
+    today = backtest[backtest["time"] == date]
+    assert_same_bands(project.live().bands(today[log.columns]), today)
+    assert project("verify")["ok"]
