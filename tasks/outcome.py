@@ -42,7 +42,7 @@ def hand_over_drift(cycle: Cycle) -> bool:
         (advanced.as_of.isoformat(), event.detail)
         for advanced in (calibrated.advanced for _, calibrated in cycle.advancing)
         for event in advanced.events
-        if event.cause in DRIFT_CAUSES and event.as_of.item() == advanced.as_of
+        if event.cause in DRIFT_CAUSES and event.time == advanced.as_of
     ]
     status = read_status(cycle.project.status)
     if not due:

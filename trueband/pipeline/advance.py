@@ -91,7 +91,7 @@ def _resumed(job: Job, fitter: Fitter, resume: Resume, kept: Kept) -> Replay:
 
 def _scored_rows(replay: Replay, resume: Resume | None) -> Ints:
     rows = replay.walk.arrivals.between(resume.step + 1 if resume else 0, replay.step)
-    return rows[~np.isnan(replay.walk.lower[0, rows])]
+    return rows[np.flatnonzero(~np.isnan(replay.walk.lower[0, rows]))]
 
 
 def _scores(replay: Replay, rows: Ints) -> pd.DataFrame:

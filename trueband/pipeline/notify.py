@@ -12,6 +12,7 @@ ADVICE = {
     "breach": "The monitor is already correcting the bands. To do more, `trueband widen`.",
     "held-out": "The version was not refused for this. Compare methods with `trueband backtest`.",
     "stale": "Check the feed with `trueband check`. If the model is gone, list it under `retired`.",
+    "thin": "No refit has been possible since that date, and its offsets keep serving.",
     "refused": "Its last good offsets keep serving.",
 }
 _log = logging.getLogger(__name__)

@@ -17,6 +17,7 @@ from trueband.registry.versions import Registry
 from trueband.settings.project import Project
 from trueband.warehouse import checkpoints
 from trueband.warehouse.connection import connect
+from trueband.warehouse.known import Stream
 
 TOLERANCE = 1e-9  # relative; another machine may sum in another order
 
@@ -47,13 +48,13 @@ def folds(project: Project, stream: Document) -> pd.DataFrame:
 
 def _job(project: Project, stream: Document, number: int) -> tuple[Job, int | None]:
     """The checkpoint's job, and the version that was kept live while it ran."""
-    name = stream["model"], stream["horizon"]
+    name = Stream(stream["model"], stream["horizon"])
     if not project.warehouse.exists():
         raise StoreError(f"{project.warehouse} is missing, so no version can be rebuilt.")
     with connect(project.warehouse) as connection:
         made = checkpoints.read(connection, number)
         if made is None or made.stream != name:
-            raise StoreError(f"{project.warehouse} has no record of how {'/'.join(name)} was made.")
+            raise StoreError(f"{project.warehouse} has no record of how {name} was made.")
         policy, times = made.settings(), (made.since, made.known_at)
         found = read_known(connection, made.stream, policy, made.batch, *times)
         parent = checkpoints.read(connection, made.parent)

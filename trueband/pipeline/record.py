@@ -1,6 +1,7 @@
 """Stores each stream's advance as a checkpoint, all in one transaction."""
 
 import json
+from datetime import datetime
 
 from trueband.pipeline.calibrate import Calibrated
 from trueband.pipeline.cycle import Cycle, StreamRun
@@ -51,9 +52,11 @@ def _store(
     checkpoints.write(connection, made, advanced.tables, advanced.scores, job.policy.monitor.window)
     if made.current:
         for event in advanced.events:
-            events.record(
-                connection, job.stream, event.as_of.item(), event.kind, event.cause, event.detail
-            )
+            kind, cause, time = event.kind, event.cause, event.time
+            if kind == "refusal":  # it recurs each date, so it is filed under the fit that it kept
+                kind, cause = "alert", "thin"
+                time = datetime.fromisoformat(document["refit"]["as_of"])
+            events.record(connection, job.stream, time, kind, cause, event.detail)
         if document["alerts"] and not (before and before["alerts"]):
             detail = " ".join(document["alerts"])
             events.record(connection, job.stream, made.as_of, "alert", "held-out", detail)

@@ -126,7 +126,7 @@ def _stream(run: StreamRun, health: Document) -> Document:
         "waiting": str(run.refusal) if run.waiting else None,
         "refused": str(run.refusal) if run.refused else None,
         "refits": [
-            {"as_of": event.as_of.item().isoformat(), "cause": event.cause, "detail": event.detail}
+            {"as_of": event.time.isoformat(), "cause": event.cause, "detail": event.detail}
             for event in (done.advanced.events if done else ())
             if event.kind == "refit"
         ],

@@ -5,6 +5,7 @@ A backtest replays all of a history, a daily run one date of it, and a catch-up 
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class Event:
     kind: str  # refit, refusal or alert
     cause: str
     detail: str
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromisoformat(iso(self.as_of))
 
 
 @dataclass

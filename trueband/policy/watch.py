@@ -90,9 +90,9 @@ class Watch:
         if min(excess) < max(excess) / 3:
             tail = "the lower tail" if below > above else "the upper tail"
         return (
-            f"Too many misses in {tail}. Over the last {dates} dates the {1 - alpha:.4g} band "
-            f"covered {1 - below - above:.0%}: {below:.0%} of outcomes fell below it and "
-            f"{above:.0%} above."
+            f"Too many misses in {tail}. Over the last {dates} dates the "
+            f"{100 * (1 - alpha):.4g}% band covered {1 - below - above:.0%}: {below:.0%} of "
+            f"outcomes fell below it and {above:.0%} above."
         )
 
 

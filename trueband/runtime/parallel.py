@@ -37,7 +37,7 @@ def fan_out(
 def _on_dask(function: Callable[[Any], Any], items: Iterable[Any], dask: str) -> list[Any]:
     from prefect import flow, task
     from prefect.cache_policies import NO_CACHE
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     @task(name="piece", cache_policy=NO_CACHE, persist_result=False, retries=1)
     def piece(item: _Sealed) -> _Sealed:

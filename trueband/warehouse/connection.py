@@ -18,6 +18,7 @@ Connection = duckdb.DuckDBPyConnection
 FORMAT = 1
 WAIT_SECONDS = 60
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+_QUIET = "set enable_progress_bar = false"  # it prints to standard output
 _log = logging.getLogger(__name__)
 
 
@@ -27,7 +28,7 @@ def sql(name: str) -> str:
 
 
 def in_memory() -> Connection:
-    return duckdb.connect(config=_CONFIG)
+    return duckdb.connect(config=_CONFIG).execute(_QUIET)
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def connect(path: Path, *, write: bool = False) -> Iterator[Connection]:
         if write and not path.exists():
             _create(path)
         with _open(path, write) as connection:
-            _check_format(connection, path)
+            _check_format(connection.execute(_QUIET), path)
             connection.begin()
             yield connection
             connection.commit()

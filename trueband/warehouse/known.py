@@ -83,7 +83,6 @@ def known_in_memory(
     quotes = pd.DataFrame(columns=list(PRICES)) if prices is None else prices
     names = pd.Index(sorted({*log["symbol"].unique(), *quotes["symbol"].unique()}), dtype=str)
     with in_memory() as connection:
-        connection.execute("set enable_progress_bar = false")  # it would print in a notebook
         quoted = _lend(connection, "prices", quotes, PRICES, names)
         for stream, rows in by_stream(log):
             table = _lend(connection, "forecasts", rows, FORECASTS, names)
