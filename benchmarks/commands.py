@@ -1,0 +1,92 @@
+"""Whole commands as a user runs them, beside an empty Prefect flow."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import pandas as pd
+
+from benchmarks.panel import forward_returns, read_closes
+from trueband import telemetry
+
+EMPTY_FLOW = "import great_expectations, prefect; prefect.flow(lambda: None, name='empty')()"
+TRUEBAND = str(Path(sys.executable).with_name("trueband"))
+ROUNDS = 3
+# A child's peak starts at its parent's, so the command is launched from a small process.
+PEAK = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # the peak of the largest process
+
+
+def cost(*command: object) -> Cost:
+    started = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *map(str, command)])
+    return Cost(time.perf_counter() - started, int(peak) * 1024 / 1e9)
+
+
+def typical(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def empty_flow(folder: Path) -> Cost:
+    """On the embedded server, whose database is made first and then shared with our runs."""
+    telemetry.switch_off()
+    os.environ.pop("PREFECT_API_URL", None)
+    os.environ |= {
+        "PREFECT_HOME": str(folder / "prefect"),
+        "PREFECT_LOGGING_LEVEL": "ERROR",
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
+    }
+    return typical([cost(sys.executable, "-c", EMPTY_FLOW) for _ in range(ROUNDS + 1)][1:])
+
+
+class Feed:
+    """A log of forward returns that grows a date at a time, with every symbol `copies` times."""
+
+    def __init__(self, prices: Path, folder: Path, copies: int = 1) -> None:
+        self.log, self.folder = forward_returns(read_closes(prices)[0], 5), folder
+        self.dates, self.copies = pd.DatetimeIndex(self.log["time"].unique()).sort_values(), copies
+        self.rows = len(self.log) * copies
+        folder.mkdir()
+
+    def through(self, date: int) -> str:
+        with duckdb.connect() as connection:
+            connection.register("log", self.log[self.log["time"] <= self.dates[date]])
+            widened = "select log.* replace (symbol || '.' || range as symbol) from log, range(?)"
+            rows = connection.sql(widened, params=[self.copies])
+            rows.write_parquet(str(self.folder / "log.parquet"))
+        return f"{self.dates[date]:%Y-%m-%d}"
+
+    def first_run(self, name: str, date: int) -> Cost:
+        self.through(date)
+        cost(TRUEBAND, "init", self.folder / name, "--forecasts", self.folder / "log.parquet")
+        return cost(TRUEBAND, "run", "--project", self.folder / name)
+
+    def monitor(self, name: str, date: int) -> Cost:
+        return cost(
+            TRUEBAND, "monitor", "--project", self.folder / name, "--as-of", self.through(date)
+        )
+
+    def daily(self, name: str) -> Cost:
+        return typical([self.monitor(name, date) for date in range(-ROUNDS, 0)])
+
+
+def quick_commands(project: Path) -> dict[str, float]:
+    commands = {"--help": [], "status": ["--project", project], "versions": ["--project", project]}
+    return {
+        name: typical([cost(TRUEBAND, name, *words) for _ in range(5)]).seconds
+        for name, words in commands.items()
+    }
