@@ -17,7 +17,7 @@ install: $(UV)
 	$(UV) sync --quiet --locked --inexact --python $(PYTHON)
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ lint: install
 	$(BIN)/lint-imports
 
 faults: install
-	KILLS=200 $(BIN)/pytest -n 2 tests/faults
+	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 tests/faults
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +17,18 @@ from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
 from trueband.errors import RefusedError
 from trueband.pipeline.describe import describe
+from trueband.runtime.startup import loading
 from trueband.settings.moment import moment, now
 
 OLD = timedelta(days=7)
 _log = logging.getLogger(__name__)
+
+
+@cache
+def _load() -> None:
+    with loading():
+        import_module("trueband.flows.recalibration")
+        import_module("trueband.validation.checks").warm()
 
 
 @contextmanager
@@ -27,11 +36,7 @@ def flows() -> Iterator[ModuleType]:
     """The flows, connected to Prefect. The slow imports overlap with its server's start."""
     from trueband.runtime.session import prefect_session
 
-    def prepare() -> None:
-        import_module("trueband.flows.recalibration")
-        import_module("trueband.validation.checks").warm()
-
-    with progress("Starting Prefect"), prefect_session(prepare):
+    with progress("Starting Prefect"), prefect_session(_load):
         yield import_module("trueband.flows.recalibration")
 
 

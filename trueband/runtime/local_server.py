@@ -9,17 +9,20 @@ import os
 import socket
 import sys
 
+from trueband.runtime.startup import loading
+
 
 async def serve(port: int, scheduling: bool) -> None:
-    import uvicorn
-    from filelock import FileLock
-    from prefect.server.api.server import create_app
-    from prefect.settings import get_current_settings
+    with loading():
+        import uvicorn
+        from filelock import FileLock
+        from prefect.server.api.server import create_app
+        from prefect.settings import get_current_settings
 
+        app = create_app(ephemeral=not scheduling, final=True)
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     listener = socket.create_server(("127.0.0.1", port))
-    app = create_app(ephemeral=not scheduling, final=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
     with FileLock(
         home / "trueband-start.lock"
