@@ -50,9 +50,7 @@ def deploy(project: Project, work_pool: str) -> list[str]:
     made = deployments(project, work_pool_name=work_pool)
     with get_client(sync_client=True) as client:
         if work_pool not in {pool.name for pool in client.read_work_pools()}:
-            raise InputError(
-                f"Prefect has no work pool {work_pool}. Create it first."
-            )
+            raise InputError(f"Prefect has no work pool {work_pool}. Create it first.")
     for deployment in made:
         deployment.apply()
     return [deployment.name for deployment in made]
@@ -78,5 +76,5 @@ def _schedule(when: str, timezone: str) -> Schedule:
         return Interval(period, timezone=timezone) if period else Cron(when, timezone=timezone)
     except ValueError as error:
         raise InputError(
-            f"[schedule] has {when!r}, which is neither a cron line nor a period such as 6h: {error}"
+            f"[schedule] has {when!r}, which is no cron line or period such as 6h: {error}"
         ) from None

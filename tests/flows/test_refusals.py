@@ -20,6 +20,14 @@ def in_percent(log):
     return log.assign(outcome=log["outcome"].mask(log.index >= 2000, 100 * log["outcome"]))
 
 
+def newest_infinite(log):
+    return log.assign(outcome=log["outcome"].mask(log.index == log.index[-1], np.inf))
+
+
+def mistyped_year(log):
+    return log.assign(time=log["time"].mask(log.index == 2100, pd.Timestamp("2218-10-22")))
+
+
 def unreadable(log):
     return log.assign(time=log["time"].astype(str).mask(log.index == 2100, "soon"))
 
@@ -28,6 +36,8 @@ def unreadable(log):
     ("spoil", "code", "cause"),
     [
         (infinite, 3, "finite"),
+        (newest_infinite, 3, "finite"),
+        (mistyped_year, 2, "2218"),
         (conflicting, 2, "repeat"),
         (in_percent, 3, "percent"),
         (unreadable, 2, "soon"),

@@ -150,9 +150,7 @@ def _steadiness_row(name: str, figures: dict[str, Any]) -> str:
 
 def _tests(tests: dict[str, Any]) -> list[str]:
     if not tests["symbols"]:
-        return [
-            "  No symbol has enough non-overlapping outcomes for Kupiec or Christoffersen."
-        ]
+        return ["  No symbol has enough non-overlapping outcomes for Kupiec or Christoffersen."]
     lines = [
         f"  Of {tests['symbols']} symbols' non-overlapping outcomes, at 5%, Kupiec rejects "
         f"{tests['kupiec_rejected']} and Christoffersen {tests['christoffersen_rejected']}."

@@ -11,6 +11,7 @@ from trueband.pipeline.health import problems, read_status, state_of
 @command
 def status(project: Path) -> Reply:
     """Show the last check, the last refit and the state. Exit code 3 when unhealthy."""
+    from trueband.registry.times import seconds
     from trueband.registry.versions import Registry, in_force
     from trueband.settings.project import Project
 
@@ -39,8 +40,9 @@ def status(project: Path) -> Reply:
     }
     lines = [f"State:      {document['state']}{', unhealthy' if found else ''}"]
     if live:
-        pin = ", pinned by a rollback" if pointer.pinned else ""
-        lines.append(f"Live:       version {live['version']}, as of {live['as_of'][:10]}{pin}")
+        notes = ", pinned by a rollback" if pointer.pinned else ""
+        notes += " (served as stale)" if time.time() > seconds(live["stale_after"]) else ""
+        lines.append(f"Live:       version {live['version']}, as of {live['as_of'][:10]}{notes}")
         if widening:
             lines.append(f"Widened:    by {widening['factor']:g} until {widening['until']}")
     if checked["last_check"]:

@@ -1,6 +1,5 @@
 """Validates a staged batch, accepts what passes, and prepares each stream's job."""
 
-
 import numpy as np
 import pandas as pd
 
@@ -15,6 +14,7 @@ from trueband.validation.finding import Finding
 from trueband.warehouse import batches
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.known import known
 
 
 def refuse_critical(findings: list[Finding]) -> None:
@@ -63,7 +63,9 @@ def _admit(connection: Connection, cycle: Cycle, run: StreamRun) -> None:
     project, pulled, policy = cycle.project, cycle.pulled, cycle.project.settings.policy()
     times = pulled.since[run.stream], pulled.as_of
     found = read_known(connection, run.stream, policy, pulled.batch, *times)
-    rows = found.rows.sort_values("time", kind="stable", ignore_index=True)
+    # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
+    checked = found if pulled.dated else known(connection, run.stream.horizon, policy.target, None)
+    rows = checked.rows.sort_values("time", kind="stable", ignore_index=True)
     run.findings = check_forecasts(
         rows,
         as_of=pd.Timestamp(pulled.as_of),
@@ -80,10 +82,10 @@ def _admit(connection: Connection, cycle: Cycle, run: StreamRun) -> None:
 
 
 def _unchecked_since(
-    rows: pd.DataFrame, known: "pd.Series[pd.Timestamp]", head: Checkpoint | None
+    rows: pd.DataFrame, matured: "pd.Series[pd.Timestamp]", head: Checkpoint | None
 ) -> pd.Timestamp | None:
     """The time of the first row that has changed, or become known, since the last check."""
     if head is None:
         return None
-    fresh = rows["time"][(rows["batch"] > head.batch) | (known > head.as_of)]
+    fresh = rows["time"][(rows["batch"] > head.batch) | (matured > head.as_of)]
     return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)

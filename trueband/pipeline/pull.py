@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from trueband.errors import InputError, TruebandError
 from trueband.inputs.sources import signature
 from trueband.pipeline.reading import Sources, read_sources
 from trueband.pipeline.window import EARLIEST, built_in_stream, history_start, is_retired
+from trueband.settings.moment import now
 from trueband.settings.project import Project
 from trueband.warehouse import batches, checkpoints
 from trueband.warehouse.batches import Extent
@@ -27,6 +29,7 @@ class Pull:
 
     batch: int
     as_of: datetime
+    dated: bool  # `as_of` was asked for, and is not just where the data ends
     signature: str | None
     since: dict[Stream, datetime]  # where each stream's history starts
     heads: dict[Stream, Checkpoint]  # empty when `rewound`
@@ -78,12 +81,26 @@ def pull(project: Project, as_of: datetime | None, *, manual: bool, thorough: bo
         raise InputError(
             "The sources have no rows to calibrate. `trueband check` shows what is read."
         )
-    until = as_of or max([passed, *(it.last_time for it in (*extents.values(), quoted) if it)])
+    until = as_of or max([passed, *(_last_time(it) for it in (*extents.values(), quoted) if it)])
     starts = {
         stream: max(floor, history_start(it.days, cursors.get(stream, until), settings, stream))
         for stream, it in extents.items()
     }
-    return Pull(batch, until, current, starts, heads, rewound, resumed, read.refusals)
+    return Pull(
+        batch, until, as_of is not None, current, starts, heads, rewound, resumed, read.refusals
+    )
+
+
+def _last_time(extent: Extent) -> datetime:
+    """A mistyped year would carry the stream past every date that is still to come."""
+    days: list[datetime] = extent.days.tolist()
+    for before, day in pairwise([*days, extent.last_time]):
+        if day > now() and day - before > timedelta(days=3 * 366):
+            raise InputError(
+                f"The data jumps from {before:%Y-%m-%d} to {day:%Y-%m-%d}, which is in the future. "
+                "Correct that date, or give --as-of."
+            )
+    return extent.last_time
 
 
 def _refuse_shrunk(rows: pd.DataFrame, stored: list[Extent], passed: datetime) -> None:
