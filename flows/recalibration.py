@@ -13,12 +13,17 @@ from trueband.tasks import calibration, data, outcome
 from trueband.tasks.report import draw_report
 
 Summary = dict[str, Any]
+Columns = dict[str, dict[str, str]] | None  # for each source, in place of the project's mapping
 
 
 @flow(name="trueband-run", persist_result=False)
-def run(project: str, as_of: str | None = None, report: bool = True) -> Summary:
+def run(
+    project: str, as_of: str | None = None, report: bool = True, columns: Columns = None
+) -> Summary:
     """Refit every stream and publish. Without `as_of`, as of the data's last date."""
-    return _guarded(project, moment(as_of, "--as-of"), manual=True, thorough=True, report=report)
+    return _guarded(
+        project, columns, moment(as_of, "--as-of"), manual=True, thorough=True, report=report
+    )
 
 
 @flow(name="trueband-monitor", persist_result=False)
@@ -28,6 +33,7 @@ def monitor(
     thorough: bool = False,
     hand_over: bool = False,
     report: bool = True,
+    columns: Columns = None,
 ) -> Summary:
     """Score new outcomes, refit what is due and publish. Without `as_of`, as of the clock.
 
@@ -37,7 +43,7 @@ def monitor(
     """
     until = moment(as_of, "--as-of") or now()
     return _guarded(
-        project, until, manual=False, thorough=thorough, report=report, hand_over=hand_over
+        project, columns, until, manual=False, thorough=thorough, report=report, hand_over=hand_over
     )
 
 
@@ -68,9 +74,9 @@ def _recalibrate(
     return summary
 
 
-def _guarded(folder: str, as_of: datetime | None, **how: bool) -> Summary:
+def _guarded(folder: str, columns: Columns, as_of: datetime | None, **how: bool) -> Summary:
     """One run at a time, and a failure is recorded and says what still serves."""
-    project = Project.open(folder)
+    project = Project.open(folder).with_columns(columns or {})
     with project_lock(project.folder):
         try:
             return _recalibrate(project, as_of, **how)

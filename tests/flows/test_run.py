@@ -135,3 +135,11 @@ def test_class_probabilities_are_served_as_sets(tmp_path, panel):
     chances = {"up": 0.5, "flat": 0.1, "down": 0.4}
     assert project.live().classes("S00", chances).classes == ("down", "up")
     assert project("verify")["ok"]
+
+
+def test_a_column_can_be_named_for_one_run(tmp_path, published, panel):
+    project = Project.make(
+        tmp_path / "named", panel.log.rename(columns={"prediction": "view"}), method="split"
+    )
+    project("run", "--column", "prediction=view", as_of=panel.dates[200])
+    assert project.fit() == published.fit()

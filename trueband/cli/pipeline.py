@@ -15,6 +15,7 @@ import click
 
 from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
+from trueband.cli.reading import Reading, column_option
 from trueband.errors import RefusedError
 from trueband.pipeline.describe import describe
 from trueband.runtime.startup import loading
@@ -40,13 +41,20 @@ def flows() -> Iterator[ModuleType]:
         yield import_module("trueband.flows.recalibration")
 
 
-def _call(name: str, project: Path, as_of: str | None) -> dict[str, Any]:
+def _call(name: str, project: Path, as_of: str | None, column: tuple[str, ...]) -> dict[str, Any]:
     from trueband.settings.project import Project
 
     moment(as_of, "--as-of")  # a slip is refused before anything starts
-    folder = Project.open(project).folder
+    opened, columns = Project.open(project), None
+    if column:
+        pair = Reading(column).pair(
+            opened.settings.forecasts, opened.settings.prices, opened.folder
+        )
+        columns = {
+            kind: it.columns for kind, it in zip(("forecasts", "prices"), pair, strict=True) if it
+        }
     with flows() as module:
-        summary: dict[str, Any] = getattr(module, name)(str(folder), as_of)
+        summary: dict[str, Any] = getattr(module, name)(str(opened.folder), as_of, columns=columns)
     return summary
 
 
@@ -57,9 +65,10 @@ def _reply(summary: dict[str, Any], unhealthy: bool = False) -> Reply:
 
 @command
 @click.option("--as-of", metavar="DATE", help="What counts as known (default: the last date).")
-def run(project: Path, as_of: str | None) -> Reply:
+@column_option
+def run(project: Path, as_of: str | None, column: tuple[str, ...]) -> Reply:
     """Refit on the rolling window, check on held-out data, and publish."""
-    summary = _call("run", project, as_of)
+    summary = _call("run", project, as_of, column)
     if as_of is None and now() - datetime.fromisoformat(summary["as_of"]) > OLD:
         summary["warnings"].append(
             f"The data ends on {summary['as_of'][:10]}, so these bands are old and will be served "
@@ -70,9 +79,10 @@ def run(project: Path, as_of: str | None) -> Reply:
 
 @command
 @click.option("--as-of", metavar="DATE", help="What counts as known (default: the clock).")
-def monitor(project: Path, as_of: str | None) -> Reply:
+@column_option
+def monitor(project: Path, as_of: str | None, column: tuple[str, ...]) -> Reply:
     """The daily step: score new outcomes, refit if that is due, and publish."""
-    summary = _call("monitor", project, as_of)
+    summary = _call("monitor", project, as_of, column)
     return _reply(summary, unhealthy=summary["state"] == "stale")
 
 

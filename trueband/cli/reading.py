@@ -143,6 +143,15 @@ def _has_column(source: "Source", theirs: str, folder: Path) -> bool:
     return bool(names.matching(theirs, list(sheet.cells.columns.get_level_values(0).map(str))))
 
 
+column_option = click.option(
+    "--column",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    help="Name a column, as in symbol=Ticker. A value that starts with `prices.` or "
+    "`forecasts.` is for that source alone, in any option on how to read.",
+)
+
+
 def reading_options(body: Callable[..., Reply]) -> Callable[..., Reply]:
     """Add --column and its kin to a command, which gets them as one argument, `reading`."""
 
@@ -153,10 +162,4 @@ def reading_options(body: Callable[..., Reply]) -> Callable[..., Reply]:
 
     for name, described in reversed(_SETTINGS.items()):
         click.option(f"--{name.replace('_', '-')}", multiple=True, **described)(gathered)
-    return click.option(
-        "--column",
-        multiple=True,
-        metavar="OURS=THEIRS",
-        help="Name a column, as in symbol=Ticker. Put `prices.` or `forecasts.` before the value "
-        "of this or the next options to mean that source alone.",
-    )(gathered)
+    return column_option(gathered)

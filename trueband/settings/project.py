@@ -87,6 +87,14 @@ class Project:
             raise InputError(f"{path}: {error}") from None
         return cls(path.parent, Settings.parse(given, str(path)))
 
+    def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:
+        """The project with another mapping for `forecasts`, `prices` or both."""
+        sources = {
+            kind: getattr(self.settings, kind).model_copy(update={"columns": mapping})
+            for kind, mapping in columns.items()
+        }
+        return type(self)(self.folder, self.settings.model_copy(update=sources))
+
     @property
     def slug(self) -> str:
         """The project's name on a Prefect server, which other projects may share."""
