@@ -128,3 +128,9 @@ def test_a_source_that_vanishes_and_a_misspelt_setting_are_bad_input(published):
     assert "version 1 is still live" in published("monitor", code=2)["error"]
     published.configure(metod="cqr")
     assert "Did you mean `method`" in published("run", code=2)["error"]
+
+
+def test_check_foresees_a_refusal_and_ignores_what_follows_its_date(tmp_path, panel):
+    project = Project.make(tmp_path, newest_infinite(panel.log))
+    assert "finite" in project("check", code=3)["findings"][0]["message"]
+    assert project("check", as_of=panel.dates[-1])["ok"]

@@ -36,7 +36,7 @@ def check(
     opened = _project(project, forecasts, prices, reading)
     accounts = _accounts(opened)
     until = moment(as_of, "--as-of") or _last_time(accounts)
-    findings = _examine(accounts, opened, until) if until else []
+    findings = _examine(accounts, opened, until, dated=bool(as_of)) if until else []
     failed = [finding for finding in findings if not finding.passed]
     if any(account.count("rejected") for account in accounts.values()):
         code, verdict = InputError.exit_code, "A run would stop at the rejected rows."
@@ -103,9 +103,12 @@ def _last_time(accounts: "dict[str, Account]") -> datetime | None:
 
 
 def _examine(
-    accounts: "dict[str, Account]", project: "Project", as_of: datetime
+    accounts: "dict[str, Account]", project: "Project", as_of: datetime, dated: bool
 ) -> "list[Finding]":
-    """Sort the rows by what was known at `as_of`, with a run's own SQL and expectations."""
+    """Sort the rows by what was known at `as_of`, with a run's own SQL and expectations.
+
+    Unless that was asked for (`dated`), outcomes that are still pending are checked too.
+    """
     import pandas as pd
 
     from trueband.validation.checks import check_forecasts, check_prices
@@ -123,9 +126,13 @@ def _examine(
     if log:
         quotes = prices.rows if prices else None
         for stream, known in known_in_memory(log.rows, quotes, settings.target, as_of):
-            if len(rows := known.rows.sort_values("time", kind="stable", ignore_index=True)):
-                log.add_stream(*stream, rows)
-                found = check_forecasts(rows, **rules)
+            if len(known.rows):
+                log.add_stream(*stream, known.by_time())
+        for stream, known in known_in_memory(
+            log.rows, quotes, settings.target, as_of if dated else None
+        ):
+            if len(known.rows):
+                found = check_forecasts(known.by_time(), **rules)
                 findings += [replace(one, message=f"{stream}: {one.message}") for one in found]
     if prices and len(rows := prices.rows[prices.rows["time"] <= as_of]):
         findings += check_prices(rows, **rules)

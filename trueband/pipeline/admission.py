@@ -65,7 +65,7 @@ def _admit(connection: Connection, cycle: Cycle, run: StreamRun) -> None:
     found = read_known(connection, run.stream, policy, pulled.batch, *times)
     # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
     checked = found if pulled.dated else known(connection, run.stream.horizon, policy.target, None)
-    rows = checked.rows.sort_values("time", kind="stable", ignore_index=True)
+    rows = checked.by_time()
     run.findings = check_forecasts(
         rows,
         as_of=pd.Timestamp(pulled.as_of),

@@ -42,6 +42,9 @@ class Known:
     rows: pd.DataFrame
     prices: pd.DataFrame
 
+    def by_time(self) -> pd.DataFrame:
+        return self.rows.sort_values("time", kind="stable", ignore_index=True)
+
     def history(
         self, policy: Policy, symbols: Sequence[str] = ("",), regimes: Sequence[str] = ("",)
     ) -> History:
