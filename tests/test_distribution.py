@@ -32,6 +32,10 @@ if "HOSTS" in os.environ:
     sys.addaudithook(audit)
 """
 
+pytestmark = pytest.mark.skipif(
+    not shutil.which("git") and "CI" not in os.environ, reason="git is not installed"
+)
+
 
 def call(*command, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
