@@ -5,7 +5,7 @@ The monitor judges what callers really got. Trackers go on learning from the pol
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from trueband.errors import InputError
 from trueband.pipeline.job import Job
 from trueband.policy.document import Document
 from trueband.registry.times import seconds
+from trueband.registry.versions import Registry
 from trueband.serving.calibration import Calibration
 
 
@@ -22,8 +23,14 @@ from trueband.serving.calibration import Calibration
 class Kept:
     """The versions that people kept live in place of the policy's, and the one that is so now."""
 
-    documents: Mapping[int, Document] = field(default_factory=dict)
-    now: int | None = None
+    documents: Mapping[int, Document]
+    now: int | None
+
+    @classmethod
+    def read(cls, registry: Registry, job: Job, now: int | None) -> "Kept":
+        """`now`, and the versions that served the dates which `job` has still to score."""
+        earlier = {table.served_version for table in job.resume.tables} if job.resume else set()
+        return cls({it: registry.read(it) for it in earlier | {now} if it}, now)
 
 
 def kept_bands(job: Job, served: Ints, kept: Kept) -> Floats:

@@ -48,8 +48,7 @@ def kept_versions(cycle: Cycle, run: StreamRun, job: Job) -> Kept:
         # Otherwise a live version that is behind only means that the last run was cut short.
         by_hand = cycle.pointer.pinned or cycle.project.settings.artifacts.approval
         now = live["version"] if live["widening"] or (behind and by_hand) else None
-    earlier = {table.served_version for table in job.resume.tables} if job.resume else set()
-    return Kept({it: cycle.registry.read(it) for it in earlier | {now} if it}, now)
+    return Kept.read(cycle.registry, job, now)
 
 
 def _trigger(cycle: Cycle) -> Trigger:

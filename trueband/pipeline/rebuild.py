@@ -25,10 +25,7 @@ TOLERANCE = 1e-9  # relative; another machine may sum in another order
 def rebuilt_faults(project: Project, stream: Document) -> list[str]:
     """How the stream differs from one made again from its checkpoint's parent and data."""
     job, now = _job(project, stream, stream["data"]["checkpoint"])
-    registry = Registry(project.store)
-    versions = {table.served_version for table in job.resume.tables} if job.resume else set()
-    kept = Kept({it: registry.read(it) for it in versions | {now} if it}, now)
-    again = advance(job, kept).document
+    again = advance(job, Kept.read(Registry(project.store), job, now)).document
     faults = []
     if again["data"]["fingerprint"] != stream["data"]["fingerprint"]:
         faults.append(
