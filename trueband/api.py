@@ -12,25 +12,26 @@ import pandas as pd
 from trueband.conformal.fitting import Fitter, TooFewError
 from trueband.conformal.history import History
 from trueband.errors import InputError
-from trueband.inputs.read import read_forecasts, read_prices
-from trueband.inputs.repeats import KEY, drop_repeats
+from trueband.inputs.repeats import KEY
 from trueband.inputs.table import Table
 from trueband.policy.backtest import Backtest, run_backtest
 from trueband.policy.document import candidate, stream_document
 from trueband.policy.replay import Replay, Trigger
+from trueband.reading import read_log
 from trueband.serving.calibration import Calibration
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
-from trueband.warehouse.known import Stream, known_in_memory
+from trueband.warehouse.known import Stream
 
 
 def fit(
     log: Any,
     prices: Any = None,
     *,
+    actuals: Any = None,
     method: str = "adaptive",
     coverage: float | Sequence[float] = 0.8,
-    horizon: int | str = 5,
+    horizon: int | str | None = None,
     as_of: str | date | None = None,
     columns: Mapping[str, str] | None = None,
     **options: Any,
@@ -45,8 +46,8 @@ def fit(
     >>> fit(log, method="split", coverage=0.9, horizon=1).band(prediction=0.0)[:2]
     (-18.0, 18.0)
     """
-    policy = Policy.from_options(method=method, coverage=coverage, horizon=horizon, **options)
-    inputs = Inputs.read(log, prices, policy, columns, moment(as_of, "as_of"))
+    policy = _policy(method, coverage, horizon, options)
+    inputs = Inputs.read(log, prices, policy, columns, moment(as_of, "as_of"), actuals=actuals)
     streams = []
     for stream, (history, _) in inputs.streams.items():
         try:
@@ -62,9 +63,10 @@ def backtest(
     log: Any,
     prices: Any = None,
     *,
+    actuals: Any = None,
     method: str = "adaptive",
     coverage: float | Sequence[float] = 0.8,
-    horizon: int | str = 5,
+    horizon: int | str | None = None,
     start: str | date | None = None,
     columns: Mapping[str, str] | None = None,
     **options: Any,
@@ -74,9 +76,14 @@ def backtest(
     The first version is made at `start`, or as early as the history allows; rows before it get
     empty bands. `options` are as in `fit`, and `refit="quarterly"` turns drift refits off.
     """
-    policy = Policy.from_options(method=method, coverage=coverage, horizon=horizon, **options)
-    inputs = Inputs.read(log, prices, policy, columns)
+    policy = _policy(method, coverage, horizon, options)
+    inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
     return inputs.table.output(inputs.band_columns(inputs.backtest(policy, start), policy))
+
+
+def _policy(method: Any, coverage: Any, horizon: Any, options: dict[str, Any]) -> Policy:
+    given = {} if horizon is None else {"horizon": horizon}
+    return Policy.from_options(method=method, coverage=coverage, **given, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +104,13 @@ class Inputs:
         columns: Mapping[str, str] | None = None,
         as_of: datetime | None = None,
         folder: Path = Path(),
+        actuals: Any = None,
     ) -> "Inputs":
-        table = read_forecasts(log, folder=folder, horizon=policy.horizon, columns=columns)
-        quotes = (
-            None if prices is None else drop_repeats(read_prices(prices, folder=folder).accepted())
-        )
-        streams = {}
-        rows = drop_repeats(table.accepted())
-        for stream, known in known_in_memory(rows, quotes, policy.target, as_of):
-            if len(known.rows):
-                history = known.history(policy)
-                streams[stream] = history, known.rows["row"].to_numpy()[history.position]
-        if not streams:
-            raise InputError(f"{table.name} has no forecasts{f' by {as_of}' if as_of else ''}.")
+        read = read_log(log, prices, actuals, policy, columns=columns, as_of=as_of, folder=folder)
+        table, streams = read.table, {}
+        for stream, known in read.streams.items():
+            history = known.history(policy)
+            streams[stream] = history, known.rows["row"].to_numpy()[history.position]
         return cls(table, streams, None if as_of is None else np.datetime64(as_of))
 
     def backtest(self, policy: Policy, start: str | date | None = None) -> dict[Stream, Backtest]:

@@ -82,4 +82,6 @@ def _read(settings: Settings, folder: Path) -> Inputs:
         log = catalog.forecast(
             model.model, prices, horizons=[settings.horizon], options=model.options
         )
-    return Inputs.read(log, settings.prices, settings.policy(), folder=folder)
+    return Inputs.read(
+        log, settings.prices, settings.policy(), folder=folder, actuals=settings.actuals
+    )

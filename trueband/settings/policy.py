@@ -55,6 +55,7 @@ class Policy(Section):
     horizon: Horizon = "5"
     target: Literal["return", "log_return", "price"] = "return"
     step: Annotated[Horizon, AfterValidator(_has_unit)] = "1d"
+    calendar: str | None = None
     recipe: Recipe = Recipe()
     monitor: Monitor = Monitor()
     splits: Splits = Splits()

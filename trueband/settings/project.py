@@ -51,6 +51,7 @@ class Settings(Policy):
     retired: tuple[str, ...] = ()
     forecasts: Source | None = None
     prices: Source | None = None
+    actuals: Source | None = None
     forecaster: Forecaster = Forecaster()
     artifacts: Artifacts = Artifacts()
     schedule: Schedule = Schedule()
@@ -60,6 +61,11 @@ class Settings(Policy):
         if self.forecasts is None and self.prices is None:
             raise ValueError("there is no data to read. Add [forecasts], [prices] or both.")
         return self
+
+    def sources(self) -> dict[str, Source]:
+        """The sources that are set, by kind."""
+        given = {"forecasts": self.forecasts, "prices": self.prices, "actuals": self.actuals}
+        return {kind: source for kind, source in given.items() if source}
 
     def policy(self) -> Policy:
         """The settings that a fit depends on, without sources or their credentials."""

@@ -21,6 +21,8 @@ class Source(Section):
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     timezone: str | None = None
+    encoding: str | None = None
+    lag: str | None = None  # of actuals: how long after its time a value is reported
     raw_coverage: Annotated[float, Field(gt=0, lt=1)] | None = None
 
     @field_validator("timezone")

@@ -15,7 +15,7 @@ import tenacity
 from trueband.errors import StoreError
 
 Connection = duckdb.DuckDBPyConnection
-FORMAT = 1
+FORMAT = 2
 WAIT_SECONDS = 60
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _QUIET = "set enable_progress_bar = false"  # it prints to standard output
@@ -37,8 +37,7 @@ def connect(path: Path, *, write: bool = False) -> Iterator[Connection]:
     try:
         if write and not path.exists():
             _create(path)
-        with _open(path, write) as connection:
-            _check_format(connection.execute(_QUIET), path)
+        with _up_to_date(path, write) as connection:
             connection.begin()
             yield connection
             connection.commit()
@@ -70,10 +69,8 @@ def _create(path: Path) -> None:
     for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
         leftover.unlink(missing_ok=True)
     with duckdb.connect(draft, config=_CONFIG) as connection:
-        for name in sorted(
-            table.name for table in files("trueband.sql").joinpath("schema").iterdir()
-        ):
-            connection.execute(sql(f"schema/{name.removesuffix('.sql')}"))
+        for name in _scripts("schema"):
+            connection.execute(sql(f"schema/{name}"))
     draft.replace(path)
 
 
@@ -92,10 +89,42 @@ def _open(path: Path, write: bool) -> Connection:
     return retrying(duckdb.connect, path, read_only=not write, config=_CONFIG)
 
 
+def _up_to_date(path: Path, write: bool) -> Connection:
+    """Open the warehouse, after bringing an older one to the present format."""
+    connection = _open(path, write).execute(_QUIET)
+    try:
+        _check_format(connection, path)
+        if not _pending_migrations(connection):
+            return connection
+    except BaseException:
+        connection.close()
+        raise
+    connection.close()
+    with _open(path, write=True) as writer:
+        # One transaction, so that a kill leaves the older format whole.
+        writer.execute(_QUIET).begin()
+        for name in _pending_migrations(writer):
+            writer.execute(sql(f"migrations/{name}"))
+            writer.execute("insert into migrations values (?)", [name])
+        writer.commit()
+    return _open(path, write).execute(_QUIET)
+
+
+def _scripts(folder: str) -> list[str]:
+    found = files("trueband.sql").joinpath(folder).iterdir()
+    return sorted(script.name.removesuffix(".sql") for script in found)
+
+
+def _pending_migrations(connection: Connection) -> list[str]:
+    listed = value(connection, "from duckdb_tables() where table_name = 'migrations'")
+    done = connection.execute("from migrations").fetchall() if listed else []
+    return [name for name in _scripts("migrations") if (name,) not in done]
+
+
 def _check_format(connection: Connection, path: Path) -> None:
     has_format = value(connection, "from duckdb_tables() where table_name = 'format'")
     found = value(connection, "select version from format") if has_format else None
-    if found != FORMAT:
+    if not found or found > FORMAT:
         raise StoreError(
             f"{path} is a warehouse of format {found}, and this trueband reads format {FORMAT}. "
             "Upgrade trueband."
