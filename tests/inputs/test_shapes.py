@@ -26,7 +26,7 @@ def one_row(folder, header, **options):
         ),
         (
             "date,target_date,forecast",
-            {"time": "date", "outcome_time": "target_date", "prediction": "forecast"},
+            {"time": "date", "target_time": "target_date", "prediction": "forecast"},
         ),
         ("date,P10,P50,P90", {"time": "date", "lower": "P10", "prediction": "P50", "upper": "P90"}),
         ("date,p_10,p_90", {"time": "date", "lower": "p_10", "upper": "p_90"}),
@@ -168,7 +168,7 @@ X,2024-01-05,2024-01-04,1,9,-2,-1,3,4,5,7
 def test_nixtlas_models_and_steps_become_streams(tmp_path):
     table = read_forecasts(saved(tmp_path, NIXTLA))
     assert values(
-        table, "model", "horizon", "time", "outcome_time", "prediction", "lower", "outcome"
+        table, "model", "horizon", "time", "target_time", "prediction", "lower", "outcome"
     ) == [
         ("A", "2", "2024-01-04", "2024-01-08", 2, -1, 8),
         ("B", "2", "2024-01-04", "2024-01-08", 6, None, 8),
@@ -182,7 +182,7 @@ def test_nixtlas_models_and_steps_become_streams(tmp_path):
 def test_prophets_forecasts_are_issued_at_the_cutoff(tmp_path):
     text = "ds,yhat,yhat_lower,yhat_upper,y,cutoff\n2024-01-05,1,0,2,3,2024-01-04\n"
     table = read_forecasts(saved(tmp_path, text))
-    assert values(table, "time", "outcome_time", "horizon", "upper") == [
+    assert values(table, "time", "target_time", "horizon", "upper") == [
         ("2024-01-04", "2024-01-05", "1", 2)
     ]
 

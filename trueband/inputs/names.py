@@ -7,21 +7,28 @@ from typing import Literal
 
 from trueband.errors import InputError
 
-Kind = Literal["forecasts", "prices", "series", "requests"]
+Kind = Literal["forecasts", "prices", "series", "requests", "actuals"]
 
 # Names that say when a forecast was issued. Beside one, a plain `date` may be the target's.
 _ISSUED = (
     "cutoff issued issuedat issuedate issuetime forecastdate forecasttime predictiondate "
-    "predictiontime asof asofdate origin forecastorigin"
+    "predictiontime asof asofdate origin forecastorigin origindate referencedate"
+)
+_DATES = "date dates datetime timestamp ds dt datum fecha tradedate tradingdate"
+_TARGETS = (
+    "targetdate targetenddate targettimestamp targetdatetime targetperiod validtime validdate "
+    "deliverydate deliverytime forecastfor"
 )
 _SPELLINGS = {
     "symbol": "ticker tickers symbols sym uniqueid seriesid itemid instrument asset security tic",
-    "time": f"date dates datetime timestamp ds dt datum fecha tradedate tradingdate {_ISSUED}",
+    "time": f"{_DATES} {_ISSUED}",
     "prediction": "predictions pred predicted forecast yhat ypred pointforecast predictedreturn",
     "lower": "lo lowerbound yhatlower ylower predlower predictionlower forecastlower",
     "upper": "hi upperbound yhatupper yupper predupper predictionupper forecastupper",
     "outcome": "y actual actuals ytrue realized realised truth actualreturn realizedreturn",
-    "outcome_time": "outcomedate targetdate targettime knownat",
+    "target_time": _TARGETS,
+    "outcome_time": "outcomedate knownat",
+    "known_at": "",
     "model": "modelname modelid",
     "horizon": "forecasthorizon stepsahead",
     "regime": "",
@@ -36,18 +43,31 @@ _SPELLINGS = {
     "volume": "vol pxvolume volumen",
     "value": "y",
 }
+# In a table of actuals, the time is the one that a value measures, and `as_of` is its vintage.
+_IN_ACTUALS = {
+    "time": f"{_DATES} targettime {_TARGETS} timevalue referencedate",
+    "known_at": "asof asofdate issue issued issuedate reportdate reported reportedat vintage "
+    "vintagedate releasedate published publishedat realtimestart outcometime outcomedate",
+    "value": f"outcome {_SPELLINGS['outcome']} oraclevalue",
+}
 # These often mean something else, so they count only where no spelling above is found.
 _LAST_RESORTS = {
+    "symbol": "location geovalue",
+    "outcome": "targetvalue actualvalue truevalue observed observation observedvalue",
     "time": "day month period step",
     "prediction": "p50 q50 median",
     "close": "last value",
 }
-_LOG = "symbol time prediction lower upper outcome outcome_time model horizon regime scale label"
+_LOG = (
+    "symbol time target_time prediction lower upper outcome outcome_time model horizon regime "
+    "scale label"
+)
 COLUMNS: dict[Kind, list[str]] = {
     "forecasts": _LOG.split(),
     "requests": _LOG.split(),
     "prices": ["symbol", "time", "adj_close", "price", "close", "open", "high", "low", "volume"],
     "series": ["symbol", "time", "value"],
+    "actuals": ["symbol", "time", "value", "known_at"],
 }
 PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives the price
 # An append-only log writes a forecast once without these, and again when they are known.
@@ -63,8 +83,9 @@ def folded(name: object) -> str:
     return re.sub(r"[^\w%]|_", "", str(name).casefold())
 
 
-def spellings(ours: str) -> set[str]:
-    return {folded(ours), *_SPELLINGS[ours].split()}
+def spellings(ours: str, kind: Kind = "forecasts") -> set[str]:
+    known = _SPELLINGS | _IN_ACTUALS if kind == "actuals" else _SPELLINGS
+    return {folded(ours), *known[ours].split()}
 
 
 KNOWN = frozenset(name for ours in _SPELLINGS for name in spellings(ours))
@@ -81,7 +102,7 @@ def own_names(given: Mapping[str, str], kind: Kind) -> dict[str, str]:
     for key, theirs in given.items():
         ours = "time" if key.lower() == "date" else key if _CLASS.fullmatch(key) else key.lower()
         if ours not in COLUMNS[kind] and not ("label" in COLUMNS[kind] and _CLASS.fullmatch(ours)):
-            meant = [name for name in COLUMNS[kind] if folded(key) in spellings(name)]
+            meant = [name for name in COLUMNS[kind] if folded(key) in spellings(name, kind)]
             hint = suggestion(meant[0] if meant else ours, COLUMNS[kind])
             raise InputError(f"`columns.{key}` is not a column of {kind}. {hint}")
         mapping[ours] = theirs
@@ -126,27 +147,38 @@ def map_columns(
     if mapping.keys() & set(PRICE_COLUMNS):
         settled |= {"adj_close", "price"}  # a price that the user names is the price
     free = {name: folded(name) for name in header if name not in mapping.values()}
-    if "outcome_time" in COLUMNS[kind] and "outcome_time" not in settled:
-        issued = folded(mapping.get("time", "")) == "cutoff" or (
-            "time" not in settled and "cutoff" in free.values()
-        )
-        if issued and (targets := [name for name in free if free[name] == "ds"]):
-            mapping["outcome_time"] = only_one(targets, "outcome_time", origin)
-            settled.add("outcome_time")
-            del free[targets[0]]
+    if "target_time" in COLUMNS[kind] and "target_time" not in settled:
+        mapping |= _target_column(mapping, free, "time" in settled, origin)
+        free.pop(mapping.get("target_time", ""), None)
     for ours in COLUMNS[kind]:
-        if ours not in settled and (found := _candidates(ours, free)):
+        if ours not in {*settled, *mapping} and (found := _candidates(ours, free, kind)):
             mapping[ours] = only_one(found, ours, origin)
     return mapping
 
 
-def _candidates(ours: str, free: Mapping[str, str]) -> list[str]:
-    known = spellings(ours)
+def _target_column(
+    mapping: Mapping[str, str], free: Mapping[str, str], time_is_given: bool, origin: str
+) -> dict[str, str]:
+    """The target time, where its name alone does not tell: `ds` is one only beside `cutoff`."""
+    if any(name in spellings("target_time") for name in free.values()):
+        return {}
+    has_cutoff = folded(mapping.get("time", "")) == "cutoff" or (
+        not time_is_given and "cutoff" in free.values()
+    )
+    targets = spellings("target_time") | ({"ds"} if has_cutoff else set())
+    if folded(mapping.get("outcome_time", "")) in targets:  # as older settings files have it
+        return {"target_time": mapping["outcome_time"]}
+    found = [name for name in free if free[name] in targets]
+    return {"target_time": only_one(found, "target_time", origin)} if found else {}
+
+
+def _candidates(ours: str, free: Mapping[str, str], kind: Kind) -> list[str]:
+    known = spellings(ours, kind)
     found = [name for name in free if free[name] in known]
     exact = [name for name in found if free[name] == folded(ours)]
     if ours == "time" and any(free[name] in _ISSUED.split() for name in found):
         return found
-    resorts = _LAST_RESORTS.get(ours, "").split()
+    resorts = _LAST_RESORTS.get("outcome" if ours == "value" else ours, "").split()
     return exact or found or [name for name in free if free[name] in resorts]
 
 
@@ -161,6 +193,16 @@ def only_one(found: Sequence[str], ours: str, origin: str) -> str:
 def class_columns(header: Iterable[str]) -> dict[str, str]:
     """Ours -> theirs for the names that may hold the probability of a class."""
     return {f"p_{m[1]}": name for name in header if (m := _CLASS.fullmatch(name.strip()))}
+
+
+def quantile_columns(columns: Iterable[str]) -> dict[str, float]:
+    """The columns of raw quantiles among the reader's rows, each with its level, lowest first.
+
+    >>> quantile_columns(["time", "q0.9", "q0.025"])
+    {'q0.025': 0.025, 'q0.9': 0.9}
+    """
+    levels = {name: float(name[1:]) for name in columns if re.fullmatch(r"q0\.\d+", str(name))}
+    return dict(sorted(levels.items(), key=lambda pair: pair[1]))
 
 
 def bound_of(name: str) -> tuple[str, float] | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from os import PathLike
@@ -36,6 +37,7 @@ def read_forecasts(
     *,
     folder: Path = Path(),
     horizon: str | int = "5",
+    calendar: str | None = None,
     since: datetime | None = None,
     columns: Columns = None,
 ) -> Table:
@@ -49,7 +51,7 @@ def read_forecasts(
     if len(models.categories) * len(horizons.categories) > 1:
         pairs = models.codes.astype(np.int64) * len(horizons.categories) + horizons.codes
         check_limit("streams", pairs.nunique(), table.name)
-    return table
+    return replace(table, calendar=calendar)
 
 
 def read_prices(
@@ -57,6 +59,13 @@ def read_prices(
 ) -> Table:
     """Prices: symbol, time and price, which is the adjusted close where there is one."""
     return _read(source, "prices", folder, since, columns, {"symbol": "series"})
+
+
+def read_actuals(
+    source: Any, *, folder: Path = Path(), since: datetime | None = None, columns: Columns = None
+) -> Table:
+    """What happened: symbol, time and value, and `known_at` if the source keeps vintages."""
+    return _read(source, "actuals", folder, since, columns, {"symbol": "series"})
 
 
 def read_series(source: Any, *, folder: Path = Path(), columns: Columns = None) -> Table:
@@ -173,7 +182,7 @@ def _filled(rows: pd.DataFrame, sheet: Shaped, defaults: Mapping[str, str]) -> p
 def _steps(rows: pd.DataFrame) -> "pd.Categorical[str]":
     """How many of its symbol's times lie after each cutoff, up to the time that is forecast."""
     symbol = rows["symbol"].cat.codes if "symbol" in rows else np.zeros(len(rows))
-    times = pd.concat([rows["time"], rows["outcome_time"]], ignore_index=True)
+    times = pd.concat([rows["time"], rows["target_time"]], ignore_index=True)
     place = times.groupby(np.tile(symbol, 2)).rank(method="dense").to_numpy()
     steps = place[len(rows) :] - place[: len(rows)]
     if not (steps >= 1).all():
@@ -196,4 +205,5 @@ def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in rows.columns.intersection([*LABELS, "file"]):
         rows[name] = _without_unused(rows[name].astype("category"))
     known = [name for name in dict.fromkeys(_ORDER) if name in rows]
-    return rows[[*known, *(name for name in rows.columns if name.startswith("p_")), "file", "line"]]
+    others = rows.columns.difference([*known, "file", "line"], sort=False)
+    return rows[[*known, *others, "file", "line"]]

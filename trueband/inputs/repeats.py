@@ -73,7 +73,8 @@ def drop_repeats(rows: pd.DataFrame) -> pd.DataFrame:
 def _key(rows: pd.DataFrame) -> Numbers:
     """One whole number for each distinct stream, symbol and time."""
     key = np.zeros(len(rows), np.int64)
-    for name in rows.columns.intersection(KEY):
+    # Each vintage of an actual is a row of its own.
+    for name in rows.columns.intersection([*KEY, "known_at"] if "value" in rows else KEY):
         if isinstance(rows[name].dtype, pd.CategoricalDtype):
             codes, distinct = rows[name].cat.codes.to_numpy(), rows[name].cat.categories
         else:

@@ -20,7 +20,7 @@ from trueband.inputs.times import Stamps, Times, parse_times
 from trueband.settings.horizon import horizon_name
 from trueband.settings.source import Source
 
-TIMES = ("time", "outcome_time")
+TIMES = ("time", "target_time", "outcome_time", "known_at")
 LABELS = ("model", "horizon", "symbol", "regime", "label")
 _TOTAL = re.compile(r"(?i:(grand |sub)?totals?|summe|gesamt|average|mean|count)\b.*|[Ss]um:?")
 
@@ -90,7 +90,7 @@ def sort_rows(
     values = {**cells.values, **stamps}
     if kind == "prices":
         _choose_price(values)
-    figures = [ours for ours in values if ours not in TIMES + LABELS]
+    figures = [ours for ours in values if ours not in (*stamps, *LABELS)]
     classes = [ours for ours in figures if ours.startswith("p_")]
     gaps = {ours: np.asarray(pd.isna(column)) for ours, column in values.items()}
 

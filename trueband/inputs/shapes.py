@@ -19,7 +19,7 @@ from trueband.inputs.sheet import Sheet
 from trueband.inputs.times import CLOCK
 from trueband.settings.source import Source
 
-_VALUE = {"forecasts": "prediction", "requests": "prediction", "prices": "price", "series": "value"}
+_VALUE = {"forecasts": "prediction", "requests": "prediction", "prices": "price"}
 _TICKER = re.compile(r"[A-Z\d^][A-Z\d.^=/:_&-]{0,14}(?: [A-Z\d]{1,2})?(?: Equity| Index| Curncy)?")
 _LOWER_CASE_TICKER = re.compile(r"[a-z\d^]{1,4}(?:[.-][a-z]{1,3})?|googl")
 _NOT_TICKERS = frozenset(["bid", "ask", "mid", "ret", "min", "max", "mean", "std", "id", "year"])
@@ -64,7 +64,7 @@ def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shap
 
 def has_steps(mapping: Mapping[str, str]) -> bool:
     """Whether this is cross-validation output, in which `ds` lies some steps after `cutoff`."""
-    return [folded(mapping.get(name, "")) for name in ("time", "outcome_time")] == ["cutoff", "ds"]
+    return [folded(mapping.get(name, "")) for name in ("time", "target_time")] == ["cutoff", "ds"]
 
 
 def _first_cells(column: pd.Series) -> pd.Series:
@@ -140,14 +140,14 @@ def _with_classes(
 
 def _complete(sheet: Sheet, kind: Kind, mapping: dict[str, str]) -> dict[str, str]:
     """The mapping, if it has all that this kind of table needs."""
-    if kind == "series" and "value" not in mapping:
+    if kind in ("series", "actuals") and "value" not in mapping:
         numeric = [name for name in _unused(sheet, mapping) if is_numeric(sheet.cells[name])]
         if len(numeric) == 1:
             mapping = mapping | {"value": numeric[0]}
     needs: dict[str, Sequence[str]] = {} if kind == "requests" else {"time": ["time"]}
     if kind == "prices":
         needs["close"] = PRICE_COLUMNS
-    elif kind == "series":
+    elif kind in ("series", "actuals"):
         needs["value"] = ["value"]
     elif not any(ours.startswith("p_") for ours in mapping):
         needs["prediction"] = ["prediction", "lower", "upper"]
@@ -225,7 +225,7 @@ def _as_wide(
         return None
     if shape is None and not all(is_numeric(sheet.cells[name]) for name in symbols[:20]):
         return None
-    value = _VALUE[kind]
+    value = _VALUE.get(kind, "value")
     sheet = _stacked(sheet, found[:1], "symbol", {name: {value: name} for name in symbols})
     mapping = {"symbol": "symbol", "time": found[0], value: value}
     return Shaped(sheet, mapping, "wide", ("symbol", value))

@@ -28,6 +28,7 @@ class Table:
     skipped: dict[str, int]  # what held no data, such as blank rows -> how many
     date_order: str | None  # how dates such as 13/02/2024 were read
     own_rows: Callable[[], pd.DataFrame] = field(repr=False)
+    calendar: str | None = None  # that its horizons were counted on
 
     def summary(self) -> dict[str, Any]:
         """How the source was read and what it holds, as JSON."""
