@@ -1,7 +1,7 @@
 """The options of every command that reads a table, and the sources that they describe."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,20 +19,25 @@ if TYPE_CHECKING:
 
 _SETTINGS: dict[str, dict[str, Any]] = {
     "table": {"metavar": "NAME", "help": "The table to read from a database."},
-    "query": {"metavar": "SQL", "help": "The query to read from a database."},
+    "query": {"metavar": "SQL", "help": "The query to read. A file is the table `source`."},
     "sheet": {"metavar": "NAME", "help": "The sheet to read from a workbook."},
     "shape": {"metavar": "long|wide", "help": "wide: a column a symbol."},
     "decimal": {"metavar": "MARK", "help": "The decimal mark, where 1,234 reads both ways."},
     "date_order": {"metavar": "dmy|mdy|ymd", "help": "The order, where 01/02/24 reads both ways."},
     "timezone": {"metavar": "ZONE", "help": "The zone of times that state none."},
+    "encoding": {"metavar": "NAME", "help": "The encoding of text files, such as cp1251."},
+    "lag": {"metavar": "DURATION", "help": "How long after its time an actual is reported."},
     "raw_coverage": {"metavar": "LEVEL", "help": "Which raw band to read, if there are several."},
 }
-_PREFIXES = ("forecasts.", "prices.")
+KINDS: tuple[Kind, ...] = ("forecasts", "prices", "actuals")
+_PREFIXES = tuple(f"{kind}." for kind in KINDS)
+# Settings that mean something for one kind of source only.
+_ONLY_FOR: dict[str, Kind] = {"lag": "actuals"}
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How the user said to read. A value that starts with `prices.` or `forecasts.` is for one."""
+    """How the user said to read. A value with a prefix such as `prices.` is for one source."""
 
     columns: tuple[str, ...] = ()
     settings: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -43,7 +48,29 @@ class Reading:
 
     def source(self, given: "str | Path | Source", kind: Kind = "forecasts") -> "Source":
         """The Source for a path or an address, or a project's own with these options on top."""
+        self._refuse_unused([kind])
         return self._source(given, kind, self._columns(kind))
+
+    def sources(
+        self, given: "Mapping[Any, str | Path | Source | None]", folder: Path = Path()
+    ) -> "dict[str, Source]":
+        """The Source of each kind that is given. Each --column goes to those that have it."""
+        named: dict[Kind, str | Path | Source] = {
+            kind: source for kind in KINDS if (source := given.get(kind)) is not None
+        }
+        self._refuse_unused(list(named))
+        columns = {kind: self._columns(kind) for kind in named}
+        for ours, theirs in _pairs([it for it in self.columns if not it.startswith(_PREFIXES)]):
+            offered = [kind for kind in named if columns[kind][ours] == theirs]
+            fitting = [kind for kind in offered if _is_column(ours, kind)]
+            if len(fitting) > 1 and theirs:
+                plain = {kind: self._source(named[kind], kind, {}) for kind in fitting}
+                fitting = [
+                    it for it in fitting if _has_column(plain[it], theirs, folder)
+                ] or fitting
+            for kind in set(offered) - set(fitting or offered):
+                del columns[kind][ours]
+        return {kind: self._source(named[kind], kind, columns[kind]) for kind in named}
 
     def pair(
         self,
@@ -51,28 +78,24 @@ class Reading:
         prices: "str | Path | Source | None",
         folder: Path = Path(),
     ) -> "tuple[Source | None, Source | None]":
-        """The Sources of a command that reads both. Each --column goes where it fits."""
-        if forecasts is None or prices is None:
-            return (
-                None if forecasts is None else self.source(forecasts, "forecasts"),
-                None if prices is None else self.source(prices, "prices"),
-            )
-        log, quotes = self._columns("forecasts"), self._columns("prices")
-        for ours in [ours for ours in log if quotes.get(ours) == log[ours]]:
-            fits_log, fits_quotes = (_is_column(ours, kind) for kind in ("forecasts", "prices"))
-            if fits_log and fits_quotes and log[ours]:
-                fits_log = _has_column(self._source(forecasts, "forecasts", {}), log[ours], folder)
-                fits_quotes = _has_column(self._source(prices, "prices", {}), log[ours], folder)
-            if fits_log != fits_quotes:
-                del (quotes if fits_log else log)[ours]
-        return self._source(forecasts, "forecasts", log), self._source(prices, "prices", quotes)
+        """The Sources of a command that reads forecasts and prices."""
+        sources = self.sources({"forecasts": forecasts, "prices": prices}, folder)
+        return sources.get("forecasts"), sources.get("prices")
+
+    def _refuse_unused(self, kinds: list[Kind]) -> None:
+        """An option for a source that is not read would otherwise be ignored in silence."""
+        read = set(map(_prefix, kinds))
+        for name, values in {"column": self.columns, **self.settings}.items():
+            for value in values:
+                prefixed = [kind for kind in KINDS if value.startswith(f"{kind}.")]
+                for kind in {*prefixed, *([_ONLY_FOR[name]] if name in _ONLY_FOR else [])}:
+                    if f"{kind}." not in read:
+                        raise InputError(
+                            f"--{name.replace('_', '-')} {value} is for {kind}, and none are read."
+                        )
 
     def _columns(self, kind: Kind) -> dict[str, str]:
-        pairs = [pair.partition("=") for pair in _meant_for(kind, self.columns)]
-        for ours, equals, _ in pairs:
-            if not equals:
-                raise InputError(f"--column {ours}: write OURS=THEIRS, as in symbol=Ticker.")
-        return {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
+        return dict(_pairs(_meant_for(kind, self.columns)))
 
     def _source(
         self, given: "str | Path | Source", kind: Kind, columns: dict[str, str]
@@ -83,7 +106,10 @@ class Reading:
             given.model_dump() if isinstance(given, Source) else {"source": str(given)}
         )
         changed = {
-            name: value for name in self.settings for value in _meant_for(kind, self.settings[name])
+            name: value
+            for name, values in self.settings.items()
+            for value in _meant_for(kind, values)
+            if _ONLY_FOR.get(name, kind) == kind or value not in values
         }
         if changed.keys() & {"table", "query"}:
             known |= {"table": None, "query": None}
@@ -100,9 +126,22 @@ class Reading:
         return Source.parse(known | changed | {"columns": columns}, "options")
 
 
+def _pairs(columns: list[str]) -> list[tuple[str, str]]:
+    """Our name and theirs in each --column. The last word on a name counts."""
+    pairs = [pair.partition("=") for pair in columns]
+    for ours, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--column {ours}: write OURS=THEIRS, as in symbol=Ticker.")
+    return list({ours.strip(): theirs.strip() for ours, _, theirs in pairs}.items())
+
+
+def _prefix(kind: Kind) -> str:
+    return f"{kind}." if kind in KINDS else "forecasts."
+
+
 def _meant_for(kind: Kind, values: tuple[str, ...]) -> list[str]:
     """The values for every source, then those for this one, which therefore win."""
-    own = "prices." if kind == "prices" else "forecasts."
+    own = _prefix(kind)
     shared = [value for value in values if not value.startswith(_PREFIXES)]
     return shared + [value.removeprefix(own) for value in values if value.startswith(own)]
 
@@ -147,8 +186,8 @@ column_option = click.option(
     "--column",
     multiple=True,
     metavar="OURS=THEIRS",
-    help="Name a column, as in symbol=Ticker. A value that starts with `prices.` or "
-    "`forecasts.` is for that source alone, in any option on how to read.",
+    help="Name a column, as in symbol=Ticker or symbol=store,item. A value that starts with "
+    "`forecasts.`, `prices.` or `actuals.` is for that source alone, in any option on how to read.",
 )
 
 

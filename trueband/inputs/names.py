@@ -101,6 +101,7 @@ def own_names(given: Mapping[str, str], kind: Kind) -> dict[str, str]:
     mapping = {}
     for key, theirs in given.items():
         ours = "time" if key.lower() == "date" else key if _CLASS.fullmatch(key) else key.lower()
+        ours = "value" if (kind, ours) == ("actuals", "outcome") else ours
         if ours not in COLUMNS[kind] and not ("label" in COLUMNS[kind] and _CLASS.fullmatch(ours)):
             meant = [name for name in COLUMNS[kind] if folded(key) in spellings(name, kind)]
             hint = suggestion(meant[0] if meant else ours, COLUMNS[kind])
