@@ -1,5 +1,6 @@
 """Write trueband.toml, keeping the comments and the settings that are already there."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import tomlkit.exceptions
 
 from trueband.decoding import read_text
 from trueband.errors import InputError
-from trueband.inputs.address import shown
+from trueband.inputs.address import secrets, shown
 from trueband.inputs.table import Table
 from trueband.settings.horizon import horizon_name
 from trueband.settings.policy import Policy
@@ -33,6 +34,7 @@ coverage = 0.8
 _REMARKS = {
     "source": "A file, folder, glob, s3:// address or database URL.",
     "date_order": "How a date such as 01/02/2024 is read.",
+    "lag": "How long after its time a value is reported.",
     "raw_coverage": "Which of the log's raw bands is read.",
 }
 
@@ -70,14 +72,28 @@ class ConfigFile:
             levels = list(coverage) if len(coverage) > 1 else coverage[0]
             self._document.setdefault("recipe", {})["coverage"] = levels
 
+    def set_calendar(self, name: str) -> None:
+        """Record the calendar that steps are counted on."""
+        self._document["calendar"] = name
+
     def set_source(self, kind: str, source: Source, table: Table, password_variable: str) -> None:
         """Record a source and how it was read, so that later files are read the same way."""
+        if len(set(secrets(source.source))) > 1:
+            raise InputError(
+                f"{shown(source.source)} holds more than one secret, and none is saved. Put the "
+                "address in an environment variable, and give '${NAME}' with the single quotes."
+            )
         settings = source.model_dump(exclude={"columns"}) | {
             "source": shown(source.source, f"${{{password_variable}}}"),
             "date_order": source.date_order or table.date_order,
         }
-        # Classes are left to be found, since a new one may appear. "" would turn a column off.
-        found = {ours: name.strip() for ours, name in table.mapping.items() if ours[:2] != "p_"}
+        # Classes and quantiles are left to be found, since a new one may appear. "" would turn a
+        # column off.
+        found = {
+            ours: name.strip()
+            for ours, name in table.mapping.items()
+            if not re.match(r"p_|q\d", ours)
+        }
         columns = {ours: name for ours, name in found.items() if name} | source.columns
         section = self._document.setdefault(kind, tomlkit.table())
         _update(section, settings)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 import tenacity
 
 from trueband.errors import InputError, StoreError
-from trueband.inputs.address import secrets, shown, without_file_scheme
+from trueband.inputs.address import database_file, secrets, shown
 from trueband.inputs.formats import Cutoff
 from trueband.inputs.limits import LIMITS, check_limit
 from trueband.inputs.names import listed, suggestion
@@ -35,7 +35,7 @@ class _PassingFaultError(StoreError):
 
 def read_database(address: str, source: Source, folder: Path, cutoff: Cutoff | None) -> Sheet:
     """Pull the rows, from the cutoff on where the database can compare the times."""
-    address = without_file_scheme(address)
+    address = database_file(address) or address
     name = shown(source.source) if "://" in address else Path(address).name
     if "://" not in address and not (path := folder / Path(address).expanduser()).is_file():
         raise InputError(f"{path} does not exist.")

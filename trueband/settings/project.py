@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from trueband.decoding import read_text
 from trueband.errors import InputError
@@ -47,7 +47,7 @@ class Settings(Policy):
     """The contents of trueband.toml."""
 
     dask: str | None = None
-    notify: str | None = None
+    notify: str | None = Field(default=None, repr=False)  # it may hold a token
     retired: tuple[str, ...] = ()
     forecasts: Source | None = None
     prices: Source | None = None
@@ -57,7 +57,12 @@ class Settings(Policy):
     schedule: Schedule = Schedule()
 
     @model_validator(mode="after")
-    def _has_a_source(self) -> Self:
+    def _sources_fit(self) -> Self:
+        if self.actuals and not self.forecasts:
+            raise ValueError("[actuals] are the outcomes of a forecast log. Add [forecasts].")
+        for kind, source in self.sources().items():
+            if source.lag and kind != "actuals":
+                raise ValueError(f"`{kind}.lag` cannot be used: only [actuals] have a lag.")
         if self.forecasts is None and self.prices is None:
             raise ValueError("there is no data to read. Add [forecasts], [prices] or both.")
         return self
@@ -94,7 +99,7 @@ class Project:
         return cls(path.parent, Settings.parse(given, str(path)))
 
     def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:
-        """The project with another mapping for `forecasts`, `prices` or both."""
+        """The project with another mapping of columns for some of its sources."""
         sources = {
             kind: getattr(self.settings, kind).model_copy(update={"columns": mapping})
             for kind, mapping in columns.items()

@@ -1,6 +1,7 @@
 """The base of every group of settings, and the messages for settings that are wrong."""
 
 import difflib
+import re
 from typing import Any, Self
 
 import pydantic
@@ -12,7 +13,11 @@ class Section(pydantic.BaseModel):
     """Frozen settings that refuse an unknown name and suggest the nearest known one."""
 
     model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
     )
 
     @pydantic.model_validator(mode="before")
@@ -33,7 +38,8 @@ class Section(pydantic.BaseModel):
             return cls.model_validate(given)
         except pydantic.ValidationError as error:
             faults = "; ".join(_describe(dict(fault)) for fault in error.errors())
-            raise InputError(f"{origin}: {faults}") from None
+        # Raised out here, so that pydantic's error, which holds the settings, is not its context.
+        raise InputError(f"{origin}: {faults}")
 
 
 def _describe(fault: dict[str, Any]) -> str:
@@ -43,4 +49,7 @@ def _describe(fault: dict[str, Any]) -> str:
         return f"`{name}`: {reason}" if name else reason
     if fault["type"] == "missing":
         return f"`{name}` is missing"
-    return f"`{name}` is {fault['input']!r}. {fault['msg']}"
+    value = repr(fault["input"])
+    if re.search("[:=@]", value):  # an address in the wrong place may hold a password
+        value = f"a {type(fault['input']).__name__}"
+    return f"`{name}` is {value}. {fault['msg']}"

@@ -1,10 +1,13 @@
 """Where a table comes from, and how to read it."""
 
 import zoneinfo
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from trueband.errors import InputError
+from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.section import Section
 
 
@@ -23,6 +26,7 @@ class Source(Section):
     timezone: str | None = None
     encoding: str | None = None
     lag: str | None = None  # of actuals: how long after its time a value is reported
+    lock_timeout: Annotated[float, Field(ge=0.001, le=86_400)] | None = None  # in seconds
     raw_coverage: Annotated[float, Field(gt=0, lt=1)] | None = None
 
     @field_validator("timezone")
@@ -31,6 +35,23 @@ class Source(Section):
         if name is not None and name not in zoneinfo.available_timezones():
             raise ValueError(f"{name!r} is not a time zone, such as America/New_York or UTC.")
         return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode("utf-8" if name is None else name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is not an encoding, such as cp1251 or shift_jis.") from None
+        return name
+
+    @field_validator("lag", mode="before")
+    @classmethod
+    def _is_duration(cls, lag: object) -> str | None:
+        with suppress(InputError):
+            if lag is None or duration(lag):
+                return None if lag is None else horizon_name(lag)
+        raise ValueError(f"{lag!r} is not a duration, such as 6h, 2d or 1w. Leave it out for none.")
 
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
