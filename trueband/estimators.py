@@ -1,11 +1,11 @@
 # ruff: noqa: N803, N806 (scikit-learn calls the features X)
 """For scikit-learn: a regressor with calibrated bands, and the pipeline's splits as `cv=`.
 
-Both find each row's `symbol` and `time` in `groups`, or else among the columns or index levels of
-X. Without a time, the rows are taken to be in time order.
+Both find each row's symbol and time in `groups`, else among the columns or index levels of X, else
+in the index of y. The order of the rows counts as time only with `row_order=True`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,16 +20,40 @@ from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.fitting import Fitter
 from trueband.errors import InputError
 from trueband.evaluation.splits import plan_splits
+from trueband.inputs import keys
+from trueband.inputs.read import read_forecasts
+from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
+from trueband.warehouse.known import known_in_memory
 
 FIRST_ROW = np.datetime64("2000-01-01", "s")  # rows without a time are a second apart from here
+_KEYS = "`keys` is a data frame with each row's `symbol` and `time`, in the order of X"
+_ROW_ORDER = "If each row is one date, oldest first, set `row_order=True`."
+_SPLITTER_ADVICE = (
+    f"Index X by symbol and time, or pass `groups=keys`, where {_KEYS}. LassoCV, RFECV and the "
+    "steps after a transformer see only an array: give those "
+    "`cv=list(EmbargoedSplit(...).split(X, groups=keys))`."
+)
+_REGRESSOR_ADVICE = (
+    "Give y as a pandas Series indexed by symbol and time, which also passes through a Pipeline or "
+    f"a search. Or call `fit(X, y, groups=keys)`, where {_KEYS}; in a Pipeline without metadata "
+    "routing, that is `STEP__groups=keys`."
+)
 
 
+# Like scikit-learn's own splitters it has no `get_params`: LassoCV would pass those to its solver.
 class EmbargoedSplit(BaseCrossValidator):  # type: ignore[misc]
     """Tests each fold of symbols on the last dates, after training on the others' earlier ones.
 
     Training rows whose outcome, `horizon` on, is not known `embargo` dates before the first test
     date are dropped. With fewer symbols than `folds` there is one split, by time alone.
+    `holdout` is the share of the dates that is tested, and `step` the length of a date. With
+    `row_order`, rows that have no time are taken as one date each, oldest first.
+
+    >>> days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=12)[::-1]})
+    >>> ((train, test),) = EmbargoedSplit(horizon=1, embargo=2).split(days)
+    >>> train.tolist(), test.tolist()
+    ([6, 7, 8, 9, 10, 11], [0, 1, 2])
     """
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012 (scikit-learn's convention)
@@ -42,29 +66,17 @@ class EmbargoedSplit(BaseCrossValidator):  # type: ignore[misc]
         holdout: float = 0.3,
         embargo: int | None = None,
         step: str = "1d",
+        row_order: bool = False,
     ) -> None:
         self.folds, self.horizon, self.holdout = folds, horizon, holdout
-        self.embargo, self.step = embargo, step
+        self.embargo, self.step, self.row_order = embargo, step, row_order
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """The positions of each split's training rows and test rows."""
-        log, timing = _log(X, groups, self.step)
-        policy = Policy.from_options(
-            method="split",
-            coverage=0.5,
-            window=max(len(log), 2),
-            horizon=self.horizon,
-            splits={"folds": self.folds, "holdout": self.holdout, "embargo": self.embargo},
-            gate={"min_dates": 2},
-            **timing,
-        )
-        inputs = api.Inputs.read(log.assign(prediction=0.0, outcome=0.0), None, policy)
-        ((history, position),) = inputs.streams.values()
-        if len(position) < len(log):
-            raise InputError("Some rows share a symbol and a time. Give each row its own.")
-        plan = plan_splits(Fitter(history, policy.recipe), len(history.steps) - 1, policy)
-        for fold in plan.folds:
-            yield np.sort(position[fold.calibration]), np.sort(position[fold.holdout])
+        offered = keys.offers(X, y, groups, _num_samples(X))
+        log, timing = _timed(offered, _num_samples(X), self, _SPLITTER_ADVICE)
+        splits = {"folds": self.folds, "holdout": self.holdout, "embargo": self.embargo}
+        yield from _splits(log, horizon=self.horizon, splits=splits, **{"step": self.step} | timing)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """At most `folds`: a fold that no symbol hashes to is skipped."""
@@ -77,6 +89,7 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     `fit` trains on the earlier dates and calibrates on the last `holdout` of them, with a purge and
     an embargo between. With `prefit`, it only calibrates, on every row. `method` is split for one
     regressor and cqr for a pair, unless given. `options` are those of `trueband.fit`.
+    With `row_order`, rows that have no time are taken as one date each, oldest first.
 
     >>> from sklearn.dummy import DummyRegressor
     >>> zero = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
@@ -84,6 +97,8 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     >>> model.predict_band([[0]]).tolist()
     [[-18.0, 18.0]]
     """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012 (scikit-learn's convention)
 
     def __init__(
         self,
@@ -95,9 +110,11 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         holdout: float = 0.3,
         prefit: bool = False,
         options: dict[str, Any] | None = None,
+        row_order: bool = False,
     ) -> None:
         self.estimator, self.coverage, self.method = estimator, coverage, method
         self.horizon, self.holdout, self.prefit, self.options = horizon, holdout, prefit, options
+        self.row_order = row_order
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Sets `estimators_`, and `calibration_`, which is what `trueband.fit` returns."""
@@ -105,21 +122,29 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         models = list(self.estimator) if pair else [self.estimator]
         if pair and len(models) != 2:
             raise InputError("`estimator` must be one regressor, or a (lower, upper) pair.")
+        method, options = self.method or ("cqr" if pair else "split"), self.options or {}
+        offered = keys.offers(X, y, groups, _num_samples(X))
         X, y = indexable(X, np.asarray(y, np.float64))
-        options = self.options or {}
-        log, timing = _log(X, groups, options.get("step", "1d"))
+        try:
+            log, timing = _timed(offered, len(y), self, _REGRESSOR_ADVICE)
+        except InputError:
+            log = _labelled(offered, len(y))
+            if not self.prefit or _uses_order(method, options, log):
+                raise
+            log, timing = _numbered(log), {"step": "1s"}
         if not self.prefit:
-            cv = EmbargoedSplit(horizon=self.horizon, holdout=self.holdout, **timing)
+            splits = {"holdout": self.holdout, **options.get("splits", {})}
+            step = {"step": options.get("step", "1d")} | timing
+            folds = _splits(log, horizon=self.horizon, splits=splits, **step)
             # The model may learn from every symbol, so the folds are joined again.
-            train, held = (
-                np.unique(np.concatenate(rows)) for rows in zip(*cv.split(X, y, log), strict=True)
-            )
+            train, held = (np.unique(np.concatenate(rows)) for rows in zip(*folds, strict=True))
             models = [clone(model).fit(_safe_indexing(X, train), y[train]) for model in models]
             X, y, log = _safe_indexing(X, held), y[held], log.iloc[held]
         self.estimators_ = models
+        self._symbols = list(log["symbol"].unique()) if "symbol" in log else []
         self.calibration_ = api.fit(
             log.assign(outcome=y, **self._forecasts(X)),
-            method=self.method or ("cqr" if pair else "split"),
+            method=method,
             coverage=self.coverage,
             horizon=self.horizon,
             **{"window": max(len(log), 2), **options, **timing},
@@ -133,8 +158,19 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_band(self, X: Any, groups: Any = None, coverage: float | None = None) -> Floats:
         """Rows by (lower, upper), at the first calibrated coverage unless another is named."""
-        rows = _keys(X, groups).drop(columns=["time", "outcome_time"], errors="ignore")
-        rows = rows.assign(**self._forecasts(X))
+        length = _num_samples(X)
+        rows = _labelled(keys.offers(X, None, groups, length), length).assign(**self._forecasts(X))
+        if self._symbols and "symbol" not in rows and length:
+            # An array cannot flag a fallback, so see whether a symbol would change the first band.
+            each = rows.iloc[[0] * len(self._symbols)].assign(symbol=self._symbols)
+            if np.ptp(self._bands(each, coverage), axis=0).any():
+                raise InputError(
+                    "These bands depend on the symbol, and X has none. Pass each row's symbol as "
+                    "`predict_band(X, groups=symbols)`."
+                )
+        return self._bands(rows, coverage)
+
+    def _bands(self, rows: pd.DataFrame, coverage: float | None) -> Floats:
         return self.calibration_.bands(rows, coverage)[["band_lower", "band_upper"]].to_numpy()
 
     def _forecasts(self, X: Any) -> dict[str, Floats]:
@@ -146,32 +182,90 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         }
 
 
-def _log(X: Any, groups: Any, step: str) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The rows' keys with a time for each, and the setting that says how long a date is."""
-    keys = _keys(X, groups)
-    if "time" in keys:
-        return keys, {"step": step}
-    order = keys.groupby("symbol").cumcount() if "symbol" in keys else keys.index
-    return keys.assign(time=FIRST_ROW + order.to_numpy()), {"step": "1s"}
+def _splits(log: pd.DataFrame, **options: Any) -> list[tuple[Ints, Ints]]:
+    """The pipeline's splits of a log of symbols and times, as positions in it."""
+    policy = Policy.from_options(
+        method="split", coverage=0.5, window=max(len(log), 2), gate={"min_dates": 2}, **options
+    )
+    # These outcomes are placeholders, so they go around the screening of real ones.
+    rows = read_forecasts(log.assign(prediction=0.0, outcome=0.0), horizon=policy.horizon).rows
+    ((_, known),) = known_in_memory(rows, None, policy.target)
+    history = known.history(policy)
+    position = known.rows["row"].to_numpy()[history.position]
+    plan = plan_splits(Fitter(history, policy.recipe), len(history.steps) - 1, policy)
+    return [(np.sort(position[it.calibration]), np.sort(position[it.holdout])) for it in plan.folds]
 
 
-def _keys(X: Any, groups: Any) -> pd.DataFrame:
-    """What is known of each row beside its features. An array of `groups` holds the symbols."""
-    keys = pd.DataFrame(index=pd.RangeIndex(_num_samples(X)))
-    if isinstance(X, pd.DataFrame):
-        found: list[Any] = [X.index.get_level_values(level) for level in range(X.index.nlevels)]
-        found += [X[name] for name in X.columns.intersection(["symbol", "time"])]
-        for values in found:
-            if values.name == "symbol":
-                keys["symbol"] = values.array
-            elif pd.api.types.is_datetime64_any_dtype(values):
-                keys["time"] = values.array
-    if groups is None:
-        return keys
-    given = groups if isinstance(groups, pd.DataFrame) else pd.DataFrame({"symbol": list(groups)})
-    if len(given) != len(keys):
-        raise InputError(f"`groups` has {len(given):,} rows and X has {len(keys):,}.")
-    names = given.columns.intersection(["symbol", "time", "outcome_time", "regime", "scale"])
-    if names.empty:
-        raise InputError("`groups` must have a column named symbol or time.")
-    return keys.assign(**{name: given[name].array for name in names})
+def _timed(
+    offered: list[keys.Offer], length: int, owner: EmbargoedSplit | ConformalRegressor, advice: str
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows' labels with a time for each, and the `step` of a time that is a row number."""
+    log = _labelled(offered, length)
+    try:
+        times = keys.find_times(offered)
+    except InputError as error:
+        raise InputError(f"{error} Name the right one `time`, in X or in `groups`.") from None
+    if "time" in times:
+        return _parsed(log.assign(**times), advice), {}
+    if not owner.row_order:
+        raise InputError(
+            f"{type(owner).__name__} found no time for the rows. {advice} {_ROW_ORDER}"
+        )
+    if duration(owner.horizon):
+        raise InputError(f"A horizon of {owner.horizon} needs times, not `row_order`. {advice}")
+    if "symbol" in log and log.groupby("symbol").size().nunique() > 1:
+        raise InputError(
+            f"The symbols differ in their number of rows, so `row_order` cannot date them. {advice}"
+        )
+    return _numbered(log), {"step": "1s"}
+
+
+def _labelled(offered: list[keys.Offer], length: int) -> pd.DataFrame:
+    """Each row's symbol, regime and scale, where they are given."""
+    try:
+        return pd.DataFrame(keys.find_labels(offered), index=pd.RangeIndex(length))
+    except InputError as error:
+        raise InputError(f"{error} Name the right one `symbol`, in X or in `groups`.") from None
+
+
+def _parsed(log: pd.DataFrame, advice: str) -> pd.DataFrame:
+    """The log with its times as the reader takes them, if every row has a time of its own."""
+    try:
+        table = read_forecasts(log.assign(prediction=0.0))
+    except InputError as error:
+        raise InputError(
+            f"{keys.without_advice(error)} Convert the times with `pandas.to_datetime`."
+        ) from None
+    if len(table.rows) < len(log):
+        first = int(np.setdiff1d(np.arange(len(log)), table.rows["line"] - 1)[0])
+        cells = ", ".join(f"{name} {cell}" for name, cell in log.iloc[first].items())
+        raise InputError(
+            f"The symbol or time of {len(log) - len(table.rows):,} of the rows is missing or "
+            f"cannot be read (first: position {first}, {cells}). Correct or remove them."
+        )
+    if (repeats := table.rows.duplicated(["symbol", "time"])).any():
+        raise InputError(
+            f"Some rows share a symbol and a time (first: position {repeats.argmax()}). Give each "
+            f"row its own. {advice}"
+        )
+    return log.assign(**{name: table.rows[name].array for name in keys.TIMES if name in log})
+
+
+def _numbered(log: pd.DataFrame) -> pd.DataFrame:
+    """The log with each symbol's rows a second apart, in their order."""
+    order = log.groupby("symbol", dropna=False).cumcount() if "symbol" in log else log.index
+    return log.assign(time=FIRST_ROW + order.to_numpy())
+
+
+def _uses_order(method: str, options: Mapping[str, Any], log: pd.DataFrame) -> bool:
+    """Whether a recipe's bands depend on which rows came first."""
+    chosen = {**options.get("recipe", {}), **options}
+    by_regime = method == "regime" or chosen.get("per") == "regime"
+    scaled = method == "normalized" or chosen.get("scaled")
+    return bool(
+        method not in ("split", "cqr", "normalized", "regime")
+        or any(chosen.get(name) for name in ("window", "bootstrap", "as_of", "prices"))
+        # Without its column, a regime or a scale comes from the recent volatility.
+        or (by_regime and "regime" not in log)
+        or (scaled and "scale" not in log)
+    )
