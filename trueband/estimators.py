@@ -248,7 +248,8 @@ def _parsed(log: pd.DataFrame, advice: str) -> pd.DataFrame:
             f"Some rows share a symbol and a time (first: position {repeats.argmax()}). Give each "
             f"row its own. {advice}"
         )
-    return log.assign(**{name: table.rows[name].array for name in keys.TIMES if name in log})
+    parsed = log.columns.intersection(["symbol", *keys.TIMES])
+    return log.assign(**{name: table.rows[name].array for name in parsed})
 
 
 def _numbered(log: pd.DataFrame) -> pd.DataFrame:
