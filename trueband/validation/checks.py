@@ -1,5 +1,6 @@
-"""The four checks of a run. Each gives one finding an expectation, built-in ones first."""
+"""The checks of a run. Each gives one finding an expectation, built-in ones first."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from trueband.validation.suites import run_built_in, run_user, warm
 from trueband.validation.units import scale_switch, unit_switch
 
 __all__ = [
+    "check_actuals",
     "check_candidate",
     "check_forecasts",
     "check_prices",
@@ -25,10 +27,10 @@ __all__ = [
 def check_forecasts(
     rows: pd.DataFrame,
     *,
-    as_of: pd.Timestamp,
+    as_of: datetime,
     gate: Gate,
     suites: Path | None,
-    since: pd.Timestamp | None = None,
+    since: datetime | None = None,
 ) -> list[Finding]:
     """Check one stream's window as known at `as_of`, sorted by time.
 
@@ -52,10 +54,10 @@ def check_forecasts(
 def check_prices(
     rows: pd.DataFrame,
     *,
-    as_of: pd.Timestamp,
+    as_of: datetime,
     gate: Gate,
     suites: Path | None,
-    since: pd.Timestamp | None = None,
+    since: datetime | None = None,
 ) -> list[Finding]:
     """Check prices as known at `as_of`. `since` is as in `check_forecasts`."""
     findings = run_built_in("prices", {"schema": rows.head(0)})
@@ -74,6 +76,21 @@ def check_prices(
     return findings + run_user(suites, "prices", rows)
 
 
+def check_actuals(
+    rows: pd.DataFrame, *, as_of: datetime, suites: Path | None, since: datetime | None = None
+) -> list[Finding]:
+    """Check actuals as known at `as_of`. They may be zero, negative, revised or still to come."""
+    findings = run_built_in("actuals", {"schema": rows.head(0)})
+    if not findings[0].passed:
+        return findings
+    latest = rows["known_at"].max() if "known_at" in rows else pd.NaT
+    derived = {
+        "rows": tables.actual_rows(_from(rows, since)),
+        "summary": pd.DataFrame([tables.freshness(rows["time"], as_of, latest)]),
+    }
+    return findings + run_built_in("actuals", derived) + run_user(suites, "actuals", rows)
+
+
 def check_splits(
     folds: pd.DataFrame, *, by_symbol: bool, embargo: int, suites: Path | None
 ) -> list[Finding]:
@@ -90,5 +107,5 @@ def check_candidate(stream: dict[str, Any], *, gate: Gate, suites: Path | None) 
     return findings + run_user(suites, "candidate", derived["offsets"], min_dates=gate.min_dates)
 
 
-def _from(rows: pd.DataFrame, since: pd.Timestamp | None) -> pd.DataFrame:
+def _from(rows: pd.DataFrame, since: datetime | None) -> pd.DataFrame:
     return rows if since is None else rows[~(rows["time"] < since)]

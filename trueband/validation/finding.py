@@ -1,9 +1,11 @@
 """The result of one expectation, and the way messages point at a row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
+
+from trueband.errors import RefusedError
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,13 @@ class Finding:
     severity: Literal["critical", "warning"]
     passed: bool
     message: str
+
+
+def refuse_critical(findings: Iterable[Finding]) -> None:
+    """Raise a RefusedError with the message of each critical expectation that failed."""
+    failed = [it.message for it in findings if not it.passed and it.severity == "critical"]
+    if failed:
+        raise RefusedError(" ".join(failed))
 
 
 def day(time: datetime) -> str:

@@ -18,7 +18,7 @@ from trueband import telemetry
 from trueband.errors import InputError
 from trueband.validation.finding import Finding, counted, locate
 
-KINDS = ("forecasts", "prices", "splits", "candidate")
+KINDS = ("forecasts", "prices", "actuals", "splits", "candidate")
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
 # The context holds one current batch, so threads take turns.
 _LOCK = threading.RLock()

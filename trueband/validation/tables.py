@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,11 @@ def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(key=_key(rows), price_or_zero=np.nan_to_num(numbers(rows["price"])))
 
 
-def freshness(times: pd.Series, as_of: pd.Timestamp, latest: Any = pd.NaT) -> dict[str, Any]:
+def actual_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(key=_key(rows), magnitude=np.abs(numbers(rows["value"])))
+
+
+def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[str, Any]:
     """`lateness` is the data's age as a multiple of its own usual longest pause."""
     dates = pd.Series(times.dropna().unique()).sort_values()
     fields = {"row_count": len(times), "as_of": day(as_of), "lateness": np.nan}
@@ -72,11 +77,13 @@ def freshness(times: pd.Series, as_of: pd.Timestamp, latest: Any = pd.NaT) -> di
         return fields
     pause = dates.diff().quantile(0.99, interpolation="higher") if len(dates) > 1 else _DAY
     last = dates.iloc[-1]
-    lateness = (as_of - (latest if latest > last else last)) / max(pause, SHORTEST_PAUSE)
+    lateness = (as_of - (latest if pd.notna(latest) and latest > last else last)) / max(
+        pause, SHORTEST_PAUSE
+    )
     return fields | {"last": day(last), "age": (as_of - last) / _DAY, "lateness": lateness}
 
 
-def forecast_summary(rows: pd.DataFrame, as_of: pd.Timestamp) -> pd.DataFrame:
+def forecast_summary(rows: pd.DataFrame, as_of: datetime) -> pd.DataFrame:
     """One row: freshness and completeness."""
     known = (rows["outcome"].notna() | rows["label"].notna()).to_numpy()
     # A log that is written only once outcomes are in is fresh while they keep coming.
