@@ -18,6 +18,10 @@ anti join (
     and staged.scale is not distinct from stored.scale
     and staged.label is not distinct from stored.label
     and staged.probabilities is not distinct from stored.probabilities
+    and staged.quantiles is not distinct from stored.quantiles
+    and staged.target_time is not distinct from stored.target_time
+    and staged.utc_offset is not distinct from stored.utc_offset
+    and staged.target_offset is not distinct from stored.target_offset
 order by staged.time;
 
 update forecast_revisions as stored

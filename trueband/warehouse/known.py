@@ -57,7 +57,7 @@ class Known:
 def select(connection: Connection, stream: Stream, batch: int, since: datetime) -> None:
     """Point the views `forecasts` and `prices` at one stream, as it stood after a batch."""
     set_variables(connection, **stream._asdict(), batch=batch, since=since)
-    for view in ("forecasts", "prices"):
+    for view in ("forecasts", "prices", "actuals"):
         connection.execute(f"create or replace temporary view {view} as {sql(view)}")
 
 

@@ -1,22 +1,53 @@
 """The reader's rows as Arrow tables with every column of the warehouse."""
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from trueband.errors import InputError
+from trueband.inputs.names import quantile_columns
+from trueband.settings.horizon import duration
+from trueband.settings.source import Source
+
 Columns = dict[str, pa.DataType]
-_TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us")
-_ORIGIN = {"file": _TEXT, "line": pa.int64()}
-PRICES = {"symbol": _TEXT, "time": _TIME, "price": _NUMBER, **_ORIGIN}
+_TEXT, _NUMBER, _TIME, _OFFSET = pa.string(), pa.float64(), pa.timestamp("us"), pa.duration("us")
+QUANTILES = pa.map_(_NUMBER, _NUMBER)
+_EVERY_ROW = {
+    "symbol": _TEXT,
+    "time": _TIME,
+    "utc_offset": _OFFSET,
+    "file": _TEXT,
+    "line": pa.int64(),
+}
+PRICES = {**_EVERY_ROW, "price": _NUMBER, "close": _NUMBER}
+ACTUALS = {**_EVERY_ROW, "value": _NUMBER, "known_at": _TIME}
 FORECASTS = {
-    **dict.fromkeys(("model", "horizon", "symbol", "regime", "label", "probabilities"), _TEXT),
-    **dict.fromkeys(("time", "outcome_time"), _TIME),
+    **_EVERY_ROW,
+    **dict.fromkeys(("model", "horizon", "regime", "label", "probabilities"), _TEXT),
+    **dict.fromkeys(("target_time", "outcome_time"), _TIME),
     **dict.fromkeys(("prediction", "lower", "upper", "outcome", "scale"), _NUMBER),
-    **_ORIGIN,
+    "target_offset": _OFFSET,
+    "quantiles": QUANTILES,
 }
 
 
+def with_lag(actuals: pd.DataFrame, source: object) -> pd.DataFrame:
+    """The actuals, with any missing `known_at` set to their time plus the source's `lag`."""
+    if not isinstance(source, Source) or source.lag is None:
+        return actuals
+    lag = duration(source.lag)
+    if lag is None or lag.total_seconds() < 0:
+        raise InputError(f"`lag` is {source.lag!r}. Give a length of time, such as 6h, 2d or 1w.")
+    reported = actuals["time"] + lag
+    given = actuals.get("known_at", reported)
+    return actuals.assign(known_at=given.fillna(reported))
+
+
 def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
-    """A column that the rows lack is null. Class probabilities become one column of JSON."""
+    """The rows under the given columns, of which any that they lack is null.
+
+    Class probabilities become one column of JSON, and raw quantiles one map from level to value.
+    """
     rows = pd.DataFrame() if rows is None else rows
     chances = rows[sorted(name for name in rows.columns if name.startswith("p_"))]
     if len(chances.columns) and len(rows):
@@ -28,7 +59,19 @@ def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
 
 
 def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
+    if name == "quantiles" and (levels := quantile_columns(rows.columns)):
+        return _quantile_maps(rows, levels)
     if name not in rows or rows[name].isna().all():
         return pa.nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)
     return values if pa.types.is_dictionary(values.type) else values.cast(kind)
+
+
+def _quantile_maps(rows: pd.DataFrame, levels: dict[str, float]) -> pa.Array:
+    """Each row's quantiles by rising level, without the empty ones. Null for a row with none."""
+    values = rows[list(levels)].to_numpy(np.float64)
+    given = ~np.isnan(values)
+    counts = given.sum(axis=1)
+    keys = np.broadcast_to(list(levels.values()), values.shape)
+    starts = np.append(0, np.cumsum(counts)).astype(np.int32)
+    return pa.MapArray.from_arrays(starts, keys[given], values[given], mask=pa.array(counts == 0))
