@@ -22,6 +22,7 @@ from trueband.errors import InputError
 from trueband.evaluation.splits import plan_splits
 from trueband.inputs import keys
 from trueband.inputs.read import read_forecasts
+from trueband.inputs.repeats import find_repeats
 from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
 from trueband.warehouse.known import known_in_memory
@@ -243,9 +244,9 @@ def _parsed(log: pd.DataFrame, advice: str) -> pd.DataFrame:
             f"The symbol or time of {len(log) - len(table.rows):,} of the rows is missing or "
             f"cannot be read (first: position {first}, {cells}). Correct or remove them."
         )
-    if (repeats := table.rows.duplicated(["symbol", "time"])).any():
+    if len(repeats := find_repeats(table.rows[["symbol", "time"]]).repeated):
         raise InputError(
-            f"Some rows share a symbol and a time (first: position {repeats.argmax()}). Give each "
+            f"Some rows share a symbol and a time (first: position {repeats.index[0]}). Give each "
             f"row its own. {advice}"
         )
     parsed = log.columns.intersection(["symbol", *keys.TIMES])
