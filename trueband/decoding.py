@@ -1,24 +1,40 @@
-"""Bytes to text, for data files and settings alike."""
+"""A data file's bytes as text."""
 
-import io
-from pathlib import Path
+import re
 
 import charset_normalizer
 
 from trueband.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_USUAL = ["utf_8", "utf_16", "cp1252"]
+# Nearly any bytes are valid Windows-1252, but its accents stand alone among plain letters.
+# In other scripts such bytes come in runs. The first class leaves out €, £ and the hard space.
+_HIGH = r"[\x81-\x9f\xa1\xa2\xa4-\xff]"
+_NOT_WESTERN = re.compile(
+    rf"""(?x) ({_HIGH}) (?!\1\1) (?:
+        {_HIGH}{{2}}
+        | (?<![A-Za-z].) (?!\1) {_HIGH} (?![A-Za-z])                        # a word of two
+        | (?<![A-Za-z].) (?<=[\x81-\x9f]) [@-~] [\x81-\x9f\xe0-\xea] [@-\xfc]  # two kanji
+        | (?<=\x83) [@-\x96]                                                # katakana
+        | (?<=[\xc2\xc3]) [\x80-\xbf] )                                     # UTF-8, in part
+    """.encode()
+)
 
 
-def decode(data: bytes, name: str) -> str:
-    """The text of a file in one of the encodings that editors and spreadsheets save."""
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """The text of a file in `encoding`, by default one of those that spreadsheets save."""
+    advice = "Name its encoding, as in `--encoding cp1251`, or as `encoding` in trueband.toml."
+    try:
+        if chosen := encoding or _usual_encoding(data):
+            return data.decode(chosen).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise InputError(f"{name} is not text in {encoding} ({error}). {advice}") from None
+    raise InputError(f"{name} is not text in UTF-8, Windows-1252 or UTF-16 with a BOM. {advice}")
+
+
+def _usual_encoding(data: bytes) -> str | None:
     # A table is not prose, so the scores of how natural each reading looks are not used.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"))
-    if not readings:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
-
-
-def read_text(path: Path) -> str:
-    """A file's text, with each kind of line end as \\n."""
-    return io.StringIO(decode(path.read_bytes(), str(path)), newline=None).read()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_USUAL, threshold=float("inf"))
+    found = min((reading.encoding for reading in readings), key=_USUAL.index, default=None)
+    unmarked = found != "utf_16" and b"\0" in data[:2]  # UTF-16 with no byte order mark
+    return None if unmarked or (found == "cp1252" and _NOT_WESTERN.search(data)) else found

@@ -1,3 +1,4 @@
+import logging
 import traceback
 from datetime import datetime
 
@@ -148,3 +149,70 @@ def test_csv_parquet_excel_and_postgres_give_the_same_bands(postgres, tmp_path):
     for source in [address, *sorted(tmp_path.iterdir())]:
         bands = trueband.backtest(source)[list(expected)]
         pd.testing.assert_frame_equal(bands, expected, check_exact=True)
+
+
+def filled(request, tmp_path, where, log):
+    """The address of a database whose one table is this log."""
+    if where == "postgres":
+        address, engine = request.getfixturevalue("postgres")
+        log.to_sql("log", engine, index=False)
+        return address
+    if where == "sqlite":
+        log.to_sql("log", f"sqlite:///{tmp_path}/desk.db", index=False)
+    else:
+        with duckdb.connect(tmp_path / "desk.db") as connection:
+            connection.from_df(log).create("log")
+    return str(tmp_path / "desk.db")
+
+
+@pytest.mark.parametrize("where", ["postgres", "sqlite", "duckdb"])
+def test_text_dates_that_change_their_spelling_are_all_pulled(request, tmp_path, where):
+    log = make_log(90, ["A"])
+    text = (
+        log["time"]
+        .dt.strftime("%Y-%m-%d")
+        .where(log.index < 60, log["time"].dt.strftime("%m/%d/%Y"))
+    )
+    address = filled(request, tmp_path, where, log.assign(time=text))
+    assert_same_log(read_forecasts(address, since=log["time"][30]), log[30:])
+
+
+@pytest.mark.parametrize(
+    ("where", "table"), [("postgres", "postgres.public.log"), ("duckdb", 'desk.main."log"')]
+)
+def test_a_table_named_with_its_database_and_schema(request, tmp_path, where, table):
+    source = Source(source=filled(request, tmp_path, where, LOG), table=table)
+    assert_same_log(read_forecasts(source), LOG)
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_duckdb_file_that_the_caller_has_open(request, tmp_path, read_only):
+    address = filled(request, tmp_path, "duckdb", LOG)
+    with duckdb.connect(address, read_only) as connection:
+        connection.execute("set timezone = 'Asia/Tokyo'")
+        assert_same_log(read_forecasts(address), LOG)
+        assert connection.execute("select current_setting('timezone')").fetchone() == (
+            "Asia/Tokyo",
+        )
+    with duckdb.connect(address, config={"threads": 1}) as connection:
+        with pytest.raises(InputError, match="give the table itself"):
+            read_forecasts(address)
+        assert_same_log(read_forecasts(connection.table("log").df()), LOG)
+
+
+@pytest.mark.parametrize("where", ["postgres", "sqlite"])
+def test_a_locked_table_ends_in_one_timeout(request, tmp_path, monkeypatch, caplog, where):
+    address = filled(request, tmp_path, where, LOG)
+    if where == "postgres":
+        engine, lock = request.getfixturevalue("postgres")[1], "lock table log"
+    else:
+        engine, lock = sa.create_engine(f"sqlite:///{address}"), "begin exclusive"
+    monkeypatch.setattr(database, "LOCK_TIMEOUT", 0.05)
+    monkeypatch.setattr(database, "log", logging.getLogger("retries"))
+    with engine.connect() as writer:
+        writer.exec_driver_sql(lock)
+        for given, waited in [(None, 0.05), (0.02, 0.02)]:
+            with pytest.raises(StoreError, match=f"locked after the timeout of {waited} s"):
+                read_forecasts(Source(source=address, lock_timeout=given))
+    assert "Trying again" not in caplog.text
+    assert_same_log(read_forecasts(address), LOG)

@@ -26,6 +26,8 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", " "),
+    "aligned": LOG.to_string(index=False),
+    "quoted, with a footer": LOG.to_csv(index=False, quoting=csv.QUOTE_ALL) + '"Desk, London"',
     "decimal commas": LOG.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": LOG.to_csv(index=False, decimal=","),
     "padded": CLEAN.replace(",", " , "),
@@ -60,6 +62,38 @@ def test_every_form_reads_as_the_clean_file(tmp_path, form):
 def test_accents_survive_each_encoding(tmp_path, encoding):
     text = "date,symbol,close\n2024-01-02,NESTLÉ,€5\n".encode(encoding)
     assert values(read_prices(saved(tmp_path, text)), "symbol", "price") == [("NESTLÉ", 5)]
+
+
+@pytest.mark.parametrize(
+    "symbol",
+    ["é", "£", "Größe", "São João", "Ações", "L\u2019Oréal", "“A”", "€/m²", "créée", "£££"],
+)
+def test_a_short_western_file_needs_no_setting(tmp_path, symbol):
+    text = f"Datum;Ticker;Eröffnung;Schluss\n2024-01-02;{symbol};1;2\n".encode("cp1252")
+    assert values(read_prices(saved(tmp_path, text)), "open") == [1]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "encoding"),
+    [
+        *((name, "cp1251") for name in ("Сбербанк", "ВТБ", "ЛУКОЙЛ ао", "Юг")),  # noqa: RUF001
+        *((name, "shift_jis") for name in ("トヨタ", "任天堂", "東京", "日立", "花王", "三菱")),
+        ("贵州茅台", "gbk"),
+        ("삼성", "euc_kr"),
+    ],
+)
+def test_other_scripts_need_their_encoding(tmp_path, symbol, encoding):
+    text = f"date,symbol,close\n2024-01-02,{symbol},1\n".encode(encoding)
+    for wrong in (None, "utf-8"):
+        with pytest.raises(InputError, match=r"data\.csv.*`encoding`"):
+            read_prices(saved(tmp_path, text, encoding=wrong))
+    assert values(read_prices(saved(tmp_path, text, encoding=encoding)), "symbol") == [symbol]
+
+
+def test_one_stray_byte_does_not_garble_a_utf8_file(tmp_path):
+    text = "date,symbol,close\n2024-01-02,Nestlé,1\n".encode() + b"Soci\xe9t\xe9\n"
+    with pytest.raises(InputError, match="`encoding`"):
+        read_prices(saved(tmp_path, text))
 
 
 @pytest.mark.parametrize(
@@ -153,8 +187,11 @@ def test_a_price_row_that_lost_a_cell_is_not_shifted(tmp_path):
     assert read_prices(saved(tmp_path, text)).rejected["line"].tolist() == [3]
 
 
-def test_an_open_quote_cannot_swallow_rows(tmp_path):
-    text = 'date,close,note\n2024-01-02,10,"5 inch\n2024-01-03,11,\n'
+@pytest.mark.parametrize(
+    "rest", ["", '2024-01-04,12,"6 inch\n', "2024-01-04,12,\n" * 200_000], ids=len
+)
+def test_an_open_quote_cannot_swallow_rows(tmp_path, rest):
+    text = 'date,close,note\n2024-01-02,10,"5 inch\n2024-01-03,11,\n' + rest
     with pytest.raises(InputError, match="line 2: a quote is not closed"):
         read_prices(saved(tmp_path, text))
 
@@ -177,10 +214,13 @@ def test_labels_that_look_like_slips_are_pointed_out(tmp_path, caplog):
     [
         (b"", "is empty"),
         (b"2024-01-02,1\n2024-01-03,2\n", "no header row"),
+        (b"SPY,20240102,1\nSPY,20240103,2\n", "no header row"),
+        (b"1704153600000 1.5\n1704240000000 2.5\n", "no header row"),
         (b"PAR1 cut short", "damaged"),
         (b"PK\x03\x04 cut short", "not a workbook"),
         (gzip.compress(CLEAN.encode())[:200], "damaged"),
         (b"\x81\x8d\x00\xff\x90" * 9, "not text"),
+        (CLEAN.encode("utf-16-le"), "`encoding`"),
         (b'[{"time": 1}', "not valid JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -207,3 +247,15 @@ def test_a_mangled_file_is_read_or_refused_with_a_message(tmp_path_factory, edit
         assert "data.csv" in str(error)
     else:
         assert rows[["symbol", "time", "prediction"]].notna().all(axis=None)
+
+
+def test_lines_stay_true_far_into_a_file_with_ragged_rows(tmp_path):
+    text = "step,value,note\r" + '0,1,"a\rb"\r1,1\r' * 100_000 + "2,oops,\r3,1,a,b\r"
+    assert read_series(saved(tmp_path, text)).rejected["line"].tolist() == [300_002, 300_003]
+
+
+def test_an_empty_cell_between_spaces_shifts_nothing(tmp_path):
+    table = read_prices(saved(tmp_path, "date SPY QQQ\n2024-01-02  2\n"))
+    assert values(table, "symbol", "price") == [("QQQ", 2)]
+    table = read_prices(saved(tmp_path, "date  SPY  QQQ\n2024-01-02  1  2\n2024-01-03     2\n"))
+    assert table.rejected["line"].tolist() == [3]

@@ -1,10 +1,38 @@
 """A password or a variable's value stays out of sight, whatever shape the address has."""
 
-import pytest
+import logging
+import traceback
+from urllib.parse import quote
 
-from trueband.errors import InputError
+import pytest
+from click.testing import CliRunner
+
+from tests.inputs.conftest import PASSWORD
+from tests.inputs.samples import assert_same_log, make_log, saved
+from trueband.cli.main import main
+from trueband.errors import InputError, TruebandError
 from trueband.inputs.address import expanded, scrubbed, shown
-from trueband.settings.project import Settings
+from trueband.inputs.read import read_forecasts
+from trueband.settings.project import Project, Settings
+
+LOG = make_log()
+READ = [
+    '"postgresql://reader:{quoted}@127.0.0.1:{port}/postgres"',
+    " postgres://reader:{quoted}@127.0.0.1:{port}/postgres\n",
+    "jdbc:postgresql://127.0.0.1:{port}/postgres?user=reader&password={password}",
+    "host=127.0.0.1 port={port} dbname=postgres user=reader password='{password}'",
+]
+REFUSED = [
+    "postgresql://reader:{password}@127.0.0.1:{port}x/postgres",
+    "postgresql:/reader:{password}@127.0.0.1:{port}/postgres",
+    "nosuch://reader:{password}@127.0.0.1:{port}/postgres",
+    "postgresql+nosuch://reader:{password}@127.0.0.1:{port}/postgres",
+    "reader:{password}@127.0.0.1:{port}/postgres",
+    "Server=127.0.0.1,{port};UID=reader;PWD={password}",
+    "http://127.0.0.1:{port}/log.csv?token={password}",
+    "host=127.0.0.1 port={port} dbname=postgres password={password} nosuch=1",
+    "x" * 300 + " password={password}",
+]
 
 
 @pytest.mark.parametrize(
@@ -65,3 +93,42 @@ def test_a_bad_setting_is_not_echoed(given):
         Settings.parse(given)
     assert "hunter2" not in str(caught.value)
     assert caught.value.__context__ is None
+
+
+def spelt(shape, port, password=PASSWORD):
+    return shape.format(port=port, password=password, quoted=quote(password, safe=""))
+
+
+@pytest.mark.parametrize("shape", READ)
+def test_common_shapes_are_read_and_init_saves_no_password(
+    postgres, postgres_port, tmp_path, monkeypatch, shape
+):
+    LOG.to_sql("log", postgres[1])
+    address = spelt(shape, postgres_port)
+    monkeypatch.setenv("URL", address)
+    assert_same_log(read_forecasts("${URL}"), LOG)
+    result = CliRunner().invoke(main, ["init", str(tmp_path), "--forecasts", address])
+    assert "rd-71" not in result.output + (tmp_path / "trueband.toml").read_text()
+    monkeypatch.setenv("TRUEBAND_FORECASTS_PASSWORD", PASSWORD)
+    assert_same_log(read_forecasts(Project.open(tmp_path).settings.forecasts), LOG)
+
+
+@pytest.mark.parametrize("shape", READ + REFUSED, ids=lambda shape: shape[:30])
+def test_no_failure_shows_a_password(postgres_port, tmp_path, monkeypatch, caplog, shape):
+    address = spelt(shape, postgres_port, "hunter2")
+    monkeypatch.setenv("URL", address)
+    caplog.set_level(logging.DEBUG)
+    for given in ("${URL}", address):
+        with pytest.raises((TruebandError, OSError)) as caught:
+            read_forecasts(given, folder=tmp_path)
+        assert caught.value.__context__ is None
+        result = CliRunner().invoke(main, ["init", str(tmp_path), "--forecasts", given, "--json"])
+        assert result.exit_code == 2
+        seen = [*traceback.format_exception(caught.value), result.output, caplog.text]
+        assert "hunter2" not in "".join(seen)
+
+
+def test_a_path_from_the_environment_is_shown_by_its_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOG", saved(tmp_path, LOG.to_csv(), "hunter2.csv").source)
+    table = read_forecasts("${LOG}")
+    assert (table.name, *table.rows["file"].cat.categories) == ("${LOG}", "${LOG}")

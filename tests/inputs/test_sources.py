@@ -1,5 +1,6 @@
 """Files, folders and tables in memory."""
 
+import os
 from datetime import datetime
 from decimal import Decimal
 
@@ -177,3 +178,47 @@ def test_s3(s3):
     assert signature(Source(source="s3://inputs/prices/"), None) != before
     with pytest.raises(StoreError, match="s3://missing/log"):
         read_prices("s3://missing/log")
+
+
+@pytest.mark.parametrize(
+    ("address", "found"),
+    [("logs", "ABCD"), ("logs/**/*.csv", "ABCD"), ("logs/*/*.csv", "BD"), ("l*/[A-C].csv", "A")],
+)
+def test_s3_lists_what_a_local_folder_does(s3, tmp_path, address, found):
+    folder = tmp_path / "desk [1]"
+    for key in ("A.csv", "x/B.csv", "x/y/C.csv", "z/D.csv", "_old/E.csv", "x/notes.txt"):
+        saved(folder, "date,close\n2024-01-02,1\n", f"logs/{key}")
+        s3.upload_file(folder / "logs" / key, "inputs", f"logs/{key}")
+    local = values(read_prices(address, folder=folder), "symbol", "file")
+    assert "".join(symbol for symbol, _ in local) == found
+    assert values(read_prices(f"s3://inputs/{address}"), "symbol", "file") == local
+
+
+def test_links_are_followed(tmp_path):
+    saved(tmp_path, "date,close\n2024-01-02,1\n", "kept/A.csv")
+    (tmp_path / "view").mkdir()
+    (tmp_path / "view/B.csv").symlink_to(tmp_path / "kept/A.csv")
+    (tmp_path / "view/linked").symlink_to(tmp_path / "kept")
+    assert values(read_prices("view/*/*.csv", folder=tmp_path), "symbol") == ["A"]
+    assert values(read_prices("view", folder=tmp_path), "symbol") == ["B"]
+    before = signature(Source(source="view"), tmp_path)
+    os.utime(tmp_path / "kept/A.csv", (0, 0))
+    assert signature(Source(source="view"), tmp_path) != before
+
+
+@pytest.mark.parametrize("index", [["time", "symbol"], ["symbol", "time"]])
+def test_a_workbook_with_a_two_level_index(tmp_path, index):
+    LOG.set_index(index).sort_index().to_excel(tmp_path / "log.xlsx")
+    assert_same_log(read_forecasts(tmp_path / "log.xlsx"), LOG)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+@pytest.mark.parametrize("layout", ["fields first", "symbols first", "no names"])
+def test_two_levels_of_columns(tmp_path, suffix, layout):
+    frame = LOG.pivot(index="time", columns="symbol")
+    if layout == "symbols first":
+        frame = frame.swaplevel(axis=1).sort_index(axis=1)
+    elif layout == "no names":
+        frame = frame.rename_axis(index=None, columns=[None, None])
+    (frame.to_excel if suffix == "xlsx" else frame.to_csv)(tmp_path / f"log.{suffix}")
+    assert_same_log(read_forecasts(tmp_path / f"log.{suffix}"), LOG)

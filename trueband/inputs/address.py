@@ -99,6 +99,11 @@ def shown(address: str, instead: str = "***") -> str:
     return address
 
 
+def last_part(address: str) -> str:
+    """The name of the file at an address, with any ${NAME} left as it is."""
+    return Path(shown(_unquoted(address))).name
+
+
 def scrubbed(text: str, addresses: Iterable[str]) -> str:
     """Another library's text without the secrets of these addresses or their variables' values.
 

@@ -1,20 +1,19 @@
 """Write trueband.toml, keeping the comments and the settings that are already there."""
 
 import re
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-import tomlkit.exceptions
 
-from trueband.decoding import read_text
 from trueband.errors import InputError
 from trueband.inputs.address import secrets, shown
 from trueband.inputs.table import Table
 from trueband.settings.horizon import horizon_name
 from trueband.settings.policy import Policy
-from trueband.settings.project import FILE_NAME, Settings
+from trueband.settings.project import FILE_NAME, Settings, toml_text
 from trueband.settings.recipe import METHODS
 from trueband.settings.source import Source
 
@@ -44,18 +43,18 @@ class ConfigFile:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
-        text = read_text(self.path) if self.path.exists() else ""
-        try:
-            self._document: Any = tomlkit.parse(text or _NEW_FILE)
-        except tomlkit.exceptions.TOMLKitError as error:
-            raise InputError(f"{self.path}: {error}") from None
+        text = toml_text(self.path) if self.path.exists() else ""
+        self._document: Any = tomlkit.parse(text or _NEW_FILE)
+
+    def _given(self) -> dict[str, Any]:
+        return tomllib.loads(tomlkit.dumps(self._document))
 
     def policy(self) -> Policy:
-        given = self._document.unwrap()
+        given = self._given()
         return Policy.parse({k: given[k] for k in given if k in Policy.model_fields}, FILE_NAME)
 
     def source(self, kind: str) -> Source | None:
-        given = self._document.unwrap().get(kind)
+        given = self._given().get(kind)
         return None if given is None else Source.parse(given, f"{self.path}, [{kind}]")
 
     def set_recipe(
@@ -102,7 +101,7 @@ class ConfigFile:
         _update(section["columns"], dict.fromkeys(section["columns"]) | columns)
 
     def save(self) -> None:
-        Settings.parse(self._document.unwrap(), FILE_NAME)
+        Settings.parse(self._given(), FILE_NAME)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_name(f".{FILE_NAME}.new")
         draft.write_text(tomlkit.dumps(self._document), encoding="utf-8")

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import PurePosixPath
@@ -17,7 +18,7 @@ import pyarrow.parquet as pq
 from trueband.decoding import decode
 from trueband.errors import InputError
 from trueband.inputs.delimited import read_delimited
-from trueband.inputs.header import SEARCHED_ROWS, find_header
+from trueband.inputs.header import NO_HEADER, SEARCHED_ROWS, find_header
 from trueband.inputs.labels import as_text
 from trueband.inputs.limits import LIMITS, check_limit
 from trueband.inputs.names import listed, suggestion
@@ -39,16 +40,6 @@ class Cutoff:
     column: Callable[[Sequence[str]], str | None]  # finds the time column in a header
 
 
-@dataclass(frozen=True)
-class File:
-    """A file that a source names. `stamp` changes when its contents do."""
-
-    name: str
-    stamp: str
-    open: Callable[[], pa.NativeFile]
-    one_of_many: bool  # found through a folder or a glob
-
-
 def is_data_file(name: str) -> bool:
     """Whether a file in a folder is data, not a lock file, a marker or something hidden."""
     hidden = any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
@@ -68,10 +59,16 @@ def read_file(file: pa.NativeFile, name: str, source: Source, cutoff: Cutoff | N
         data = _unzipped(file, name) if magic.startswith(b"\x1f\x8b") else file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is damaged, or is still being written: {error}") from None
-    text = decode(data, name)
+    text = decode(data, name, source.encoding)
     if re.match(rf'(?:\s*{_COMMENT}[\r\n])*\s*(\[\s*)?\{{\s*"', text):
         return _json(text, name)
-    return read_delimited(text, name, source.columns.values())
+    return read_delimited(text, name, _expected(source))
+
+
+def _expected(source: Source) -> list[str]:
+    """The names of columns that the user told us of. In a query, those such as column0 or c1."""
+    parts = [part for name in source.columns.values() for part in {name, *name.split(",")}]
+    return [*parts, *re.findall(r"\b[A-Za-z]+\d+\b", source.query or "")]
 
 
 def _unzipped(file: pa.NativeFile, name: str) -> bytes:
@@ -139,18 +136,17 @@ def _workbook(file: pa.NativeFile, name: str, source: Source) -> Sheet:
         if source.sheet is not None and source.sheet not in book.sheet_names:
             hint = suggestion(source.sheet, book.sheet_names)
             raise InputError(f"{name} has no sheet `{source.sheet}`. {hint}")
-        grids = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=True)
             for title in ([source.sheet] if source.sheet else book.sheet_names)
         }
     except python_calamine.CalamineError as error:
         raise InputError(f"{name} is not a workbook that can be opened: {error}") from None
     headers = {}
+    grids = {title: page.to_python(skip_empty_area=False) for title, page in pages.items()}
     for title, grid in grids.items():
         top = [[as_text(cell) for cell in row] for row in grid[:SEARCHED_ROWS]]
-        if header := find_header(top, source.columns.values()):
+        if header := find_header(top, _expected(source)):
             headers[title] = header
     tables = [title for title, header in headers.items() if header.fit[0] and header.fit[1] > 1]
     if len(tables := tables or list(headers)) != 1:
@@ -158,8 +154,14 @@ def _workbook(file: pa.NativeFile, name: str, source: Source) -> Sheet:
             f"{name} has tables on the sheets {listed(tables)}. Choose one with `--sheet`, or as "
             "`sheet` in trueband.toml."
             if tables
-            else f"{name} has no table with a header row."
+            else f"{name} {NO_HEADER}"
         )
-    header = headers[tables[0]]
-    cells = pd.DataFrame(grids[tables[0]][header.end :], columns=header.columns, dtype=object)
+    header, grid = headers[tables[0]], grids[tables[0]]
+    with suppress(python_calamine.MergedCellsNotSupported):  # in OpenDocument
+        # A cell that is merged down several rows, as pandas writes an index, counts for each.
+        for (first, column), (last, _) in pages[tables[0]].merged_cell_ranges:
+            if header.end <= first < len(grid) and column < len(header.columns):
+                for row in grid[first + 1 : last + 1]:
+                    row[column] = grid[first][column]
+    cells = pd.DataFrame(grid[header.end :], columns=header.columns, dtype=object)
     return Sheet.of(cells, name, np.arange(len(cells)) + header.end + 1, untyped=True)

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import mode
 
 import pandas as pd
 
 from trueband.inputs.names import KNOWN, folded, spellings
 from trueband.inputs.sheet import distinct_names
 
+Rows = Sequence[Sequence[str]]
 SEARCHED_ROWS = 100
+NO_HEADER = (
+    "has no header row. Add one, or name the columns by their place, counted from 0, as in "
+    "`--column time=column0 --column symbol=column1` or in `--query`."
+)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}")
 
 
@@ -19,12 +26,20 @@ class Header:
 
     columns: pd.Index
     end: int
-    fit: tuple[int, int]
+    fit: tuple[int, int]  # the names that we know, and all names
 
 
-def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header | None:
-    """The row with the most names that we know or were told. Failing that, the first full row."""
-    known = KNOWN | {folded(name) for name in expected if name}
+def find_header(rows: Rows, expected: Collection[str]) -> Header | None:
+    """The row with the most names that we know or were told. Failing that, the first full row.
+
+    A user who expects names such as column0 gets those, and every row is data.
+    """
+    told = {folded(name) for name in expected if name}
+    places = {name for name in told if re.fullmatch(r"column\d+", name)}
+    if places and any(rows) and places.isdisjoint(folded(cell) for row in rows for cell in row):
+        width = mode(len(row) for row in reversed(rows) if row)
+        return Header(pd.Index([f"column{at}" for at in range(width)]), 0, (0, width))
+    known = KNOWN | told
     fits = {
         at: (len({folded(cell) for cell in row} & known), sum(map(bool, row)))
         for at, row in enumerate(rows)
@@ -35,23 +50,72 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Hea
     at = max(fits, key=lambda at: fits[at])
     if fits[at][0] == 0:
         at = next(row for row in fits if fits[row][1] >= max(fits[at][1] - 1, min(fits[at][1], 2)))
+        digits = [[bool(re.search(r"\d", cell)) for cell in row] for row in rows[at : at + 2]]
+        if any(digits[0]) and digits[0] == digits[-1]:  # a row like the next one is data
+            return None
     for top in (at, at - 1, at - 2):
-        if top >= 0 and (stacked := _two_rows(rows, top)):
-            return Header(*stacked, fits[at])
-    return Header(pd.Index(distinct_names(rows[at])), at + 1, fits[at])
+        if top >= 0 and (stacked := _two_rows(rows[top : top + 3])):
+            return Header(stacked[0], top + stacked[1], fits[at])
+    blocks = _side_by_side(rows[:at], rows[at], known)
+    return Header(
+        pd.Index(distinct_names(rows[at])) if blocks is None else blocks, at + 1, fits[at]
+    )
 
 
-def _two_rows(rows: Sequence[Sequence[str]], top: int) -> tuple[pd.Index, int] | None:
-    """yfinance's header: a row of fields and a row of tickers, then the name of the index."""
-    if len(rows) < top + 3 or len(rows[top]) != len(rows[top + 1]) or len(rows[top]) < 2:
+def _two_rows(rows: Rows) -> tuple[pd.Index, int] | None:
+    """Two levels of columns as pandas and yfinance write them, and the rows that they take.
+
+    One row has the fields and one the symbols. A third may name the index.
+    """
+    if len(rows) < 3 or len(rows[0]) != len(rows[1]) or len(rows[0]) < 2:
         return None
-    first, second, third = rows[top : top + 3]
-    corner = {folded(first[0]), folded(second[0])}
-    names_index = bool(third) and folded(third[0]) in spellings("time") and not any(third[1:])
+    first, second, third = rows
+    index = list(third[: sum(map(bool, third))])
+    if (
+        not all(index)
+        or len(index) >= len(first)
+        or spellings("time").isdisjoint(map(folded, index))
+    ):
+        index = []
+    start = len(index) or 1
+    corner = {folded(first[start - 1]), folded(second[start - 1])}
     labelled = corner in ({"price", "ticker"}, {"attributes", "symbols"})
-    if not (labelled or (names_index and corner == {""})) or not (first[1] and second[1]):
+    # Where nothing is named, a symbol that returns for each field tells this from a row of units.
+    grid = {len(set(row[start:]) - {""}) for row in (first, second)}
+    crossed = corner == {""} and min(grid) > 1 and min(grid) * max(grid) == len(first) - start
+    if not (index or labelled or crossed) or not (first[start] and all(second[start:])):
         return None
-    spread = pd.Series(first[1:]).replace("", None).ffill()  # a merged cell covers several columns
-    index = third[0] if names_index else "Date"
-    pairs = [(index, ""), *zip(spread, second[1:], strict=True)]
-    return pd.MultiIndex.from_tuples(pairs), top + 2 + names_index
+    spread = pd.Series(first[start:]).replace("", None).ffill()  # a merged cell covers several
+    pairs = [(name, "") for name in index or ["Date"]]
+    pairs += zip(spread, second[start:], strict=True)
+    return pd.MultiIndex.from_tuples(pairs), 2 + bool(index)
+
+
+def _side_by_side(above: Rows, names: Sequence[str], known: Collection[str]) -> pd.Index | None:
+    """Pairs of a field and a symbol, where each symbol has a date column of its own.
+
+    The symbol stands in a row above its columns, or is the name of its one other column.
+    """
+    dates = [at for at, name in enumerate(names) if folded(name) in spellings("time")]
+    if len(dates) < 2 or len({names[at] for at in dates}) > 1:
+        return None
+    blocks = [range(*ends) for ends in pairwise([0, *dates[1:], len(names)])]
+    unknown = ["" if folded(name) in known else name for name in names]
+    found = _labels(unknown, blocks) or [it for row in above for it in _labels(row, blocks)]
+    if len(found) != len(blocks):  # no row has the symbols, or several may
+        return None
+    pairs = [
+        (field, symbol)
+        for symbol, block in zip(found, blocks, strict=True)
+        for field in distinct_names(
+            ["value" if names[at] == symbol else names[at] or "unnamed0" for at in block]
+        )
+    ]
+    return pd.MultiIndex.from_tuples(pairs)
+
+
+def _labels(row: Sequence[str], blocks: Sequence[range]) -> list[str]:
+    """Each block's label, if this row gives every block of columns one of its own."""
+    cells = [[cell for cell in row[block.start : block.stop] if cell] for block in blocks]
+    labels = list(dict.fromkeys(own[0] for own in cells if len(own) == 1))
+    return labels if len(labels) == len(blocks) else []

@@ -9,13 +9,26 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from trueband.decoding import read_text
 from trueband.errors import InputError
 from trueband.settings.policy import Policy
 from trueband.settings.section import Section
-from trueband.settings.source import Source
+from trueband.settings.source import Source, with_own_queries
 
 FILE_NAME = "trueband.toml"
+
+
+def toml_text(path: Path) -> str:
+    """The text of a settings file, once it is known to be TOML."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        tomllib.loads(text)
+        return text
+    except UnicodeDecodeError:
+        fault = "TOML must be in the encoding UTF-8. Save the file again as UTF-8."
+    except tomllib.TOMLDecodeError as error:
+        fault = str(error)
+    # Raised out here, since both errors hold the whole file, with any password in it.
+    raise InputError(f"{path}: {fault}")
 
 
 class Forecaster(Section):
@@ -92,11 +105,8 @@ class Project:
                 f"{path.parent} has no {FILE_NAME}. "
                 "Name a project with --project, or make one with `trueband init`."
             )
-        try:
-            given = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path}: {error}") from None
-        return cls(path.parent, Settings.parse(given, str(path)))
+        settings = Settings.parse(tomllib.loads(toml_text(path)), str(path))
+        return cls(path.parent, settings.model_copy(update=with_own_queries(settings.sources())))
 
     def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:
         """The project with another mapping of columns for some of its sources."""

@@ -1,6 +1,8 @@
 """Where a table comes from, and how to read it."""
 
+import re
 import zoneinfo
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Literal, Self
 
@@ -9,6 +11,8 @@ from pydantic import Field, field_validator, model_validator
 from trueband.errors import InputError
 from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.section import Section
+
+_MAY_BE_DATABASE = re.compile(r"(?i)^(?!s3:).*://|=.*=|\.(duckdb|ddb|db|sqlite3?)$|^\$\{\w+\}$")
 
 
 class Source(Section):
@@ -58,3 +62,16 @@ class Source(Section):
         if self.table and self.query:
             raise ValueError("give `table` or `query`, not both.")
         return self
+
+
+def with_own_queries(sources: Mapping[str, Source]) -> dict[str, Source]:
+    """Leave a query that was given for all sources to the databases, unless it reads `source`."""
+    databases = {kind for kind, it in sources.items() if _MAY_BE_DATABASE.search(it.source)}
+    theirs = {sources[kind].query or "" for kind in databases}
+    theirs = {query for query in theirs if not re.search(r"(?i)\bfrom\s+source\b", query)}
+    return {
+        kind: source.model_copy(update={"query": None})
+        if kind not in databases and source.query in theirs
+        else source
+        for kind, source in sources.items()
+    }
