@@ -17,6 +17,7 @@ from trueband.inputs.names import COLUMNS, folded, spellings
 from trueband.inputs.sheet import Fault, Numbers, Sheet
 
 _SEPARATORS = ";\t|, "  # on a tie the first wins, since a comma may be a decimal mark
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NEVER_LEFT_OUT = frozenset(
     name
     for ours in ("prediction", "lower", "upper", *COLUMNS["prices"])
@@ -26,9 +27,7 @@ _NEVER_LEFT_OUT = frozenset(
 
 def read_delimited(text: str, name: str, expected: Collection[str]) -> Sheet:
     """The sheet of a text file. `expected` are column names that the user told us of."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    top = [line[0] for line in itertools.islice(re.finditer(r".*\n|.+", text), SEARCHED_ROWS)]
+    top = [line[0] for line in itertools.islice(_LINE.finditer(text), SEARCHED_ROWS)]
     headers = {
         separator: header
         for separator in _SEPARATORS
@@ -62,13 +61,15 @@ def read_delimited(text: str, name: str, expected: Collection[str]) -> Sheet:
 
 def _words(line: str, separator: str) -> list[str]:
     """A line that may be the header, as it would read with this separator."""
-    line = line[:100_000].rstrip(" \n")
+    line = line[:100_000].rstrip(" \r\n")
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in row]
 
 
 def _unpadded(body: str, separator: str, aligned: bool) -> str:
     """Whole lines, without the spaces that line columns up or stand before a cell's quote."""
+    if "\r" in body and (aligned or '"' in body):  # the patterns here know one line end
+        body = body.replace("\r\n", "\n").replace("\r", "\n")
     if aligned:
         body = re.sub(r"(?m)^ +| +(?= |$)", "", body)
     elif separator != " " and '"' in body and ' "' in body:
@@ -143,7 +144,8 @@ def _misfits(
     long &= spills or (separator == "," and long.sum() != total)
     # Some programs leave out a row's last empty cells. Any other gap shifts the cells after it.
     needed = [at for at, column in enumerate(columns) if folded(column) in _NEVER_LEFT_OUT]
-    last = max(needed, default=width - 1 if separator == " " else 0)
+    # Between spaces, nothing shows which symbol of a wide table has the gap.
+    last = width - 1 if separator == " " and len(needed) < 2 else max(needed, default=0)
     short = data & (counts <= last) & ((counts > 2) | figures[:, 0])
     wrong = long if (refused := 2 * long.sum() > total) else long | short
     faults = []
