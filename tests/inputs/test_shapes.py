@@ -49,7 +49,7 @@ def test_names(tmp_path, header, mapping):
         ),
         ("time,forecast_date,pred", {}, "could be the time"),
         ("date,pred,pred", {}, "Rename all but one"),
-        ("date,p5,p25,p75,p95", {}, "raw bands at 0.5, 0.9.*raw_coverage"),
+        ("date,p5,p25,p75,p95", {"raw_coverage": 0.8}, "raw bands at 0.5, 0.9.*raw_coverage"),
         ("date,lower", {}, "no column for the upper"),
         ("date,alpha_signal", {}, "no column for the prediction among `date`, `alpha_signal`"),
         ("date,signal", {"columns": {"prediction": "signl"}}, "Did you mean `signal`"),

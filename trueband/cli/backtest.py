@@ -8,11 +8,12 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.forecast import model_options
 from trueband.cli.progress import progress
-from trueband.cli.reading import Reading, chosen_source, reading_options
+from trueband.cli.reading import Reading, chosen_source, outcome_options, reading_options
 from trueband.errors import InputError
 from trueband.pipeline.describe import HEADER, figures_row
 
 if TYPE_CHECKING:
+    from trueband.comparison import Comparison
     from trueband.settings.project import Settings
 
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--method", multiple=True, help="Default: adaptive. Repeat it to compare methods.")
 @click.option("--refit", type=click.Choice(["drift", "quarterly"]), help="Default: drift.")
 @click.option("--start", metavar="DATE", help="The date of the first version.")
-@click.option("--option", multiple=True, metavar="NAME=VALUE", help="Any other recipe option.")
+@click.option("--option", multiple=True, metavar="NAME=VALUE", help="Any other setting, as in half_life=60 or monitor.window=90.")
 @click.option("--dask", metavar="local|ADDRESS", help="Spread streams and methods over Dask.")
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Where to write bands."
@@ -34,11 +35,13 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where to write the HTML report (default: beside --out).",
 )
+@outcome_options
 @reading_options
 def backtest(
     project: Path,
     forecasts: str | None,
     prices: str | None,
+    actuals: str | None,
     method: tuple[str, ...],
     start: str | None,
     option: tuple[str, ...],
@@ -54,16 +57,18 @@ def backtest(
     from trueband.report.page import check_page
     from trueband.report.section import attempt
 
+    named = {"forecasts": forecasts, "prices": prices, "actuals": actuals}
     if report:
         check_page(report)
     if out:
         check_output(out)
-        if out.resolve() in [Path(source).resolve() for source in (forecasts, prices) if source]:
+        if out.resolve() in [Path(source).resolve() for source in named.values() if source]:
             raise InputError(f"{out} is an input. Give --out another name.")
         report = report or Path(str(out).removesuffix(".gz")).with_suffix(".html")
-    settings = _settings(project, forecasts, prices, reading, given, model_options(option))
+    settings = _settings(project, named, reading, given, model_options(option))
     with progress("Replaying"):
         comparison = compare(settings, project, method, start)
+        _refuse_if_no_bands(comparison, settings, start)
         if out:
             write_table(comparison.bands(), out)
         written = attempt(lambda: write_report(comparison, report)) if report else None
@@ -76,33 +81,58 @@ def backtest(
 
 def _settings(
     folder: Path,
-    forecasts: str | None,
-    prices: str | None,
+    named: dict[str, str | None],
     reading: Reading,
     given: dict[str, Any],
-    recipe: dict[str, Any],
+    options: dict[str, Any],
 ) -> "Settings":
     """The project's settings if there is one, under the options given."""
+    from trueband.settings.policy import Policy
     from trueband.settings.project import FILE_NAME, Project, Settings
 
-    named, folder = forecasts or prices, folder.resolve()
-    if not named and not (folder / FILE_NAME).exists():
+    has_own_data, folder = named["forecasts"] or named["prices"], folder.resolve()
+    if not has_own_data and not (folder / FILE_NAME).exists():
         raise InputError("Give --forecasts, --prices or both, or run this in a project.")
     own = Project.open(folder).settings if (folder / FILE_NAME).exists() else None
-    settings = own.model_dump() if own else {"recipe": {}, "monitor": {}}
-    settings["forecasts"], settings["prices"] = reading.pair(
-        chosen_source(
-            forecasts, own.forecasts if own and (forecasts or not named) else None, folder
-        ),
-        chosen_source(prices, own.prices if own and (prices or not named) else None, folder),
-        folder,
-    )
-    sections = {"coverage": settings["recipe"], "refit": settings["monitor"]}
-    for name, value in given.items():
-        if value:
-            sections.get(name, settings)[name] = value
-    settings["recipe"] |= recipe
+    settings = own.model_dump() if own else {}
+    before = {
+        kind: source
+        for kind, source in (own.sources() if own else {}).items()
+        if named[kind] or not has_own_data
+    }
+    chosen = {kind: chosen_source(named[kind], before.get(kind), folder) for kind in named}
+    settings |= dict.fromkeys(named) | reading.sources(chosen, folder)
+    for name, value in ({name: it for name, it in given.items() if it} | options).items():
+        if name == "refit":
+            name = "monitor.refit"
+        elif name.partition(".")[0] not in {*Policy.model_fields, "dask"}:
+            name = f"recipe.{name}"
+        section, _, key = name.partition(".")
+        if key or isinstance(value, dict):
+            kept = settings.get(section)
+            value = (kept if isinstance(kept, dict) else {}) | ({key: value} if key else value)
+        settings[section] = value
     return Settings.parse(settings, "options")
+
+
+def _refuse_if_no_bands(comparison: "Comparison", settings: "Settings", start: str | None) -> None:
+    """A backtest that bands no row has shown nothing, so it says why and fails."""
+    import numpy as np
+
+    results = [it[method] for it in comparison.results.values() for method in comparison.policies]
+    if not all(np.isnan(result.lower).all() for result in results):
+        return
+    table = comparison.inputs.table
+    table.require_outcomes(settings.prices, settings.actuals)
+    histories = [history for history, _ in comparison.inputs.streams.values()]
+    dates = max(len(np.unique(it.time[~np.isnan(it.outcome)])) for it in histories)
+    why = (
+        f"the history is too short: no stream has outcomes for more than {dates:,} times of issue. "
+        f"Give a longer log{', or an earlier --start' if start else ''}."
+        if dates
+        else "no forecast has an outcome yet. `trueband check` says what each row waits for."
+    )
+    raise InputError(f"No row of {table.name} got a band, because {why}")
 
 
 def _card(card: dict[str, Any]) -> list[str]:

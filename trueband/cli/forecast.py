@@ -12,6 +12,7 @@ from trueband.cli.command import Reply, command
 from trueband.cli.reading import Reading, reading_options
 from trueband.errors import InputError
 from trueband.forecasters import catalog
+from trueband.inputs.names import BAR_COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +90,8 @@ def read_history(
 
     if prices is not None:
         source, own = reading.source(prices, "prices"), [n for n in signals if n not in SIGNALS]
-        return with_signals(drop_repeats(read_prices(source).accepted()), source, own)
+        unused = () if set(signals) & set(SIGNALS) else BAR_COLUMNS
+        return with_signals(drop_repeats(read_prices(source).accepted(), unused), source, own)
     return drop_repeats(read_series(reading.source(str(series), "series")).accepted())
 
 

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, chosen_source, reading_options
+from trueband.cli.reading import KINDS, Reading, chosen_source, outcome_options, reading_options
 from trueband.errors import InputError
 from trueband.inputs import address, names
 
 if TYPE_CHECKING:
+    from trueband.inputs.config import ConfigFile
     from trueband.inputs.table import Table
     from trueband.settings.source import Source
-
-_KINDS = ("forecasts", "prices")
 
 
 @command
@@ -27,34 +26,53 @@ _KINDS = ("forecasts", "prices")
 @click.option("--horizon", help="Steps, or a duration such as 5d, to the outcome (default: 5).")
 @click.option("--coverage", type=float, multiple=True, help="Repeatable (default: 0.8).")
 @click.option("--method", help="The calibration method (default: adaptive).")
+@outcome_options
 @reading_options
 def init(
     project: Path,
     folder: Path | None,
     forecasts: str | None,
     prices: str | None,
+    actuals: str | None,
     horizon: str | None,
+    calendar: str | None,
+    target: str | None,
+    step: str | None,
     coverage: tuple[float, ...],
     method: str | None,
     reading: Reading,
 ) -> Reply:
     """Make a project from your data, or change the settings of one."""
     from trueband.inputs.config import ConfigFile
+    from trueband.settings.calendar import calendar_name
 
     folder = (folder or project).resolve()
     config = ConfigFile(folder)
+    names_horizon = horizon is not None or config.path.exists()
     config.set_recipe(horizon, coverage, method)
-    given = dict(zip(_KINDS, (forecasts, prices), strict=True))
-    chosen = {kind: chosen_source(given[kind], config.source(kind), folder) for kind in _KINDS}
-    if not any(chosen.values()):
+    _set_policy(config, calendar=calendar and calendar_name(calendar), target=target, step=step)
+    given = dict(zip(KINDS, (forecasts, prices, actuals), strict=True))
+    chosen = {kind: chosen_source(given[kind], config.source(kind), folder) for kind in KINDS}
+    if not (chosen["forecasts"] or chosen["prices"]):
         raise InputError("Name your data with --forecasts, --prices or both.")
-    sources = reading.pair(chosen["forecasts"], chosen["prices"], folder)
-    policy = config.policy()
+    sources, policy = reading.sources(chosen, folder), config.policy()
+    options = {
+        "horizon": policy.horizon if names_horizon else None,
+        "calendar": policy.calendar,
+        "has_actuals": "actuals" in sources,
+    }
     lines, document = [], dict[str, Any](project=str(folder), config=str(config.path))
-    for kind, source in zip(_KINDS, sources, strict=True):
-        if source is None or not (given[kind] or reading.given):
+    for kind in KINDS:
+        if kind not in sources or not (given[kind] or reading.given or (calendar and kind == "forecasts")):
             continue
-        source, table = _read(kind, source, folder, policy.horizon, policy.recipe.coverage[0])
+        source, table = _read(kind, sources[kind], folder, policy.recipe.coverage[0], options)
+        notes = table.notes()
+        if kind == "forecasts":
+            _record_horizons(config, table, names_horizon=names_horizon)
+            try:
+                table.require_outcomes(sources.get("prices"), sources.get("actuals"))
+            except InputError as error:  # the outcomes may be still to come
+                notes.append(str(error))
         variable = f"TRUEBAND_{kind.upper()}_PASSWORD"
         config.set_source(kind, source, table, variable)
         document[kind] = table.summary()
@@ -64,26 +82,40 @@ def init(
         if len(table.rejected):
             _, line, reason = table.rejected.iloc[0]
             lines.append(f"  Rejected rows: {len(table.rejected):,} (first: line {line}, {reason})")
-        lines += [*(f"  {note}" for note in table.notes()), ""]
+        lines += [*(f"  {note}" for note in notes), ""]
     config.save()
     lines.append(f"Wrote {config.path}. In that folder, run `trueband check`, then `trueband run`.")
     return Reply("\n".join(lines), document)
 
 
-def _read(
-    kind: str, source: "Source", folder: Path, horizon: str, coverage: float
-) -> "tuple[Source, Table]":
-    from trueband.inputs.read import read_forecasts, read_prices
+def _set_policy(config: "ConfigFile", **settings: str | None) -> None:
+    """Change the top-level settings that are given."""
+    config._document.update({name: it for name, it in settings.items() if it is not None})
 
-    if kind == "prices":
-        table = read_prices(source, folder=folder)
+
+def _record_horizons(config: "ConfigFile", log: "Table", *, names_horizon: bool) -> None:
+    """Write down how the log's horizons were found, so that no later row can change them."""
+    if log.calendar:
+        config.set_calendar(log.calendar)
+    elif not names_horizon and "horizon" not in log.mapping and "target_time" in log.rows:
+        config.set_recipe(next(iter(log.rows["horizon"]), None), (), None)
+
+
+def _read(
+    kind: str, source: "Source", folder: Path, coverage: float, options: dict[str, Any]
+) -> "tuple[Source, Table]":
+    """`options` are those of a forecast log."""
+    from trueband.inputs.read import read_actuals, read_forecasts, read_prices
+
+    if kind != "forecasts":
+        table = (read_prices if kind == "prices" else read_actuals)(source, folder=folder)
     else:
         if source.raw_coverage is None and coverage != names.USUAL_COVERAGE:
             with suppress(InputError):  # the raw band at the target coverage, if the log has it
                 wanted = source.model_copy(update={"raw_coverage": coverage})
-                table = read_forecasts(wanted, folder=folder, horizon=horizon)
+                table = read_forecasts(wanted, folder=folder, **options)
                 return wanted if "lower" in table.rows else source, table
-        table = read_forecasts(source, folder=folder, horizon=horizon)
+        table = read_forecasts(source, folder=folder, **options)
     if table.rows.empty:
         table.accepted()  # when no row can be read, the mapping is not worth saving
     return source, table

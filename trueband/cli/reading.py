@@ -176,10 +176,17 @@ def chosen_source(
 
 def _has_column(source: "Source", theirs: str, folder: Path) -> bool:
     """Whether a source, or its first file, has this column."""
+    from trueband.inputs.compound_keys import has_columns
+
+    return has_columns(theirs, header_of(source, {"time": theirs}, folder))
+
+
+def header_of(source: "Source", columns: dict[str, str], folder: Path) -> list[str]:
+    """The names in a source's first file. `columns` helps to find its header below any title."""
     from trueband.inputs.sources import load
 
-    sheet, _ = next(load(source.model_copy(update={"columns": {"time": theirs}}), folder))
-    return bool(names.matching(theirs, list(sheet.cells.columns.get_level_values(0).map(str))))
+    sheet, _ = next(load(source.model_copy(update={"columns": columns}), folder))
+    return list(sheet.cells.columns.get_level_values(0).map(str))
 
 
 column_option = click.option(
@@ -189,6 +196,31 @@ column_option = click.option(
     help="Name a column, as in symbol=Ticker or symbol=store,item. A value that starts with "
     "`forecasts.`, `prices.` or `actuals.` is for that source alone, in any option on how to read.",
 )
+
+
+calendar_option = click.option(
+    "--calendar",
+    metavar="NAME",
+    help="What a step from issue to target is: weekdays, days, weeks, months, quarters, years, "
+    "or a duration such as 1h.",
+)
+_OUTCOME_OPTIONS = (
+    click.option("--actuals", metavar="SRC", help="Outcomes, by symbol and target time."),
+    calendar_option,
+    click.option(
+        "--target",
+        type=click.Choice(["return", "log_return", "price"]),
+        help="What is forecast, where outcomes come from prices (default: return).",
+    ),
+    click.option("--step", metavar="DURATION", help="How often bands are updated (default: 1d)."),
+)
+
+
+def outcome_options(body: Callable[..., Reply]) -> Callable[..., Reply]:
+    """Add --actuals, --calendar, --target and --step to a command."""
+    for option in reversed(_OUTCOME_OPTIONS):
+        option(body)
+    return body
 
 
 def reading_options(body: Callable[..., Reply]) -> Callable[..., Reply]:

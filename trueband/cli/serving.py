@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, reading_options
+from trueband.cli.reading import Reading, calendar_option, header_of, reading_options
 from trueband.cli.versions import VERSION, at_option, store_of, store_option
 from trueband.errors import InputError
 from trueband.serving.calibration import Calibration
@@ -32,6 +32,12 @@ _coverage_option = click.option("--coverage", type=float, help="A level (default
 @_coverage_option
 @click.option("--model", help="The model of rows that name none.")
 @click.option("--horizon", help="The horizon of rows that name none.")
+@click.option(
+    "--issued",
+    metavar="TIME",
+    help="When forecasts with only a target time were issued (default: the version's as-of date).",
+)
+@calendar_option
 @_version_option
 @at_option
 @store_option
@@ -43,6 +49,8 @@ def apply(
     coverage: float | None,
     model: str | None,
     horizon: str | None,
+    issued: str | None,
+    calendar: str | None,
     version: int | None,
     at: str | None,
     store: str | None,
@@ -51,12 +59,19 @@ def apply(
     """Add bands to a file of new forecasts."""
     from trueband.inputs.read import read_requests
     from trueband.inputs.write import check_output, write_table
+    from trueband.settings.project import FILE_NAME, Project
 
     check_output(out)
     if out.resolve() == Path(file).resolve():
         raise InputError(f"{out} is the input. Give --out another name.")
     calibration = load(store_of(project, store), version, at)
-    requests = read_requests(reading.source(_like_the_log(file, project), "requests"))
+    settings = Project.open(project).settings if (project / FILE_NAME).is_file() else None
+    if settings and not calibration.document["config"].get("calendar"):
+        calendar = calendar or settings.calendar
+    source = reading.source(_like_the_log(file, settings and settings.forecasts, reading), "requests")
+    requests = read_requests(
+        source, version=calibration.document, calendar=calendar, issued=issued, horizon=horizon
+    )
     rows = requests.accepted()
     added = calibration.band_columns(rows, coverage, model=model, horizon=horizon)
     if "band_set" in added and out.suffix.lower() not in (".parquet", ".pq"):
@@ -69,7 +84,7 @@ def apply(
     document = {"out": str(out), "version": calibration.version, "rows": len(rows)}
     return Reply(
         f"Wrote {_rows(len(rows))} to {out}, from version {calibration.version}.",
-        document | counts | {"warnings": [*warnings, *filter(None, [calibration.notice])]},
+        document | counts | {"warnings": [*requests.notes(), *warnings, *filter(None, [calibration.notice])]},
     )
 
 
@@ -81,22 +96,22 @@ def _rows(count: int) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
 
 
-def _like_the_log(file: str, project: Path) -> "Source":
+def _like_the_log(file: str, log: "Source | None", reading: Reading) -> "Source":
     """The file, with the project's own column names wherever it has them too."""
-    from trueband.inputs import names, sources
-    from trueband.settings.project import FILE_NAME, Project
+    from trueband.inputs.compound_keys import has_columns
+    from trueband.inputs.names import folded
     from trueband.settings.source import Source
 
     source = Source.parse({"source": file})
-    log = Project.open(project).settings.forecasts if (project / FILE_NAME).is_file() else None
     if log is None or not Path(file).exists():
         return source
     # A column under our own name is found anyway, and looking for the others costs a second read.
     columns = {ours: theirs for ours, theirs in log.columns.items() if ours != theirs}
+    if folded(columns.get("outcome_time")) == "ds":  # as older settings files name the target
+        columns["target_time"] = columns.pop("outcome_time")
     if any(columns.values()):
-        sheet, _ = next(sources.load(source.model_copy(update={"columns": columns}), Path()))
-        header = list(sheet.cells.columns.get_level_values(0).map(str))
-        columns = {ours: it for ours, it in columns.items() if not it or names.matching(it, header)}
+        header = header_of(reading.source(source, "requests"), columns, Path())
+        columns = {ours: it for ours, it in columns.items() if not it or has_columns(it, header)}
     kept = {"columns": columns, "timezone": log.timezone, "raw_coverage": log.raw_coverage}
     return source.model_copy(update=kept)
 

@@ -14,6 +14,7 @@ _ISSUED = (
     "cutoff issued issuedat issuedate issuetime forecastdate forecasttime predictiondate "
     "predictiontime asof asofdate origin forecastorigin origindate referencedate"
 )
+ISSUED = frozenset(_ISSUED.split())
 _DATES = "date dates datetime timestamp ds dt datum fecha tradedate tradingdate"
 _TARGETS = (
     "targetdate targetenddate targettimestamp targetdatetime targetperiod validtime validdate "
@@ -50,13 +51,20 @@ _IN_ACTUALS = {
     "vintagedate releasedate published publishedat realtimestart outcometime outcomedate",
     "value": f"outcome {_SPELLINGS['outcome']} oraclevalue",
 }
-# These often mean something else, so they count only where no spelling above is found.
+# These often mean something else, so they count only where no spelling above is found,
+# and each group only where none before it is.
+_BOUNDS = "{0}ci ci{0} {0}pi pi{0} obsci{0} {0}limit {0}y {0}interval"
+POINTS = ("point", "mean", "predictedmean", "meanforecast", "forecastmean")
+_OUTCOMES = "targetvalue actualvalue truevalue observed observation observedvalue"
 _LAST_RESORTS = {
-    "symbol": "location geovalue",
-    "outcome": "targetvalue actualvalue truevalue observed observation observedvalue",
-    "time": "day month period step",
-    "prediction": "p50 q50 median",
-    "close": "last value",
+    "symbol": ["location geovalue"],
+    "outcome": [_OUTCOMES],
+    "value": [_OUTCOMES],
+    "time": ["day month period step", "week quarter"],
+    "prediction": ["p50 q50 median", *POINTS, "fit"],
+    "lower": [f"{_BOUNDS.format('lower')} lwr conflo conflow"],
+    "upper": [f"{_BOUNDS.format('upper')} upr confhi confhigh"],
+    "close": ["last value"],
 }
 _LOG = (
     "symbol time target_time prediction lower upper outcome outcome_time model horizon regime "
@@ -70,11 +78,12 @@ COLUMNS: dict[Kind, list[str]] = {
     "actuals": ["symbol", "time", "value", "known_at"],
 }
 PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives the price
+FORECAST_COLUMNS = ("prediction", "lower", "upper")
+BAR_COLUMNS = ("open", "high", "low", "volume")  # which only signals read
 # An append-only log writes a forecast once without these, and again when they are known.
-FILLED_LATER = ("outcome", "label", "outcome_time")
+FILLED_LATER = ("outcome", "label", "outcome_time", "target_time")
 USUAL_COVERAGE = 0.8
-_QUANTILE = re.compile(r"(?:p|q|quantile)_?(\d*\.?\d+)")
-_BOUND = re.compile(r"(lo|lower|hi|upper)[-_ ]?(\d+(?:\.\d+)?)")
+_QUANTILE = re.compile(r"q0\.\d*[1-9]")
 _CLASS = re.compile(r"p_(.+)", re.IGNORECASE)
 
 
@@ -102,7 +111,10 @@ def own_names(given: Mapping[str, str], kind: Kind) -> dict[str, str]:
     for key, theirs in given.items():
         ours = "time" if key.lower() == "date" else key if _CLASS.fullmatch(key) else key.lower()
         ours = "value" if (kind, ours) == ("actuals", "outcome") else ours
-        if ours not in COLUMNS[kind] and not ("label" in COLUMNS[kind] and _CLASS.fullmatch(ours)):
+        of_a_log = "label" in COLUMNS[kind] and (
+            _CLASS.fullmatch(ours) or _QUANTILE.fullmatch(ours)
+        )
+        if ours not in COLUMNS[kind] and not of_a_log:
             meant = [name for name in COLUMNS[kind] if folded(key) in spellings(name, kind)]
             hint = suggestion(meant[0] if meant else ours, COLUMNS[kind])
             raise InputError(f"`columns.{key}` is not a column of {kind}. {hint}")
@@ -131,19 +143,20 @@ def matching(theirs: str, header: Sequence[str]) -> list[str]:
     return exact or [name for name in header if folded(name) == folded(theirs)]
 
 
+def column_named(theirs: str, header: Sequence[str], ours: str, origin: str) -> str:
+    """The one column that the user means."""
+    if not (found := matching(theirs, header)):
+        raise InputError(
+            f"{origin} has no column `{theirs}` to read as {ours}. {suggestion(theirs, header)}"
+        )
+    return only_one(found, ours, origin)
+
+
 def map_columns(
     header: Sequence[str], kind: Kind, given: Mapping[str, str], origin: str
 ) -> dict[str, str]:
     """Ours -> theirs. `given` comes first, and an empty name there turns a column off."""
-    mapping = {}
-    for ours, theirs in given.items():
-        if theirs:
-            if not (found := matching(theirs, header)):
-                raise InputError(
-                    f"{origin} has no column `{theirs}` to read as {ours}. "
-                    + suggestion(theirs, header)
-                )
-            mapping[ours] = only_one(found, ours, origin)
+    mapping = {ours: column_named(it, header, ours, origin) for ours, it in given.items() if it}
     settled = set(given)
     if mapping.keys() & set(PRICE_COLUMNS):
         settled |= {"adj_close", "price"}  # a price that the user names is the price
@@ -177,10 +190,12 @@ def _candidates(ours: str, free: Mapping[str, str], kind: Kind) -> list[str]:
     known = spellings(ours, kind)
     found = [name for name in free if free[name] in known]
     exact = [name for name in found if free[name] == folded(ours)]
-    if ours == "time" and any(free[name] in _ISSUED.split() for name in found):
+    if ours == "time" and any(free[name] in ISSUED for name in found):
         return found
-    resorts = _LAST_RESORTS.get("outcome" if ours == "value" else ours, "").split()
-    return exact or found or [name for name in free if free[name] in resorts]
+    resorts = [
+        [name for name in free if free[name] in it.split()] for it in _LAST_RESORTS.get(ours, ())
+    ]
+    return next(filter(None, [exact, found, *resorts]), [])
 
 
 def only_one(found: Sequence[str], ours: str, origin: str) -> str:
@@ -202,35 +217,5 @@ def quantile_columns(columns: Iterable[str]) -> dict[str, float]:
     >>> quantile_columns(["time", "q0.9", "q0.025"])
     {'q0.025': 0.025, 'q0.9': 0.9}
     """
-    levels = {name: float(name[1:]) for name in columns if re.fullmatch(r"q0\.\d+", str(name))}
+    levels = {name: float(name[1:]) for name in columns if _QUANTILE.fullmatch(str(name))}
     return dict(sorted(levels.items(), key=lambda pair: pair[1]))
-
-
-def bound_of(name: str) -> tuple[str, float] | None:
-    """The side and the coverage that a name such as p10, q0.9 or lo-80 stands for."""
-    name = name.strip().lower()
-    if match := _BOUND.fullmatch(name):
-        return "lower" if match[1][0] == "l" else "upper", round(float(match[2]) / 100, 6)
-    # p_0, p_1, p_2 are classes: a quantile after an underscore has two digits or more.
-    if (match := _QUANTILE.fullmatch(name)) and not re.fullmatch(r"p_\d", name):
-        level = float(match[1]) / (1 if match[1].startswith(("0.", ".")) else 100)
-        if 0 < level < 1 and level != 0.5:
-            return "lower" if level < 0.5 else "upper", round(abs(1 - 2 * level), 6)
-    return None
-
-
-def raw_band(header: Iterable[str], coverage: float | None, origin: str) -> dict[str, str]:
-    """The pair of columns, such as p10 and p90, that gives the raw band. 80% is the default."""
-    bands: dict[float, dict[str, str]] = {}
-    for name in header:
-        if bound := bound_of(name):
-            bands.setdefault(bound[1], {})[bound[0]] = name
-    bands = {level: band for level, band in bands.items() if len(band) == 2}
-    if not bands or (len(bands) == 1 and coverage is None):
-        return next(iter(bands.values()), {})
-    if (coverage or USUAL_COVERAGE) not in bands:
-        raise InputError(
-            f"{origin} has raw bands at {', '.join(f'{level:g}' for level in sorted(bands))}. "
-            "Choose one with `--raw-coverage`, or as `raw_coverage` in trueband.toml."
-        )
-    return bands[coverage or USUAL_COVERAGE]

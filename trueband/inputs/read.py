@@ -1,10 +1,9 @@
 """The one reader: any source of forecasts, prices or series, as a Table."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -17,65 +16,106 @@ from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.address import shown
 from trueband.inputs.formats import Cutoff
+from trueband.inputs.horizons import LOCAL, USUAL_HORIZON, Timed, log_horizons
+from trueband.inputs.compound_keys import KEYS
+from trueband.inputs.labels import as_text
 from trueband.inputs.limits import check_limit
 from trueband.inputs.names import FILLED_LATER, Kind
-from trueband.inputs.rows import LABELS, own_rows, parse_cells, sort_rows
+from trueband.inputs.numbers import Mask, is_numeric
+from trueband.inputs.repeats import query_for, telling_apart
+from trueband.inputs.requests import Serving, request_horizons
+from trueband.inputs.rows import LABELS, Cells, own_rows, parse_cells, sort_rows
 from trueband.inputs.shapes import Shaped, has_steps, shape_sheet
 from trueband.inputs.sheet import Sheet, constant, from_table, merge_alike
 from trueband.inputs.sources import load
 from trueband.inputs.table import Table
+from trueband.inputs.times import US, Stamps
 from trueband.inputs.zones import on_one_clock
+from trueband.settings.calendar import calendar_name
 from trueband.settings.horizon import horizon_name
 from trueband.settings.source import Source
 
 Columns = Mapping[str, str] | None
 _ORDER = ["model", "horizon", *names.COLUMNS["forecasts"], *names.COLUMNS["prices"], "value"]
+_DEFAULTS = {"forecasts": {"model": "default", "symbol": "series"}, "requests": {}}
 
 
 def read_forecasts(
     source: Any,
     *,
     folder: Path = Path(),
-    horizon: str | int = "5",
+    horizon: str | int | None = USUAL_HORIZON,
     calendar: str | None = None,
     since: datetime | None = None,
     columns: Columns = None,
+    has_actuals: bool = False,
 ) -> Table:
     """A forecast log, from a Source, a path, or a pandas, Polars or Arrow table.
 
-    `horizon` is that of a log with no such column. Rows issued before `since` are left out.
+    With no horizon column, horizons are counted from `time` to `target_time` on `calendar`, which
+    is by default the coarsest that the times fit. A log with no target times, or with one target
+    for each issue and no `calendar`, is one stream named `horizon`; None names it by its usual
+    lead. Rows issued before `since` are left out. With `has_actuals`, which say when outcomes
+    were reported, a target time need not be after the time of issue.
     """
-    defaults = {"model": "default", "horizon": horizon_name(horizon), "symbol": "series"}
-    table = _read(source, "forecasts", folder, since, columns, defaults)
+    named = None if horizon is None else horizon_name(horizon)
+    declared = None if calendar is None else calendar_name(calendar)
+
+    def with_horizons(rows: pd.DataFrame, shaped: Shaped, _: Source) -> Timed:
+        # Cross-validation output is named by its steps, whatever the setting says.
+        counts = has_steps(shaped.mapping) and len(rows) > 0
+        return log_horizons(rows, None if counts else named, declared, has_actuals=has_actuals)
+
+    table = _read(source, "forecasts", folder, since, columns, with_horizons)
     models, horizons = table.rows["model"].cat, table.rows["horizon"].cat
     if len(models.categories) * len(horizons.categories) > 1:
         pairs = models.codes.astype(np.int64) * len(horizons.categories) + horizons.codes
         check_limit("streams", pairs.nunique(), table.name)
-    return replace(table, calendar=calendar)
+    return table
 
 
 def read_prices(
     source: Any, *, folder: Path = Path(), since: datetime | None = None, columns: Columns = None
 ) -> Table:
     """Prices: symbol, time and price, which is the adjusted close where there is one."""
-    return _read(source, "prices", folder, since, columns, {"symbol": "series"})
+    return _read(source, "prices", folder, since, columns)
 
 
 def read_actuals(
     source: Any, *, folder: Path = Path(), since: datetime | None = None, columns: Columns = None
 ) -> Table:
     """What happened: symbol, time and value, and `known_at` if the source keeps vintages."""
-    return _read(source, "actuals", folder, since, columns, {"symbol": "series"})
+    return _read(source, "actuals", folder, since, columns)
 
 
 def read_series(source: Any, *, folder: Path = Path(), columns: Columns = None) -> Table:
     """Any series to forecast: symbol, time and value."""
-    return _read(source, "series", folder, None, columns, {"symbol": "series"})
+    return _read(source, "series", folder, None, columns)
 
 
-def read_requests(source: Any, *, folder: Path = Path(), columns: Columns = None) -> Table:
-    """New forecasts to band: any of a log's columns, with none filled in."""
-    return _read(source, "requests", folder, None, columns, {})
+def read_requests(
+    source: Any,
+    *,
+    folder: Path = Path(),
+    columns: Columns = None,
+    version: Mapping[str, Any] | None = None,
+    calendar: str | None = None,
+    issued: str | date | None = None,
+    horizon: str | int | None = None,
+) -> Table:
+    """New forecasts to band: any of a log's columns, and the horizon that their times give.
+
+    `version` is the artifact that will band them. Horizons are counted on its calendar, or on
+    `calendar` if it records none. `issued` dates forecasts that have only a target time, and is
+    by default the version's as-of date. `horizon` is the one that the caller means for them.
+    """
+    serving = Serving.of(version, calendar, issued, horizon)
+
+    def with_horizons(rows: pd.DataFrame, shaped: Shaped, given: Source) -> Timed:
+        time_is_given = "time" in names.own_names(given.columns, "requests")
+        return request_horizons(rows, shaped, serving, time_is_given=time_is_given)
+
+    return _read(source, "requests", folder, None, columns, with_horizons)
 
 
 def _read(
@@ -84,7 +124,7 @@ def _read(
     folder: Path,
     since: datetime | None,
     columns: Columns,
-    defaults: Mapping[str, str],
+    with_horizons: Callable[[pd.DataFrame, Shaped, Source], Timed] | None = None,
 ) -> Table:
     start = None if since is None else pd.Timestamp(since)
     if start is not None and start.tz is not None:
@@ -94,12 +134,31 @@ def _read(
     parts = [parse_cells(sheet, source) for sheet in sheets]
     stamps = on_one_clock([part.times for part in parts], source.timezone, name)
     results = [sort_rows(part, own, kind, start) for part, own in zip(parts, stamps, strict=True)]
-    frames = [
-        _filled(result.rows, sheet, defaults) for result, sheet in zip(results, sheets, strict=True)
-    ]
-    faults = sorted({fault for result in results for fault in result.faults})
+    frames = [_filled(result.rows, kind) for result in results]
+    if with_horizons:
+        local = [
+            _local_times(it, done.keep, source.timezone)
+            for it, done in zip(parts, results, strict=True)
+        ]
+        frames = [frame.assign(**times) for frame, times in zip(frames, local, strict=True)]
+    rows = _joined(frames)
+    timed = with_horizons(rows, sheets[0], source) if with_horizons else Timed(rows)
+    rows = timed.rows.drop(columns=list(LOCAL.values()), errors="ignore")
+    faults, keep = (
+        {fault for result in results for fault in result.faults},
+        np.ones(len(rows), bool),
+    )
+    for reason, marked in timed.faults.items():
+        found = rows.loc[marked & keep, ["file", "line"]]
+        faults |= {(file, line, reason) for file, line in found.itertuples(index=False)}
+        keep &= ~marked
+    rows = _joined([rows if keep.all() else rows[keep]]) if with_horizons else rows
     mappings = [
-        {(ours, theirs) for ours, theirs in sheet.mapping.items() if ours not in sheet.made}
+        {
+            (ours, theirs)
+            for ours, theirs in sheet.mapping.items()
+            if ours not in {*sheet.made, *names.quantile_columns(sheet.mapping)}
+        }
         for sheet in sheets
     ]
     common = set.intersection(*mappings)
@@ -107,12 +166,13 @@ def _read(
 
     def users_rows() -> pd.DataFrame:
         own = [own_rows(part, result.keep) for part, result in zip(parts, results, strict=True)]
-        return own[0] if len(own) == 1 else pd.concat(own, ignore_index=True)
+        whole = own[0] if len(own) == 1 else pd.concat(own, ignore_index=True)
+        return whole if keep.all() else whole[keep]
 
     return Table(
         name=name,
-        rows=_joined(frames),
-        rejected=pd.DataFrame(faults, columns=["file", "line", "reason"]),
+        rows=rows,
+        rejected=pd.DataFrame(sorted(faults), columns=["file", "line", "reason"]),
         mapping={
             ours: theirs for ours, theirs in sheets[0].mapping.items() if (ours, theirs) in common
         },
@@ -120,6 +180,8 @@ def _read(
         skipped=dict(sum((result.skipped for result in results), Counter[str]())),
         date_order=orders.pop() if len(orders) == 1 else None,
         own_rows=users_rows,
+        calendar=timed.calendar,
+        remarks=(*timed.notes, *_remarks(rows, kind, parts[0], results[0].keep)),
     )
 
 
@@ -137,7 +199,10 @@ def _shaped_sheets(
         loaded = [(from_table(given, source.source), False)]
     else:
         # A day's slack covers every zone.
-        finder = partial(_time_column, kind=kind, given=mapping)
+        of_times = {
+            ours: it for ours, it in mapping.items() if ours not in (*KEYS, *names.FORECAST_COLUMNS)
+        }
+        finder = partial(_time_column, kind=kind, given=of_times)
         cutoff = None if since is None else Cutoff(since - timedelta(days=1), finder)
         loaded = list(load(source, Path(folder), cutoff))
     sheets = merge_alike([sheet for sheet, _ in loaded])
@@ -169,26 +234,50 @@ def _time_column(header: Sequence[str], kind: Kind, given: Mapping[str, str]) ->
     return None
 
 
-def _filled(rows: pd.DataFrame, sheet: Shaped, defaults: Mapping[str, str]) -> pd.DataFrame:
+def _filled(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     """Add the columns that the input left to their defaults."""
+    defaults = _DEFAULTS.get(kind, {"symbol": "series"})
     added = {ours: constant(text, len(rows)) for ours, text in defaults.items() if ours not in rows}
-    if "horizon" not in rows and has_steps(sheet.mapping):
-        added["horizon"] = _steps(rows)
     if "model" in defaults and "model" in rows and rows["model"].hasnans:
         added["model"] = pd.Categorical(rows["model"].astype("str").fillna(defaults["model"]))
     return rows.assign(**added)
 
 
-def _steps(rows: pd.DataFrame) -> "pd.Categorical[str]":
-    """How many of its symbol's times lie after each cutoff, up to the time that is forecast."""
-    symbol = rows["symbol"].cat.codes if "symbol" in rows else np.zeros(len(rows))
-    times = pd.concat([rows["time"], rows["target_time"]], ignore_index=True)
-    place = times.groupby(np.tile(symbol, 2)).rank(method="dense").to_numpy()
-    steps = place[len(rows) :] - place[: len(rows)]
-    if not (steps >= 1).all():
-        row = rows.iloc[int(np.argmin(steps >= 1))]
-        raise InputError(f"{row['file']}, line {row['line']}: `ds` must come after `cutoff`.")
-    return pd.Categorical(steps.astype(int).astype(str))
+def _local_times(cells: Cells, keep: Mask, zone: str | None) -> dict[str, Stamps]:
+    """The times of issue and target as the local clock showed them, where they have a zone."""
+    local = {}
+    for ours in LOCAL.keys() & cells.times.keys():
+        times = cells.times[ours]
+        if times.offset is not None and zone is not None:
+            utc = pd.DatetimeIndex(times.local - times.offset, tz="UTC")
+            there = utc.tz_convert(zone).tz_localize(None).to_numpy(US)
+            is_date = (times.local == times.local.astype("datetime64[D]"))[keep].all()
+            local[LOCAL[ours]] = np.where(np.isnat(there) | is_date, times.local, there)[keep]
+        elif times.offset is not None or zone is not None:
+            local[LOCAL[ours]] = times.local[keep]
+    return local
+
+
+def _remarks(rows: pd.DataFrame, kind: Kind, cells: Cells, keep: Mask) -> list[str]:
+    """Advice on rows that will be refused, while the columns that show why are still at hand."""
+    remarks, shaped = [], cells.shaped
+    if kind == "prices" and (count := int((rows["price"] <= 0).sum())):
+        remarks.append(
+            f"{count:,} of its values are zero or negative, which no price is. If they are what "
+            "you forecast, such as sales, give this table as `--actuals` and not as `--prices`."
+        )
+    if kind != "requests" and keep.sum() == len(rows):
+        used = {*shaped.mapping.values(), *(it for key in shaped.keys for it in key.split(","))}
+        others = shaped.sheet.cells.drop(columns=list(used), errors="ignore")
+        texts = [name for name in others if not is_numeric(others[name].head(1000))]
+        if column := telling_apart(rows, others.loc[keep, texts]):
+            key = ",".join(filter(None, [shaped.mapping.get("symbol"), column])).replace(", ", ",")
+            query = query_for(column.strip(), as_text(others[column][keep].mode().iloc[0]))
+            remarks.append(
+                f"rows that share a symbol and time differ in `{column.strip()}`. Keep them all "
+                f'with `--column symbol={key}`, or choose among them, as with `--query "{query}"`.'
+            )
+    return remarks
 
 
 def _without_unused(labels: pd.Series) -> pd.Series:

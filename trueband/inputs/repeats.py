@@ -1,12 +1,13 @@
 """Rows that share a stream, a symbol and a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
-from trueband.inputs.names import FILLED_LATER
+from trueband.inputs.names import BAR_COLUMNS, FILLED_LATER
 from trueband.inputs.sheet import Numbers
 from trueband.inputs.table import time_text
 
@@ -22,7 +23,8 @@ class Repeats:
     conflicts: pd.DataFrame  # with `differs`, the first column that disagrees
 
 
-def find_repeats(rows: pd.DataFrame) -> Repeats:
+def find_repeats(rows: pd.DataFrame, unused: Sequence[str] = BAR_COLUMNS) -> Repeats:
+    """Sort out rows that share a key. A difference in an `unused` column is no conflict."""
     key = _key(rows)
     ordered = key if (key[1:] > key[:-1]).all() else np.sort(key)
     twice = ordered[1:][ordered[1:] == ordered[:-1]]
@@ -34,7 +36,7 @@ def find_repeats(rows: pd.DataFrame) -> Repeats:
     first = pd.Series(np.arange(len(at))).groupby(key[at]).transform("first").to_numpy()
     differs = np.full(len(at), "", object)
     merged = rows.copy(deep=False)
-    for name in rows.columns.difference([*KEY, "file", "line"], sort=False)[::-1]:
+    for name in rows.columns.difference([*KEY, *unused, "file", "line"], sort=False)[::-1]:
         column = copies[name]
         if name in FILLED_LATER:
             agreed = column.groupby(key[at]).transform("first")
@@ -53,21 +55,54 @@ def find_repeats(rows: pd.DataFrame) -> Repeats:
     )
 
 
-def drop_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+def drop_repeats(rows: pd.DataFrame, unused: Sequence[str] = BAR_COLUMNS) -> pd.DataFrame:
     """The rows without their repeats. Repeats that disagree are an InputError."""
-    found = find_repeats(rows)
+    found = find_repeats(rows, unused)
     if found.conflicts.empty:
         return found.rows
     row, count = found.conflicts.iloc[0], len(found.conflicts)
     time = time_text(row["time"])
-    apart = "symbol" if "model" not in rows or row["symbol"] == "series" else "model"
     place = f"line {row['line']}, " if "line" in row else ""
     subject = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
     raise InputError(
         f"{row.get('file', 'The table')}: {subject} a symbol and time with a different "
-        f"{row['differs']} (first: {place}{row['symbol']} {time}). Remove the repeats, or name "
-        f"the column that tells them apart as `columns.{apart}`."
+        f"{row['differs']} (first: {place}{row['symbol']} {time}). Remove the repeats. "
+        f"{_advice(row)}"
     )
+
+
+def _advice(row: pd.Series) -> str:
+    """The ways out that fit a row which repeats another. None of them loses a symbol."""
+    ways = ["make it part of the symbol, as in `--column symbol=store,item`"]
+    if row["symbol"] == "series":
+        ways = ["name it as `columns.symbol`"]
+    if "model" in row:
+        ways.append("name it as `columns.model` or `columns.horizon`")
+    elif "value" in row:
+        ways.append("name it as `columns.known_at`, if it dates revisions of actuals")
+    ways.append(f'keep the rows that you want with `--query "{query_for("COLUMN", "VALUE")}"`')
+    return f"If a column tells them apart, {'; or '.join(ways)}."
+
+
+def query_for(column: str, value: str) -> str:
+    """The query that keeps the rows of a file that have this value."""
+    return f"select * from source where {column} = '{value}'"
+
+
+def telling_apart(rows: pd.DataFrame, others: pd.DataFrame) -> str | None:
+    """Which of these other columns of the same rows tells apart all those that conflict."""
+    if others.empty or find_repeats(rows).conflicts.empty:
+        return None
+    key = _key(rows)
+    twins = pd.Series(key).duplicated(keep=False).to_numpy()
+    for name in others.columns:
+        if (
+            not pd.DataFrame({"key": key[twins], "other": others[name].astype("str")[twins].array})
+            .duplicated()
+            .any()
+        ):
+            return str(name)
+    return None
 
 
 def _key(rows: pd.DataFrame) -> Numbers:

@@ -14,6 +14,7 @@ from trueband.errors import InputError
 from trueband.inputs.labels import as_text, parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
 from trueband.inputs.numbers import Mask, parse_numbers
+from trueband.inputs.quantiles import MEDIAN
 from trueband.inputs.shapes import Shaped
 from trueband.inputs.sheet import Fault, Sheet
 from trueband.inputs.times import Stamps, Times, parse_times
@@ -55,9 +56,11 @@ def parse_cells(shaped: Shaped, source: Source) -> Cells:
     times, order = parse_times(
         {ours: columns[ours] for ours in TIMES if ours in columns}, source.date_order, sheet.name
     )
-    numeric = {ours: column for ours, column in columns.items() if ours not in TIMES + LABELS}
-    numbers = parse_numbers(numeric, source.decimal, sheet.separator, sheet.name)
-    values: dict[str, Any] = {ours: parsed.values for ours, parsed in numbers.items()}
+    numeric = {ours: it for ours, it in shaped.mapping.items() if ours not in TIMES + LABELS}
+    cells = {theirs: sheet.cells[theirs] for theirs in numeric.values()}
+    parsed = parse_numbers(cells, source.decimal, sheet.separator, sheet.name)
+    numbers = {ours: parsed[theirs] for ours, theirs in numeric.items()}
+    values: dict[str, Any] = {ours: numbers[ours].values for ours in numbers}
     bad = {ours: times[ours].bad for ours in times} | {ours: numbers[ours].bad for ours in numbers}
     spelling: dict[str, Callable[[str], str]] = {
         "horizon": _horizon,
@@ -77,7 +80,7 @@ def _horizon(text: str) -> str:
             seconds = int(pd.Timedelta(text).total_seconds())
             units = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
             text = next(f"{seconds // n}{unit}" for unit, n in units.items() if seconds % n == 0)
-        return horizon_name(re.sub(r",0+$", "", text))
+        return horizon_name(re.sub(r",0+$", "", text), nowcast=True)
     except (InputError, ValueError):
         return ""
 
@@ -90,6 +93,9 @@ def sort_rows(
     values = {**cells.values, **stamps}
     if kind == "prices":
         _choose_price(values)
+    if shaped.shape == "a row a quantile" and {MEDIAN, "prediction"} <= values.keys():
+        point = values["prediction"]  # which only some of a hub's models give
+        values["prediction"] = np.where(np.isnan(point), values[MEDIAN], point)
     figures = [ours for ours in values if ours not in (*stamps, *LABELS)]
     classes = [ours for ours in figures if ours.startswith("p_")]
     gaps = {ours: np.asarray(pd.isna(column)) for ours, column in values.items()}
@@ -118,7 +124,7 @@ def sort_rows(
     is_gap = is_gap & ~unreadable & wanted
     faulty = np.logical_or.reduce([unreadable, *lacks.values()]) & ~is_gap & wanted
     keep = wanted & ~faulty & ~is_gap
-    skipped = Counter({"empty": int(is_gap.sum())})
+    skipped = Counter({"empty": int(is_gap.sum()), **shaped.skipped})
     if faulty.any():
         undated = faulty & all_empty("time")
         furniture = _furniture(sheet, undated, all_empty(*figures), keep, "time" in gaps)
@@ -195,5 +201,5 @@ def own_rows(cells: Cells, keep: Mask) -> pd.DataFrame:
                 parsed[ours] = times.local
         typed = {cells.shaped.mapping[ours]: column for ours, column in parsed.items()}
         own = own.assign(**{name: typed[name] for name in typed if own[name].dtype.kind == "O"})
-        return own[keep].reset_index(drop=True)
+        return own.drop(columns=list(cells.shaped.keys))[keep].reset_index(drop=True)
     return own if keep.all() else own[keep]

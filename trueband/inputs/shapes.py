@@ -1,21 +1,23 @@
 """Bring a sheet of any shape to one row a symbol and time, with its columns named."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.formats import SUFFIX
+from trueband.inputs.compound_keys import with_keys
 from trueband.inputs.labels import parse_labels, unless_missing
-from trueband.inputs.limits import check_limit
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
 from trueband.inputs.numbers import is_numeric
+from trueband.inputs.quantile_rows import gather_quantiles, variable_key, with_steps_apart
+from trueband.inputs.quantiles import MEDIAN, quantile_of, quantile_sets, raw_band
 from trueband.inputs.sheet import Sheet
+from trueband.inputs.stacking import model_blocks, stacked, with_one_header
 from trueband.inputs.times import CLOCK
 from trueband.settings.source import Source
 
@@ -23,7 +25,7 @@ _VALUE = {"forecasts": "prediction", "requests": "prediction", "prices": "price"
 _TICKER = re.compile(r"[A-Z\d^][A-Z\d.^=/:_&-]{0,14}(?: [A-Z\d]{1,2})?(?: Equity| Index| Curncy)?")
 _LOWER_CASE_TICKER = re.compile(r"[a-z\d^]{1,4}(?:[.-][a-z]{1,3})?|googl")
 _NOT_TICKERS = frozenset(["bid", "ask", "mid", "ret", "min", "max", "mean", "std", "id", "year"])
-_NOT_MODELS = ("h", "step", "fold", "window")
+_LOGS = ("forecasts", "requests")
 _PART_OF_A_SERIES = re.compile(r"\d{4}[-_]\d\d|(?:19|20)\d{6}|^(?:part|chunk|batch|data)[-_.]?\d")
 
 
@@ -36,29 +38,42 @@ class Shaped:
     shape: str = "long"
     made: tuple[str, ...] = ()
     clock: str | None = None  # a column with the time of day, where `time` has only the date
+    keys: tuple[str, ...] = ()  # the columns that were added for keys of several columns
+    skipped: Mapping[str, int] = field(default_factory=dict)  # rows that reshaping left out
 
 
 def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shaped:
     """Name the columns and reshape. With `by_file`, file names stand in for missing symbols."""
     given = names.own_names(source.columns, kind)
+    shape, made, skipped = "long", tuple[str, ...](), dict[str, int]()
     if sheet.cells.columns.nlevels > 1:
-        sheet = _stack_tickers(sheet)
-        mapping = names.map_columns(list(sheet.cells.columns), kind, given, sheet.name)
-        return Shaped(sheet, _complete(sheet, kind, mapping), "yfinance", ("symbol",))
+        sheet, has_symbols = with_one_header(sheet)
+        shape, made = ("yfinance", ("symbol",)) if has_symbols else (shape, made)
+    if kind in _LOGS:
+        sheet = with_steps_apart(sheet)
+        if gathered := gather_quantiles(sheet, given, source):
+            sheet, shape, skipped = gathered.sheet, "a row a quantile", gathered.skipped
+            # A prediction that was named was the column of values, unless the mapping was saved.
+            if given.get("prediction") and not names.matching(given["prediction"], [*sheet.cells]):
+                del given["prediction"]
+    if kind in (*_LOGS, "actuals"):
+        given |= variable_key(sheet, given, kind)
+    sheet, keys = with_keys(sheet, given)
     clock = _clock_column(sheet.cells)
-    header = [name for name in sheet.cells.columns if name != clock]
-    if (wide := _as_wide(sheet, header, kind, given, source.shape)) is not None:
+    parts = {part for key in keys.values() for part in key} - set(given.values())
+    header = [name for name in sheet.cells.columns if name != clock and name not in parts]
+    if shape == "long" and (wide := _as_wide(sheet, header, kind, given, source.shape, by_file)):
         return replace(wide, clock=clock)
     mapping = names.map_columns(header, kind, given, sheet.name)
     if "time" not in given:
         mapping |= _time_column(sheet, header, mapping)
-    if kind in ("forecasts", "requests"):
-        if has_steps(mapping) and (nixtla := _as_nixtla(sheet, mapping, source)):
-            return nixtla
+    if kind in _LOGS:
+        if models := _as_models(sheet, mapping, keys, kind, source):
+            return replace(models, keys=tuple(keys))
         mapping = _with_classes(sheet, mapping, given)
-        if not {"lower", "upper"} & {*mapping, *given}:
-            mapping |= names.raw_band(_unused(sheet, mapping), source.raw_coverage, sheet.name)
-    shaped = Shaped(sheet, _complete(sheet, kind, mapping), clock=clock)
+        mapping = _with_quantiles(sheet, mapping, given, source.raw_coverage)
+    mapping = _complete(sheet, kind, mapping, parts)
+    shaped = Shaped(sheet, mapping, shape, made, clock, tuple(keys), skipped)
     return _symbols_from_files(shaped) if by_file and "symbol" not in {*mapping, *given} else shaped
 
 
@@ -128,9 +143,7 @@ def _with_classes(
     labelled = [
         ours for ours in ("outcome", "prediction") if ours in mapping and names_a_class(ours)
     ]
-    has_number = mapping.keys() & {"prediction", "lower"} or any(
-        map(names.bound_of, classes.values())
-    )
+    has_number = mapping.keys() & {"prediction", "lower"} or any(map(quantile_of, classes.values()))
     directions = {name.lower() for name in known} <= {"up", "flat", "down"}
     if has_number and not (labelled or "label" in mapping or directions):
         return numeric
@@ -138,10 +151,13 @@ def _with_classes(
     return label | {ours: mapping[ours] for ours in mapping if ours not in labelled} | classes
 
 
-def _complete(sheet: Sheet, kind: Kind, mapping: dict[str, str]) -> dict[str, str]:
+def _complete(
+    sheet: Sheet, kind: Kind, mapping: dict[str, str], parts: Collection[str]
+) -> dict[str, str]:
     """The mapping, if it has all that this kind of table needs."""
     if kind in ("series", "actuals") and "value" not in mapping:
-        numeric = [name for name in _unused(sheet, mapping) if is_numeric(sheet.cells[name])]
+        unused = [name for name in _unused(sheet, mapping) if name not in parts]
+        numeric = [name for name in unused if is_numeric(sheet.cells[name])]
         if len(numeric) == 1:
             mapping = mapping | {"value": numeric[0]}
     needs: dict[str, Sequence[str]] = {} if kind == "requests" else {"time": ["time"]}
@@ -176,59 +192,52 @@ def _symbols_from_files(shaped: Shaped) -> Shaped:
     return replace(shaped, sheet=sheet, mapping=mapping, shape="a file a symbol", made=("symbol",))
 
 
-def _stacked(
-    sheet: Sheet, shared: Sequence[object], key: str, blocks: Mapping[str, Mapping[str, object]]
-) -> Sheet:
-    """One row for each old row and block. A block maps the new columns to old ones."""
-    count = len(sheet.cells)
-    check_limit("rows", count * len(blocks), sheet.name)
-    rows = np.repeat(np.arange(count), len(blocks))
-    which = np.tile(np.arange(len(blocks)), count)
-    old = dict(sheet.cells.items())
-    cells = {name[0] if isinstance(name, tuple) else name: old[name].array[rows] for name in shared}
-    cells[key] = pd.Categorical.from_codes(which, pd.Index(list(blocks)))
-    gap = pd.Series(np.full(count, np.nan))
-    for field in dict.fromkeys(field for block in blocks.values() for field in block):
-        columns = [old[block[field]] if field in block else gap for block in blocks.values()]
-        cells[field] = pd.concat(columns, ignore_index=True).array[which * count + rows]
-    return sheet.rebuilt(pd.DataFrame(cells, copy=False), rows)
-
-
-def _stack_tickers(sheet: Sheet) -> Sheet:
-    """yfinance's columns are pairs of a field and a ticker, in either order."""
-    columns = sheet.cells.columns
-    if columns.nlevels > 2 or not columns.is_unique:
-        raise InputError(f"{sheet.name}: each column needs its own pair of a field and a symbol.")
-    pairs = [pair for pair in columns if pair[1] != ""]
-    known = [np.mean([folded(pair[at]) in names.KNOWN for pair in pairs]) for at in (0, 1)]
-    field = int(known[1] > known[0])
-    blocks: dict[str, dict[str, object]] = {}
-    for pair in pairs:
-        blocks.setdefault(str(pair[1 - field]), {})[str(pair[field])] = pair
-    sheet = _stacked(sheet, [pair for pair in columns if pair[1] == ""], "symbol", blocks)
-    return replace(sheet, cells=sheet.cells.rename(columns={"": "time"}))
-
-
 def _as_wide(
-    sheet: Sheet, header: Sequence[str], kind: Kind, given: Mapping[str, str], shape: str | None
+    sheet: Sheet,
+    header: Sequence[str],
+    kind: Kind,
+    given: Mapping[str, str],
+    shape: str | None,
+    by_file: bool,
 ) -> Shaped | None:
     """A column a symbol. Unless the user says so, the names must look like tickers."""
-    if shape == "long" or (shape is None and given.keys() - {"time"}):
+    if shape == "long" or (shape is None and given.keys() - {"time", "known_at"}):
         return None
     if given.get("time"):
         found = names.matching(given["time"], header)
     else:  # the first only, since DS and DT are tickers too
-        found = [name for name in header if folded(name) in names.spellings("time")]
+        found = [name for name in header if folded(name) in names.spellings("time", kind)]
         found = list(_index_as_time(sheet.cells).values()) or found
-    symbols = [name for name in header if name not in found[:1] and not names.is_unnamed(name)]
-    if not found or not symbols or (shape is None and not _are_tickers(symbols)):
+    shared = {"time": found[0]} if found else {}
+    if kind == "actuals" and found:
+        others = [name for name in header if name != found[0]]
+        only = dict.fromkeys(("symbol", "time", "value"), "")
+        vintage = {ours: given[ours] for ours in given.keys() & {"known_at"}}
+        shared |= names.map_columns(others, kind, only | vintage, sheet.name)
+    symbols = [
+        name for name in header if name not in shared.values() and not names.is_unnamed(name)
+    ]
+    if not found or not symbols:
+        return None
+    # Actuals have one column of values, so several that we have no name for are symbols.
+    unnamed = (
+        kind == "actuals" and not by_file and len(symbols) > 1 and _has_no_names(symbols, kind)
+    )
+    if shape is None and not (unnamed or _are_tickers(symbols)):
         return None
     if shape is None and not all(is_numeric(sheet.cells[name]) for name in symbols[:20]):
         return None
     value = _VALUE.get(kind, "value")
-    sheet = _stacked(sheet, found[:1], "symbol", {name: {value: name} for name in symbols})
-    mapping = {"symbol": "symbol", "time": found[0], value: value}
+    sheet = stacked(
+        sheet, list(shared.values()), "symbol", {name: {value: name} for name in symbols}
+    )
+    mapping = {"symbol": "symbol", **shared, value: value}
     return Shaped(sheet, mapping, "wide", ("symbol", value))
+
+
+def _has_no_names(header: Sequence[str], kind: Kind) -> bool:
+    known = names.KNOWN | _NOT_TICKERS | {"store", "item", "sku", "sales", "units", "quantity"}
+    return known.isdisjoint(map(folded, header)) and not names.map_columns(header, kind, {}, "")
 
 
 def _are_tickers(header: Sequence[str]) -> bool:
@@ -237,35 +246,63 @@ def _are_tickers(header: Sequence[str]) -> bool:
     # LOW, OPEN and Y are tickers, but not beside CLOSE or among a few columns.
     if words - {"low", "open", "y", "ds", "dt", "hi", "lo", "max", "vol", "bid", "min"}:
         return False
-    if (words - {"low"} and len(header) < 8) or sum(bool(names.bound_of(n)) for n in header) > 1:
+    if (words - {"low"} and len(header) < 8) or sum(bool(quantile_of(n)) for n in header) > 1:
         return False
     lower_case = len(header) > 1 and all(map(_LOWER_CASE_TICKER.fullmatch, header))
     return lower_case or all(map(_TICKER.fullmatch, header))
 
 
-def _as_nixtla(sheet: Sheet, mapping: dict[str, str], source: Source) -> Shaped | None:
-    """A column a model, each with its own bounds, such as AutoARIMA and AutoARIMA-lo-80."""
+def _as_models(
+    sheet: Sheet, mapping: dict[str, str], keys: Mapping[str, list[str]], kind: Kind, source: Source
+) -> Shaped | None:
+    """A column a model, each with its own quantiles, as Nixtla's libraries write them."""
     chosen = mapping.get("prediction")
     shared = {ours: theirs for ours, theirs in mapping.items() if ours != "prediction"}
-    unused = [name for name in _unused(sheet, shared) if folded(name) not in _NOT_MODELS]
     if shared.keys() & {"model", "lower", "upper"} or folded(chosen or "") in names.KNOWN:
         return None
-    bounds: dict[str, dict[str, str]] = {}
-    for name in unused:
-        if match := re.fullmatch(r"(.+)-((?:lo|hi)-[\d.]+)", name):
-            bounds.setdefault(match[1], {})[match[2]] = name
-    medians = {name.removesuffix("-median"): name for name in unused if name.endswith("-median")}
-    taken = {*medians.values(), *(name for own in bounds.values() for name in own.values())}
-    points = {name: name for name in unused if name not in taken and is_numeric(sheet.cells[name])}
-    points = {chosen: chosen} if chosen else medians | points
-    if not points:
+    parts = [part for key in keys.values() for part in key]
+    unused = [name for name in _unused(sheet, shared) if name not in parts]
+    if "" in quantile_sets(unused):
         return None
-    blocks: dict[str, Mapping[str, object]] = {}
-    for model, point in points.items():
-        band = names.raw_band(bounds.get(model, ()), source.raw_coverage, sheet.name)
-        blocks[model] = {"prediction": point} | {side: bounds[model][band[side]] for side in band}
-    sheet = _stacked(
-        sheet, [name for name in sheet.cells.columns if name in shared.values()], "model", blocks
-    )
-    made = tuple(name for name in ("model", "prediction", "lower", "upper") if name in sheet.cells)
-    return Shaped(sheet, shared | {name: name for name in made}, "nixtla", made)
+    # New forecasts have no cutoff. In a log, a lone `ds` is too common to tell by.
+    is_new = kind == "requests" and not chosen and "ds" in map(folded, shared.values())
+    if not (is_new or has_steps(mapping)):
+        return None
+    if not (blocks := model_blocks(sheet, unused, chosen, source.raw_coverage)):
+        return None
+    if "scale" in shared:
+        blocks = {name: {k: it[k] for k in it if k != "scale"} for name, it in blocks.items()}
+    kept = [name for name in sheet.cells.columns if name in {*shared.values(), *parts}]
+    made = ("model", *dict.fromkeys(name for block in blocks.values() for name in block))
+    mapping = shared | {name: name for name in made}
+    return Shaped(stacked(sheet, kept, "model", blocks), mapping, "nixtla", made)
+
+
+def _with_quantiles(
+    sheet: Sheet, mapping: dict[str, str], given: Mapping[str, str], raw_coverage: float | None
+) -> dict[str, str]:
+    """Add the raw quantiles, and from them the raw band and the prediction if there is none."""
+    if "" in (given.get("lower"), given.get("upper")):
+        return mapping
+    others = {ours: it for ours, it in mapping.items() if ours not in names.FORECAST_COLUMNS}
+    sets = quantile_sets(_unused(sheet, others))
+    point = mapping.get("prediction", "")
+    of_forecast = {"", folded(point), "y", *names.spellings("prediction")}
+    # Beside a forecast of its own, volume_p10 and volume_p90 are features.
+    own = [
+        columns
+        for owner, columns in sets.items()
+        if folded(owner) in of_forecast or set(columns.values()) & set(mapping.values())
+    ]
+    if not own and len(sets) == 1 and (not point or folded(point) in names.POINTS):
+        own = list(sets.values())
+    found = {ours: it for columns in own[::-1] for ours, it in columns.items() if ours not in given}
+    quantiles = found | {ours: mapping[ours] for ours in names.quantile_columns(mapping)}
+    if quantiles and folded(point) == "median":
+        quantiles.setdefault(MEDIAN, point)
+    mapping = mapping | quantiles
+    if not {"lower", "upper"} & set(mapping):
+        mapping |= raw_band(quantiles, raw_coverage, sheet.name)
+    if MEDIAN in quantiles and "prediction" not in {*mapping, *given}:
+        mapping["prediction"] = quantiles[MEDIAN]
+    return mapping

@@ -9,7 +9,7 @@ import pandas as pd
 
 from trueband.errors import InputError
 from trueband.inputs.labels import lookalikes
-from trueband.inputs.names import listed
+from trueband.inputs.names import how_to_map, listed, quantile_columns
 
 
 def time_text(time: object) -> str:
@@ -29,6 +29,7 @@ class Table:
     date_order: str | None  # how dates such as 13/02/2024 were read
     own_rows: Callable[[], pd.DataFrame] = field(repr=False)
     calendar: str | None = None  # that its horizons were counted on
+    remarks: tuple[str, ...] = ()  # what the reader assumed or noticed
 
     def summary(self) -> dict[str, Any]:
         """How the source was read and what it holds, as JSON."""
@@ -38,6 +39,8 @@ class Table:
             "source": self.name,
             "shape": self.shape,
             "mapping": self.mapping,
+            "calendar": self.calendar,
+            "quantiles": list(quantile_columns(rows.columns).values()),
             "rows": len(rows),
             "symbols": rows["symbol"].nunique(),
             "streams": len(streams) if "model" in rows else None,
@@ -53,16 +56,19 @@ class Table:
             for noun in ("rows", "symbols", "streams")
             if summary[noun] is not None
         ]
+        levels = ", ".join(f"{level:g}" for level in summary["quantiles"])
         span = f", {summary['first']} to {summary['last']}" if summary["first"] else ""
         return [
             f"  {', '.join(counts)}{span}",
             *([] if self.shape == "long" else [f"  Shape: {self.shape}"]),
             *(f"  {ours:<12} <- {name or '(first column)'}" for ours, name in self.mapping.items()),
+            *([f"  Raw quantiles: {levels}"] if levels else []),
+            *([f"  Calendar: {self.calendar}"] if self.calendar else []),
         ]
 
     def notes(self) -> list[str]:
-        """What was read as typed but looks like a slip."""
-        return [
+        """What was read as typed but looks like a slip, and what had to be assumed."""
+        return [f"{self.name}: {remark}" for remark in self.remarks] + [
             f"{self.name}: {listed(group)} are each read as a {name} of its own. "
             "If they are one, spell them alike."
             for name in self.rows.columns.intersection(["symbol", "model", "regime", "label"])
@@ -82,6 +88,15 @@ class Table:
             f"{line}, {reason}). Correct or remove {'it' if count == 1 else 'them'}; "
             "`trueband check` lists each one."
         )
+
+    def require_outcomes(self, *other_sources: object) -> None:
+        """Refuse a log that has no outcome column, unless prices or actuals are given for it."""
+        has_column = not self.rows.columns.intersection(["outcome", "label"]).empty
+        if not has_column and all(source is None for source in other_sources):
+            raise InputError(
+                f"{self.name} has no outcome column, so there is nothing to calibrate on. "
+                f"{how_to_map('outcome')} Or give the outcomes with `--actuals` or `--prices`."
+            )
 
     def output(self, added: pd.DataFrame) -> pd.DataFrame:
         """The user's own rows, columns and index, plus `added`, which has the index of `rows`."""

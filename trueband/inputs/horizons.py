@@ -1,0 +1,192 @@
+"""Give each forecast its horizon: from its own column, its two times, or the setting."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from trueband.errors import InputError
+from trueband.inputs.calendars import Leads, coarsest_calendar, count_steps, step_after
+from trueband.inputs.numbers import Mask
+from trueband.inputs.sheet import Numbers, constant
+from trueband.inputs.times import US
+from trueband.settings.calendar import HOW_TO_SET
+from trueband.settings.horizon import duration
+
+USUAL_HORIZON = "5"
+# Columns that rows carry while they are read, if their times were moved to UTC.
+LOCAL = {"time": "local_time", "target_time": "local_target_time"}
+
+
+@dataclass(frozen=True)
+class Timed:
+    """Rows with their horizons. `faults` gives each reason to reject rows, and marks those rows."""
+
+    rows: pd.DataFrame
+    calendar: str | None = None
+    faults: dict[str, Mask] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Targeted:
+    """The rows that have both a time of issue and a target time."""
+
+    at: Mask  # among all the rows
+    leads: Leads
+    pair: Numbers  # the lead of each one
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Targeted | None":
+        if not set(LOCAL) <= set(rows):
+            return None
+        at = (rows["time"].notna() & rows["target_time"].notna()).to_numpy()
+        times = [rows[name] for name in LOCAL]
+        if not rows.columns.intersection(list(LOCAL.values())).empty:
+            times += [
+                rows.get(local, rows[name]).fillna(rows[name]) for name, local in LOCAL.items()
+            ]
+        return cls(at, *Leads.of(*(it.to_numpy(US)[at] for it in times))) if at.any() else None
+
+    def spread(self, of_leads: Mask) -> Mask:
+        """Which of all the rows have one of these leads."""
+        found = np.zeros(len(self.at), bool)
+        found[self.at] = of_leads[self.pair]
+        return found
+
+    def codes(self, rows: pd.DataFrame, *labels: str) -> Numbers:
+        """A number for each combination of these labels."""
+        key = np.zeros(len(rows), np.int64)
+        for name in rows.columns.intersection(labels):
+            key = key * (len(rows[name].cat.categories) + 1) + rows[name].cat.codes.to_numpy() + 1
+        return key[self.at]
+
+    def has_several(self, rows: pd.DataFrame, shared: Numbers) -> bool:
+        """Whether two leads of one model and symbol have the same one of these times."""
+        codes, times = pd.factorize(shared)
+        if len(times) == len(shared):
+            return False
+        series = self.codes(rows, "model", "symbol")
+        pairs = pd.unique(series * len(shared) + self.pair)
+        return len(pd.unique(series * len(times) + codes[self.pair])) < len(pairs)
+
+
+def unnamed(rows: pd.DataFrame) -> Mask:
+    """The rows that no column gave a horizon."""
+    return rows["horizon"].isna().to_numpy() if "horizon" in rows else np.ones(len(rows), bool)
+
+
+def counted(rows: pd.DataFrame, targeted: Targeted, calendar: str) -> Timed:
+    """Count the horizon of each row that names none, in steps of the calendar."""
+    count, wanted = count_steps(targeted.leads, calendar), unnamed(rows)
+    codes = np.full(len(rows), -1)
+    of_lead, steps = pd.factorize(count.steps)
+    codes[targeted.at] = of_lead[targeted.pair]
+    horizons = pd.Categorical.from_codes(codes, pd.Index(steps.astype(str), dtype="str"))
+    faults = {
+        f"the target time is not on the calendar `{calendar}`. Correct it, or set `calendar`": (
+            wanted & targeted.spread(~count.fits)
+        ),
+        "no target time to count the horizon to": wanted & ~targeted.at,
+    }
+    return Timed(_with_horizons(rows, horizons), calendar, faults)
+
+
+def _with_horizons(rows: pd.DataFrame, horizons: "pd.Categorical[str]") -> pd.DataFrame:
+    """The rows, with these horizons wherever they name none."""
+    if "horizon" in rows:
+        horizons = pd.Categorical(np.where(unnamed(rows), horizons, rows["horizon"]))
+    return rows.assign(horizon=horizons.reorder_categories(sorted(horizons.categories)))
+
+
+def log_horizons(
+    rows: pd.DataFrame, horizon: str | None, calendar: str | None, *, has_actuals: bool
+) -> Timed:
+    """The horizons of a log. With no `calendar`, the coarsest that its times fit is taken.
+
+    `horizon` names the stream of a log that has no target times, or one target for each issue.
+    """
+    targeted, wanted = Targeted.of(rows), unnamed(rows)
+    fitting = calendar
+    if targeted and not calendar:
+        fitting = coarsest_calendar(targeted.leads, targeted.pair, targeted.codes(rows, "symbol"))
+    if not wanted.any() and "horizon" in rows:
+        # The column rules. A calendar that agrees with it can count the horizons of new forecasts.
+        agrees = calendar or (targeted and fitting and _agrees(rows, targeted, fitting))
+        timed = Timed(rows, fitting if agrees else None)
+    elif targeted is None:
+        timed = Timed(_with_horizons(rows, constant(horizon or USUAL_HORIZON, len(rows))), calendar)
+    elif not calendar and (only := _only_horizon(rows, targeted, horizon, fitting)):
+        timed = Timed(_with_horizons(rows, constant(only, len(rows))))
+    elif fitting:
+        timed = counted(rows, targeted, fitting)
+    else:
+        raise InputError(
+            f"{rows['file'].iloc[0]}: the target times fit no calendar. Add a `horizon` column. "
+            f"Or: {HOW_TO_SET}"
+        )
+    return _with_nowcasts(timed, ~wanted, fitting, has_actuals=has_actuals)
+
+
+def _agrees(rows: pd.DataFrame, targeted: Targeted, calendar: str) -> bool:
+    named = _steps(rows["horizon"])[targeted.at]
+    return bool((named == count_steps(targeted.leads, calendar).steps[targeted.pair]).all())
+
+
+def _steps(horizons: pd.Series) -> "np.typing.NDArray[np.float64]":
+    """Each row's horizon as a number. NaN for a duration."""
+    steps = pd.to_numeric(horizons.cat.categories, errors="coerce").to_numpy(float)
+    return np.append(steps, np.nan)[horizons.cat.codes.to_numpy()]
+
+
+def _only_horizon(
+    rows: pd.DataFrame, targeted: Targeted, horizon: str | None, calendar: str | None
+) -> str | None:
+    """The one stream of a log with a target for each issue, whose leads holidays may stretch."""
+    leads = targeted.leads
+    if targeted.has_several(rows, leads.issued):
+        return None
+    if horizon or not calendar:
+        return horizon or USUAL_HORIZON
+    steps, rows_with = np.unique(
+        count_steps(leads, calendar).steps[targeted.pair], return_counts=True
+    )
+    # Forecasts that share a target were made at different horizons.
+    if (len(steps) == 1 and targeted.at.all()) or targeted.has_several(rows, leads.target):
+        return None
+    return str(steps[rows_with.argmax()])
+
+
+def _with_nowcasts(timed: Timed, named: Mask, calendar: str | None, *, has_actuals: bool) -> Timed:
+    """Say when the outcome of a forecast for the present or the past became known.
+
+    Its target time cannot say, since the outcome would then be known as the forecast is issued.
+    """
+    rows = timed.rows
+    horizons = rows["horizon"].cat
+    past = [name for name in horizons.categories if not duration(name) and int(name) < 1]
+    declared = rows["horizon"].isin(past).to_numpy() & named
+    nowcast = declared
+    if "target_time" in rows:
+        ahead = (rows["target_time"] > rows["time"]).to_numpy()
+        nowcast = (declared | rows["target_time"].notna().to_numpy()) & ~ahead
+    if not nowcast.any():
+        return timed
+    known = rows.reindex(columns=["outcome_time"])["outcome_time"].to_numpy(US)
+    undated = nowcast & np.isnat(known)
+    # With no sign that a nowcast is meant, these are likelier fitted values or swapped columns.
+    assumed = undated & (declared | has_actuals)
+    reason = (
+        "the target time is not after the time of issue. If it is a nowcast, give it an "
+        "`outcome_time` or a `horizon` of 0 or less, or take outcomes from `--actuals`"
+    )
+    faults = timed.faults | {reason: undated & ~assumed}
+    if calendar is None or not assumed.any():
+        reason = "a nowcast needs an `outcome_time` column, or the setting `calendar`"
+        return replace(timed, faults=faults | {reason: assumed})
+    known = np.where(assumed, step_after(rows["time"].to_numpy(US), calendar), known)
+    note = (
+        f"{assumed.sum():,} nowcasts have no `outcome_time`, so their outcomes count as known no "
+        f"earlier than one step ({calendar}) after they were issued."
+    )
+    return replace(timed, rows=rows.assign(outcome_time=known), faults=faults, notes=(note,))
