@@ -70,3 +70,40 @@ def test_a_wrong_option_is_named(nowhere, tmp_path, arguments, cause):
 def test_it_never_overwrites_its_input(nowhere, tmp_path):
     log = tmp_path / "log.csv"
     assert "input" in nowhere("backtest", "--forecasts", log, "--out", log, code=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (PANEL.log.drop(columns="outcome"), "no outcome column"),
+        (PANEL.log.assign(outcome=np.nan), "no forecast has an outcome"),
+        (PANEL.log.head(120), "too short"),
+    ],
+)
+def test_a_backtest_that_bands_no_row_fails_and_says_why(tmp_path, log, cause):
+    log.to_csv(tmp_path / "log.csv", index=False)
+    arguments = ["--forecasts", tmp_path / "log.csv", "--out", tmp_path / "bands.csv"]
+    assert cause in Project(tmp_path)("backtest", *arguments, code=2)["error"]
+    assert not (tmp_path / "bands.csv").exists()
+
+
+@pytest.mark.parametrize("target", [["--target", "price"], ["--option", "target=price"]])
+def test_it_takes_the_settings_of_the_python_call(tmp_path, target):
+    prices = PANEL.prices.groupby("symbol").head(90)
+    log = prices.set_axis(
+        ["prediction" if it not in ("symbol", "time") else it for it in prices], axis=1
+    )
+    log.to_parquet(tmp_path / "log.parquet")
+    prices.to_parquet(tmp_path / "prices.parquet")
+    sources = ["--forecasts", tmp_path / "log.parquet", "--prices", tmp_path / "prices.parquet"]
+    options = [
+        "--option=method=split",
+        "--option=gate.min_dates=10",
+        '--option=splits={"folds": 2}',
+    ]
+    Project(tmp_path)("backtest", *sources, *target, *options, "--out", tmp_path / "bands.parquet")
+    settings = {"method": "split", "gate": {"min_dates": 10}, "splits": {"folds": 2}}
+    expected = trueband.backtest(log, prices, target="price", **settings)
+    np.testing.assert_allclose(
+        bounds(pd.read_parquet(tmp_path / "bands.parquet")), bounds(expected)
+    )

@@ -1,6 +1,7 @@
 import json
 import tomllib
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -85,6 +86,8 @@ def test_a_second_init_changes_only_what_it_is_given(tmp_path):
         ("prices", "Price,Close,Low\nTicker,T,T\nDate,,\n2024-01-02,2,1\n"),
         ("prices", "Date,Time,Close\n2024-01-02,09:30,1\n"),
         ("forecasts", "unique_id,ds,cutoff,A,A-lo-80,A-hi-80,B,y\nX,2,1,1,0,2,3,4\n"),
+        ("forecasts", "unique_id,ds,cutoff,A-q-10,A-q-50,A-q-90,y\nX,2,1,0,1,2,4\n"),
+        ("forecasts", "date,quantile,value\n2024-01-02,0.1,1\n2024-01-02,0.9,2\n"),
         ("forecasts", "date,p_up,p_down,outcome\n2024-01-02,0.6,0.4,up\n"),
     ],
 )
@@ -114,6 +117,10 @@ def test_the_raw_band_follows_the_coverage(tmp_path):
         (["--column", "symbol=Tickr"], "Did you mean `Ticker`"),
         (["--column", "time=Ticker"], "100 rows cannot be read"),
         (["--timezone", "Mars"], "not a time zone"),
+        (["--calendar", "fortnights"], "not a calendar"),
+        (["--step", "3"], "needs a unit"),
+        (["--lag", "3d"], "is for actuals"),
+        (["--sheet", "prices.one"], "is for prices"),
         (["--prices", "gone.csv"], "does not exist"),
     ],
 )
@@ -135,3 +142,39 @@ def test_settings_as_a_windows_editor_saves_them(tmp_path, encoding):
     init("--coverage", "0.9")
     settings = Project.open(".").settings
     assert (settings.forecasts.source, settings.recipe.coverage) == ("été.csv", (0.9,))
+
+
+def weekly_log(steps):
+    weeks = pd.date_range("2024-01-06", periods=9, freq="W-SAT")
+    rows = [(1, 2, weeks[at], weeks[at + step], 1.0) for at in range(5) for step in steps]
+    columns = ["store", "item", "forecast_date", "target_date", "pred"]
+    pd.DataFrame(rows, columns=columns).to_csv("weekly.csv", index=False)
+
+
+def test_the_calendar_is_written_down_and_can_be_changed():
+    weekly_log([1, 2])
+    assert "no outcome column" in init("--forecasts", "weekly.csv").stdout
+    assert Project.open(".").settings.calendar == "weeks"
+    init("--calendar", "1D", "--target", "price", "--step", "1w")
+    settings = Project.open(".").settings
+    assert (settings.calendar, settings.target, settings.step) == ("days", "price", "1w")
+
+
+def test_a_log_with_one_target_an_issue_keeps_the_horizon_that_it_is_given():
+    weekly_log([2])
+    init("p", "--forecasts", "weekly.csv", "--horizon", "14d")
+    settings = Project.open("p").settings
+    assert (settings.calendar, settings.horizon) == (None, "14d")
+
+
+def test_actuals_get_their_own_options_and_a_shared_key(tmp_path):
+    weekly_log([1, 2])
+    (tmp_path / "sales.csv").write_text("store,item,date,units,cost\n1,2,2024-01-13,0,3\n")
+    columns = ["--column", "symbol=store,item", "--column", "value=units"]
+    result = init("--forecasts", "weekly.csv", "--actuals", "sales.csv", "--lag", "3d", *columns)
+    assert "no outcome column" not in result.stdout
+    settings = Project.open(".").settings
+    assert (settings.actuals.lag, settings.forecasts.lag) == ("3d", None)
+    assert (
+        settings.actuals.columns["symbol"] == settings.forecasts.columns["symbol"] == "store,item"
+    )

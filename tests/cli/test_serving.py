@@ -65,3 +65,28 @@ def test_serve_explains_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = invoke("serve", "--port", taken.getsockname()[1])
     assert (result.exit_code, "Cannot listen" in result.stderr) == (2, True)
+
+
+def banded(text, *options):
+    """The upper offsets that `apply` gives, under a version whose offset is its horizon."""
+    Path("new.csv").write_text(text)
+    result = invoke("apply", "new.csv", "--out", "out.csv", *options)
+    return result.stderr if result.exit_code else pd.read_csv("out.csv")["band_upper"].tolist()
+
+
+def test_apply_counts_horizons_on_the_projects_calendar_if_the_version_has_none():
+    steps = [
+        stream(model="ETS", horizon=str(step), levels=[level(offsets(-step, step))])
+        for step in range(1, 8)
+    ]
+    publish(".", *steps)
+    cut = "unique_id,cutoff,ds,ETS\nSPY,2020-03-04,2020-03-10,0\nSPY,2020-03-04,2020-03-11,0\n"
+    assert "--calendar" in banded(cut)
+    assert banded(cut, "--calendar", "weekdays") == [4, 5]
+    older = '[forecasts]\nsource = "log.csv"\ncolumns = {time = "cutoff", outcome_time = "ds"}'
+    Path("trueband.toml").write_text(f'calendar = "days"\n{older}')
+    assert banded(cut) == [6, 7]
+    new = "unique_id,ds,ETS\nSPY,2020-03-08,0\nSPY,2020-03-09,0\n"
+    assert banded(new) == [6, 7]
+    assert banded(new, "--issued", "2020-03-07") == [1, 2]
+    assert "--horizon" in banded(new, "--horizon", "1")

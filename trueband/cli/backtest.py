@@ -25,7 +25,12 @@ if TYPE_CHECKING:
 @click.option("--method", multiple=True, help="Default: adaptive. Repeat it to compare methods.")
 @click.option("--refit", type=click.Choice(["drift", "quarterly"]), help="Default: drift.")
 @click.option("--start", metavar="DATE", help="The date of the first version.")
-@click.option("--option", multiple=True, metavar="NAME=VALUE", help="Any other setting, as in half_life=60 or monitor.window=90.")
+@click.option(
+    "--option",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Any other setting, as in half_life=60 or monitor.window=90.",
+)
 @click.option("--dask", metavar="local|ADDRESS", help="Spread streams and methods over Dask.")
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Where to write bands."

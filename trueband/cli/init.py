@@ -63,7 +63,9 @@ def init(
     }
     lines, document = [], dict[str, Any](project=str(folder), config=str(config.path))
     for kind in KINDS:
-        if kind not in sources or not (given[kind] or reading.given or (calendar and kind == "forecasts")):
+        if kind not in sources or not (
+            given[kind] or reading.given or (calendar and kind == "forecasts")
+        ):
             continue
         source, table = _read(kind, sources[kind], folder, policy.recipe.coverage[0], options)
         notes = table.notes()

@@ -68,7 +68,9 @@ def apply(
     settings = Project.open(project).settings if (project / FILE_NAME).is_file() else None
     if settings and not calibration.document["config"].get("calendar"):
         calendar = calendar or settings.calendar
-    source = reading.source(_like_the_log(file, settings and settings.forecasts, reading), "requests")
+    source = reading.source(
+        _like_the_log(file, settings and settings.forecasts, reading), "requests"
+    )
     requests = read_requests(
         source, version=calibration.document, calendar=calendar, issued=issued, horizon=horizon
     )
@@ -84,7 +86,9 @@ def apply(
     document = {"out": str(out), "version": calibration.version, "rows": len(rows)}
     return Reply(
         f"Wrote {_rows(len(rows))} to {out}, from version {calibration.version}.",
-        document | counts | {"warnings": [*requests.notes(), *warnings, *filter(None, [calibration.notice])]},
+        document
+        | counts
+        | {"warnings": [*requests.notes(), *warnings, *filter(None, [calibration.notice])]},
     )
 
 

@@ -54,14 +54,14 @@ _IN_ACTUALS = {
 # These often mean something else, so they count only where no spelling above is found,
 # and each group only where none before it is.
 _BOUNDS = "{0}ci ci{0} {0}pi pi{0} obsci{0} {0}limit {0}y {0}interval"
-POINTS = ("point", "mean", "predictedmean", "meanforecast", "forecastmean")
+POINTS = ("point", "mean", "predictedmean", "meanforecast", "forecastmean", "fit")
 _OUTCOMES = "targetvalue actualvalue truevalue observed observation observedvalue"
 _LAST_RESORTS = {
     "symbol": ["location geovalue"],
     "outcome": [_OUTCOMES],
     "value": [_OUTCOMES],
     "time": ["day month period step", "week quarter"],
-    "prediction": ["p50 q50 median", *POINTS, "fit"],
+    "prediction": ["p50 q50 median", *POINTS],
     "lower": [f"{_BOUNDS.format('lower')} lwr conflo conflow"],
     "upper": [f"{_BOUNDS.format('upper')} upr confhi confhigh"],
     "close": ["last value"],

@@ -15,9 +15,9 @@ import pandas as pd
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.address import shown
+from trueband.inputs.compound_keys import KEYS
 from trueband.inputs.formats import Cutoff
 from trueband.inputs.horizons import LOCAL, USUAL_HORIZON, Timed, log_horizons
-from trueband.inputs.compound_keys import KEYS
 from trueband.inputs.labels import as_text
 from trueband.inputs.limits import check_limit
 from trueband.inputs.names import FILLED_LATER, Kind

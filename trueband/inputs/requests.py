@@ -86,9 +86,13 @@ def request_horizons(
 
 def _has_many_targets(rows: pd.DataFrame, shaped: Shaped, serving: Serving) -> bool:
     """Whether a table with one column of times holds one issue's targets, and not many issues."""
-    if "horizon" in rows or serving.as_of is None or (serving.horizon and not serving.calendar):
+    if "horizon" in rows or serving.as_of is None:
         return False
-    return len(serving.horizons) > 1 or (shaped.shape == "nixtla" and bool(serving.calendar))
+    if shaped.shape == "nixtla":
+        return True
+    # With no calendar, nothing shows that the version's own log had target times.
+    has_horizon = serving.horizon and not serving.calendar and "target_time" not in rows
+    return len(serving.horizons) > 1 and not has_horizon
 
 
 def _from_as_of(rows: pd.DataFrame, serving: Serving) -> Timed:

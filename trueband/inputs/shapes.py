@@ -9,8 +9,8 @@ import pandas as pd
 
 from trueband.errors import InputError
 from trueband.inputs import names
-from trueband.inputs.formats import SUFFIX
 from trueband.inputs.compound_keys import with_keys
+from trueband.inputs.formats import SUFFIX
 from trueband.inputs.labels import parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
 from trueband.inputs.numbers import is_numeric
@@ -24,7 +24,9 @@ from trueband.settings.source import Source
 _VALUE = {"forecasts": "prediction", "requests": "prediction", "prices": "price"}
 _TICKER = re.compile(r"[A-Z\d^][A-Z\d.^=/:_&-]{0,14}(?: [A-Z\d]{1,2})?(?: Equity| Index| Curncy)?")
 _LOWER_CASE_TICKER = re.compile(r"[a-z\d^]{1,4}(?:[.-][a-z]{1,3})?|googl")
-_NOT_TICKERS = frozenset(["bid", "ask", "mid", "ret", "min", "max", "mean", "std", "id", "year"])
+_NOT_TICKERS = frozenset(
+    ["bid", "ask", "mid", "ret", "min", "max", "mean", "std", "id", "year", "lwr", "upr"]
+)
 _LOGS = ("forecasts", "requests")
 _PART_OF_A_SERIES = re.compile(r"\d{4}[-_]\d\d|(?:19|20)\d{6}|^(?:part|chunk|batch|data)[-_.]?\d")
 
@@ -68,7 +70,7 @@ def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shap
     if "time" not in given:
         mapping |= _time_column(sheet, header, mapping)
     if kind in _LOGS:
-        if models := _as_models(sheet, mapping, keys, kind, source):
+        if models := _as_models(sheet, mapping, parts, kind, source):
             return replace(models, keys=tuple(keys))
         mapping = _with_classes(sheet, mapping, given)
         mapping = _with_quantiles(sheet, mapping, given, source.raw_coverage)
@@ -253,21 +255,26 @@ def _are_tickers(header: Sequence[str]) -> bool:
 
 
 def _as_models(
-    sheet: Sheet, mapping: dict[str, str], keys: Mapping[str, list[str]], kind: Kind, source: Source
+    sheet: Sheet, mapping: dict[str, str], parts: Collection[str], kind: Kind, source: Source
 ) -> Shaped | None:
     """A column a model, each with its own quantiles, as Nixtla's libraries write them."""
     chosen = mapping.get("prediction")
     shared = {ours: theirs for ours, theirs in mapping.items() if ours != "prediction"}
     if shared.keys() & {"model", "lower", "upper"} or folded(chosen or "") in names.KNOWN:
         return None
-    parts = [part for key in keys.values() for part in key]
     unused = [name for name in _unused(sheet, shared) if name not in parts]
-    if "" in quantile_sets(unused):
+    owners = quantile_sets(unused)
+    if "" in owners or len(names.class_columns(unused)) > 1:
         return None
-    # New forecasts have no cutoff. In a log, a lone `ds` is too common to tell by.
-    is_new = kind == "requests" and not chosen and "ds" in map(folded, shared.values())
-    if not (is_new or has_steps(mapping)):
-        return None
+    if has_steps(mapping):
+        if folded(chosen) in names.POINTS and chosen not in source.columns.values():
+            chosen = None  # Mean is a model like any other
+    else:
+        # New forecasts have no cutoff. In a log, such columns may be features unless they have bands.
+        known = set(map(folded, shared.values()))
+        is_nixtlas = "ds" in known and ("uniqueid" in known or "target_time" in shared)
+        if chosen or not is_nixtlas or not (kind == "requests" or owners):
+            return None
     if not (blocks := model_blocks(sheet, unused, chosen, source.raw_coverage)):
         return None
     if "scale" in shared:
