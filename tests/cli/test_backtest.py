@@ -90,9 +90,7 @@ def test_a_backtest_that_bands_no_row_fails_and_says_why(tmp_path, log, cause):
 @pytest.mark.parametrize("target", [["--target", "price"], ["--option", "target=price"]])
 def test_it_takes_the_settings_of_the_python_call(tmp_path, target):
     prices = PANEL.prices.groupby("symbol").head(90)
-    log = prices.set_axis(
-        ["prediction" if it not in ("symbol", "time") else it for it in prices], axis=1
-    )
+    log = prices.rename(columns={"close": "pred"})
     log.to_parquet(tmp_path / "log.parquet")
     prices.to_parquet(tmp_path / "prices.parquet")
     sources = ["--forecasts", tmp_path / "log.parquet", "--prices", tmp_path / "prices.parquet"]

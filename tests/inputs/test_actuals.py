@@ -13,9 +13,7 @@ from trueband.inputs.repeats import drop_repeats
     "files",
     [
         {"a.csv": "symbol,date,sales\nnorth,2024-01-02,0\nsouth,2024-01-02,-2\n"},
-        {
-            "a.csv": "location,target_end_date,rate,observation\nnorth,2024-01-02,9,0\nsouth,2024-01-02,9,-2\n"
-        },
+        {"a.csv": "location,date,n,observed\nnorth,2024-01-02,9,0\nsouth,2024-01-02,9,-2\n"},
         {"a.csv": "date,north,south\n2024-01-02,0,-2\n"},
         {"north.csv": "ds,y\n2024-01-02,0\n", "south.csv": "ds,y\n2024-01-02,-2\n"},
     ],
@@ -89,7 +87,8 @@ def test_a_difference_in_an_unused_column_is_no_conflict(tmp_path):
 
 
 def test_advice_on_repeats_names_the_column_and_can_be_followed(tmp_path):
-    text = "SYMBOL, SERIES, DATE, CLOSE\nA, EQ, 2024-01-02, 1\nB, EQ, 2024-01-02, 2\nB, N1, 2024-01-02, 9\n"
+    text = "SYMBOL, SERIES, DATE, CLOSE\nA, EQ, 2024-01-02, 1\n"
+    text += "B, EQ, 2024-01-02, 2\nB, N1, 2024-01-02, 9\n"
     (note,) = read_prices(saved(tmp_path, text)).notes()
     query = "select * from source where SERIES = 'EQ'"
     assert "--column symbol=SYMBOL,SERIES" in note and query in note

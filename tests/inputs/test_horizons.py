@@ -205,3 +205,9 @@ def test_ds_stays_the_time_of_issue_where_there_is_one_horizon(calendar):
     frame = NEW.rename(columns={"ARIMA": "yhat"})
     rows = read_requests(frame, version=version(calendar, "5")).accepted()
     assert rows["time"].tolist() == NEW["ds"].tolist() and "horizon" not in rows
+
+
+def test_holidays_count_as_weekdays_and_a_note_says_how_to_leave_them_out():
+    table = read_forecasts(windows(TRADING_DAYS))
+    assert set(horizons(table)) == set("12345") and "`horizon` column" in table.notes()[0]
+    assert not read_forecasts(regular("B")).notes()

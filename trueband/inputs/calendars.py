@@ -153,9 +153,16 @@ def coarsest_calendar(leads: Leads, pair: Numbers, symbol: Numbers) -> str | Non
 def _gaps(leads: Leads, pair: Numbers, symbol: Numbers) -> tuple[Numbers, Numbers]:
     """From each target to the next of its symbol: in UTC, and on the local clock."""
     targets, lead, target = np.unique(leads.target, return_index=True, return_inverse=True)
-    owner, place = np.divmod(np.sort(pd.unique(symbol * len(targets) + target[pair])), len(targets))
+    owner, place = np.divmod(sorted_distinct(symbol * len(targets) + target[pair]), len(targets))
     same = owner[1:] == owner[:-1]
     return np.diff(targets[place])[same], np.diff(leads.local_target[lead][place])[same]
+
+
+def sorted_distinct(numbers: Numbers) -> Numbers:
+    """As np.unique, which hashes and takes several times as long on millions of values."""
+    ordered = np.sort(numbers)
+    distinct: Numbers = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct
 
 
 def _candidates(*gaps: Numbers) -> Iterator[str]:

@@ -1,12 +1,20 @@
 """Give each forecast its horizon: from its own column, its two times, or the setting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
-from trueband.inputs.calendars import Leads, coarsest_calendar, count_steps, step_after
+from trueband.inputs.calendars import (
+    Leads,
+    coarsest_calendar,
+    count_steps,
+    sorted_distinct,
+    step_after,
+)
 from trueband.inputs.numbers import Mask
 from trueband.inputs.sheet import Numbers, constant
 from trueband.inputs.times import US
@@ -67,8 +75,11 @@ class Targeted:
         if len(times) == len(shared):
             return False
         series = self.codes(rows, "model", "symbol")
-        pairs = pd.unique(series * len(shared) + self.pair)
-        return len(pd.unique(series * len(times) + codes[self.pair])) < len(pairs)
+        key = series * len(times) + codes[self.pair]
+        distinct = len(sorted_distinct(key))
+        return distinct < len(key) and distinct < len(
+            sorted_distinct(series * len(shared) + self.pair)
+        )
 
 
 def unnamed(rows: pd.DataFrame) -> Mask:
@@ -107,19 +118,28 @@ def log_horizons(
     `horizon` names the stream of a log that has no target times, or one target for each issue.
     """
     targeted, wanted = Targeted.of(rows), unnamed(rows)
-    fitting = calendar
-    if targeted and not calendar:
-        fitting = coarsest_calendar(targeted.leads, targeted.pair, targeted.codes(rows, "symbol"))
+
+    @cache
+    def fitting() -> str | None:
+        if calendar or not targeted:
+            return calendar
+        return coarsest_calendar(targeted.leads, targeted.pair, targeted.codes(rows, "symbol"))
+
     if not wanted.any() and "horizon" in rows:
         # The column rules. A calendar that agrees with it can count the horizons of new forecasts.
-        agrees = calendar or (targeted and fitting and _agrees(rows, targeted, fitting))
-        timed = Timed(rows, fitting if agrees else None)
+        agrees = calendar or (targeted and _agrees(rows, targeted, fitting()))
+        timed = Timed(rows, fitting() if agrees else None)
     elif targeted is None:
         timed = Timed(_with_horizons(rows, constant(horizon or USUAL_HORIZON, len(rows))), calendar)
-    elif not calendar and (only := _only_horizon(rows, targeted, horizon, fitting)):
+    elif (
+        not calendar
+        and not targeted.has_several(rows, targeted.leads.issued)
+        and (only := horizon or _usual_steps(rows, targeted, fitting()))
+    ):
         timed = Timed(_with_horizons(rows, constant(only, len(rows))))
-    elif fitting:
-        timed = counted(rows, targeted, fitting)
+    elif found := fitting():
+        timed = counted(rows, targeted, found)
+        timed = replace(timed, notes=_on_holidays(timed.rows["horizon"], found))
     else:
         raise InputError(
             f"{rows['file'].iloc[0]}: the target times fit no calendar. Add a `horizon` column. "
@@ -128,7 +148,22 @@ def log_horizons(
     return _with_nowcasts(timed, ~wanted, fitting, has_actuals=has_actuals)
 
 
-def _agrees(rows: pd.DataFrame, targeted: Targeted, calendar: str) -> bool:
+def _on_holidays(horizons: pd.Series, calendar: str) -> tuple[str, ...]:
+    """A note if the furthest horizon is rare, as where a calendar counts days that data skips."""
+    counts = horizons.value_counts()
+    furthest = max(counts.index, key=lambda name: int(name) if name.isdigit() else 0)
+    if 2 * counts[furthest] >= counts.max():
+        return ()
+    return (
+        f"only {counts[furthest]:,} rows have the horizon {furthest} on the calendar `{calendar}`, "
+        "which counts holidays and closed hours as steps. To count only the times that your data "
+        "has, add a `horizon` column.",
+    )
+
+
+def _agrees(rows: pd.DataFrame, targeted: Targeted, calendar: str | None) -> bool:
+    if calendar is None:
+        return False
     named = _steps(rows["horizon"])[targeted.at]
     return bool((named == count_steps(targeted.leads, calendar).steps[targeted.pair]).all())
 
@@ -139,15 +174,11 @@ def _steps(horizons: pd.Series) -> "np.typing.NDArray[np.float64]":
     return np.append(steps, np.nan)[horizons.cat.codes.to_numpy()]
 
 
-def _only_horizon(
-    rows: pd.DataFrame, targeted: Targeted, horizon: str | None, calendar: str | None
-) -> str | None:
-    """The one stream of a log with a target for each issue, whose leads holidays may stretch."""
+def _usual_steps(rows: pd.DataFrame, targeted: Targeted, calendar: str | None) -> str | None:
+    """The horizon of a log with a target for each issue, if holidays stretch some of its leads."""
     leads = targeted.leads
-    if targeted.has_several(rows, leads.issued):
-        return None
-    if horizon or not calendar:
-        return horizon or USUAL_HORIZON
+    if calendar is None:
+        return USUAL_HORIZON
     steps, rows_with = np.unique(
         count_steps(leads, calendar).steps[targeted.pair], return_counts=True
     )
@@ -157,7 +188,9 @@ def _only_horizon(
     return str(steps[rows_with.argmax()])
 
 
-def _with_nowcasts(timed: Timed, named: Mask, calendar: str | None, *, has_actuals: bool) -> Timed:
+def _with_nowcasts(
+    timed: Timed, named: Mask, fitting: Callable[[], str | None], *, has_actuals: bool
+) -> Timed:
     """Say when the outcome of a forecast for the present or the past became known.
 
     Its target time cannot say, since the outcome would then be known as the forecast is issued.
@@ -165,7 +198,7 @@ def _with_nowcasts(timed: Timed, named: Mask, calendar: str | None, *, has_actua
     rows = timed.rows
     horizons = rows["horizon"].cat
     past = [name for name in horizons.categories if not duration(name) and int(name) < 1]
-    declared = rows["horizon"].isin(past).to_numpy() & named
+    declared = named & (rows["horizon"].isin(past).to_numpy() if past else False)
     nowcast = declared
     if "target_time" in rows:
         ahead = (rows["target_time"] > rows["time"]).to_numpy()
@@ -181,7 +214,7 @@ def _with_nowcasts(timed: Timed, named: Mask, calendar: str | None, *, has_actua
         "`outcome_time` or a `horizon` of 0 or less, or take outcomes from `--actuals`"
     )
     faults = timed.faults | {reason: undated & ~assumed}
-    if calendar is None or not assumed.any():
+    if not assumed.any() or (calendar := fitting()) is None:
         reason = "a nowcast needs an `outcome_time` column, or the setting `calendar`"
         return replace(timed, faults=faults | {reason: assumed})
     known = np.where(assumed, step_after(rows["time"].to_numpy(US), calendar), known)
@@ -189,4 +222,6 @@ def _with_nowcasts(timed: Timed, named: Mask, calendar: str | None, *, has_actua
         f"{assumed.sum():,} nowcasts have no `outcome_time`, so their outcomes count as known no "
         f"earlier than one step ({calendar}) after they were issued."
     )
-    return replace(timed, rows=rows.assign(outcome_time=known), faults=faults, notes=(note,))
+    return replace(
+        timed, rows=rows.assign(outcome_time=known), faults=faults, notes=(*timed.notes, note)
+    )

@@ -152,7 +152,7 @@ def _read(
         found = rows.loc[marked & keep, ["file", "line"]]
         faults |= {(file, line, reason) for file, line in found.itertuples(index=False)}
         keep &= ~marked
-    rows = _joined([rows if keep.all() else rows[keep]]) if with_horizons else rows
+    rows = _in_order(rows) if keep.all() else _joined([rows[keep]])
     mappings = [
         {
             (ours, theirs)
@@ -269,7 +269,13 @@ def _remarks(rows: pd.DataFrame, kind: Kind, cells: Cells, keep: Mask) -> list[s
     if kind != "requests" and keep.sum() == len(rows):
         used = {*shaped.mapping.values(), *(it for key in shaped.keys for it in key.split(","))}
         others = shaped.sheet.cells.drop(columns=list(used), errors="ignore")
-        texts = [name for name in others if not is_numeric(others[name].head(1000))]
+        # A column that starts with one value throughout is a remark, and not worth the search.
+        first = others.head(10_000).astype("str")
+        texts = [
+            name
+            for name in first
+            if first[name].nunique() > 1 and not is_numeric(others[name].head(1000))
+        ]
         if column := telling_apart(rows, others.loc[keep, texts]):
             key = ",".join(filter(None, [shaped.mapping.get("symbol"), column])).replace(", ", ",")
             query = query_for(column.strip(), as_text(others[column][keep].mode().iloc[0]))
@@ -293,6 +299,10 @@ def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     rows = pd.concat(frames, ignore_index=True)
     for name in rows.columns.intersection([*LABELS, "file"]):
         rows[name] = _without_unused(rows[name].astype("category"))
+    return _in_order(rows)
+
+
+def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     known = [name for name in dict.fromkeys(_ORDER) if name in rows]
     others = rows.columns.difference([*known, "file", "line"], sort=False)
     return rows[[*known, *others, "file", "line"]]

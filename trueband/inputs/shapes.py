@@ -270,7 +270,7 @@ def _as_models(
         if folded(chosen) in names.POINTS and chosen not in source.columns.values():
             chosen = None  # Mean is a model like any other
     else:
-        # New forecasts have no cutoff. In a log, such columns may be features unless they have bands.
+        # New forecasts have no cutoff. In a log, columns with no quantiles may be features.
         known = set(map(folded, shared.values()))
         is_nixtlas = "ds" in known and ("uniqueid" in known or "target_time" in shared)
         if chosen or not is_nixtlas or not (kind == "requests" or owners):
