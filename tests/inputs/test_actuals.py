@@ -94,3 +94,4 @@ def test_advice_on_repeats_names_the_column_and_can_be_followed(tmp_path):
     assert "--column symbol=SYMBOL,SERIES" in note and query in note
     keyed = read_prices(saved(tmp_path, text, columns={"symbol": "SYMBOL,SERIES"}))
     assert values(keyed, "symbol") == ["A|EQ", "B|EQ", "B|N1"]
+    assert values(read_prices(saved(tmp_path, text, query=query)), "price") == [1, 2]

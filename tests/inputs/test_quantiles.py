@@ -6,6 +6,7 @@ import pytest
 
 from tests.inputs.samples import saved, values
 from trueband.inputs.names import quantile_columns
+from trueband.inputs.quantiles import header_of_levels
 from trueband.inputs.read import read_forecasts
 from trueband.inputs.repeats import drop_repeats
 
@@ -146,3 +147,14 @@ def test_targets_that_name_the_horizon_and_the_variable(tmp_path):
     ]
     again = read_forecasts(saved(tmp_path, text, columns=table.mapping))
     assert again.accepted().equals(table.rows)
+
+
+@pytest.mark.parametrize("name", [None, "date"])
+@pytest.mark.parametrize("inner", [[["0.1", "0.9"]], [["0.8", "0.9"], ["lower", "upper"]]])
+def test_such_a_header_is_found_in_text(inner, name):
+    columns = pd.MultiIndex.from_product([["y"], *inner])
+    frame = pd.DataFrame(0.5, pd.Index(["2024-01-02"], name=name), columns)
+    rows = [line.split(",") for line in frame.to_csv().splitlines()]
+    header, end = header_of_levels(rows)
+    assert (header[0][0], list(header[1:]), end) == (name or "", list(columns), len(rows) - 1)
+    assert header_of_levels([["", "y"], ["2024-01-02", "0.5"], ["2024-01-03", "0.5"]]) is None

@@ -69,7 +69,7 @@ def apply(
     if settings and not calibration.document["config"].get("calendar"):
         calendar = calendar or settings.calendar
     source = reading.source(
-        _like_the_log(file, settings and settings.forecasts, reading), "requests"
+        _like_the_log(file, settings.forecasts if settings else None, reading), "requests"
     )
     requests = read_requests(
         source, version=calibration.document, calendar=calendar, issued=issued, horizon=horizon

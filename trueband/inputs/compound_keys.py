@@ -57,4 +57,4 @@ def joined(columns: Sequence[pd.Series]) -> "pd.Categorical[str]":
     row = np.zeros(len(distinct), np.int64)
     row[key] = np.arange(len(key))
     first, *others = (pd.Series(part[row]).astype("str") for part in parts)
-    return pd.Categorical(first.str.cat(others, sep="|"))[key]
+    return pd.Categorical(first.str.cat(pd.concat(others, axis=1), sep="|"))[key]

@@ -15,7 +15,7 @@ from trueband.inputs.calendars import (
     sorted_distinct,
     step_after,
 )
-from trueband.inputs.numbers import Mask
+from trueband.inputs.numbers import Floats, Mask
 from trueband.inputs.sheet import Numbers, constant
 from trueband.inputs.times import US
 from trueband.settings.calendar import HOW_TO_SET
@@ -65,7 +65,7 @@ class Targeted:
     def codes(self, rows: pd.DataFrame, *labels: str) -> Numbers:
         """A number for each combination of these labels."""
         key = np.zeros(len(rows), np.int64)
-        for name in rows.columns.intersection(labels):
+        for name in rows.columns.intersection(list(labels)):
             key = key * (len(rows[name].cat.categories) + 1) + rows[name].cat.codes.to_numpy() + 1
         return key[self.at]
 
@@ -168,9 +168,9 @@ def _agrees(rows: pd.DataFrame, targeted: Targeted, calendar: str | None) -> boo
     return bool((named == count_steps(targeted.leads, calendar).steps[targeted.pair]).all())
 
 
-def _steps(horizons: pd.Series) -> "np.typing.NDArray[np.float64]":
+def _steps(horizons: pd.Series) -> Floats:
     """Each row's horizon as a number. NaN for a duration."""
-    steps = pd.to_numeric(horizons.cat.categories, errors="coerce").to_numpy(float)
+    steps = pd.to_numeric(pd.Series(horizons.cat.categories), errors="coerce").to_numpy(float)
     return np.append(steps, np.nan)[horizons.cat.codes.to_numpy()]
 
 

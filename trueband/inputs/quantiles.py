@@ -1,9 +1,10 @@
 """Columns of raw quantiles: the level that a name stands for, and the raw band among them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from trueband.errors import InputError
 from trueband.inputs.names import USUAL_COVERAGE, quantile_columns
@@ -50,6 +51,23 @@ def quantile_of(name: str) -> tuple[str, float] | None:
     if side:
         level = (1 - level) / 2 if side[0] in "lL" else (1 + level) / 2
     return match["owner"] or "", round(level, 8)
+
+
+def header_of_levels(rows: Sequence[Sequence[str]]) -> tuple[pd.Index, int] | None:
+    """A text file's header of variables above their levels, as sktime's, and the rows it takes."""
+    for depth in (3, 2):
+        top = rows[:depth]
+        if len(rows) <= depth or len({len(row) for row in top}) > 1:
+            continue
+        columns = list(zip(*top, strict=True))
+        start = next((at for at, column in enumerate(columns) if any(column)), 0)
+        levels = ["_".join(column[1:]) for column in columns[start:] if any(column[1:])]
+        if start and levels and all(map(quantile_of, levels)):
+            is_named = not any(rows[depth][start:])  # pandas names the index in a row of its own
+            index = rows[depth][:start] if is_named else [""] * start
+            named = [(name, *[""] * (depth - 1)) for name in index]
+            return pd.MultiIndex.from_tuples([*named, *columns[start:]]), depth + is_named
+    return None
 
 
 def is_bare(name: str) -> bool:
