@@ -20,6 +20,7 @@ def log(outcome, **columns):
             "outcome_time": time + pd.Timedelta(hours=1),
             **dict.fromkeys(["regime", "label", "probabilities"]),
             "overdue": False,
+            "derived": False,
             "file": pd.Categorical.from_codes(np.zeros(len(time), int), ["log.csv"]),
             "line": np.arange(len(time)) + 2,
             **{name: np.ravel(v) if np.ndim(v) else v for name, v in given.items()},

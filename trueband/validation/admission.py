@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from trueband.settings.policy import Policy
+from trueband.validation import tables
 from trueband.validation.checks import check_actuals, check_forecasts, check_prices
 from trueband.validation.finding import Finding, refuse_critical
 from trueband.validation.screening import Screened, screen
+from trueband.validation.suites import run_built_in
 
 __all__ = ["Admitted", "admit", "check_actuals", "check_prices", "refuse_critical"]
 
@@ -36,6 +39,15 @@ def admit(
     Single rows, suspects among them, are reported if their `time` is `since` or later.
     """
     screened = screen(rows, prices, policy)
-    by_time = rows.sort_values("time", kind="stable", ignore_index=True)
-    findings = check_forecasts(by_time, as_of=as_of, gate=policy.gate, suites=suites, since=since)
+    order = np.argsort(rows["time"].to_numpy(), kind="stable")
+    findings = check_forecasts(
+        rows.iloc[order].reset_index(drop=True),
+        as_of=as_of,
+        gate=policy.gate,
+        suites=suites,
+        since=since,
+        junk=screened.junk[order],
+    )
+    for found in [{"pairing": tables.pairing(rows, prices)}, *tables.screening(screened, since)]:
+        findings += run_built_in("forecasts", found)
     return Admitted(screened, findings)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from trueband.conformal.arrays import Bools
 from trueband.settings.policy import Gate
 from trueband.validation import candidate, tables
 from trueband.validation.finding import Finding
@@ -31,11 +32,12 @@ def check_forecasts(
     gate: Gate,
     suites: Path | None,
     since: datetime | None = None,
+    junk: Bools | None = None,
 ) -> list[Finding]:
     """Check one stream's window as known at `as_of`, sorted by time.
 
     Single rows are checked from `since` on. Units, completeness and the project's own suites
-    look at the whole window.
+    look at the whole window, where units leave out the rows that are `junk`.
     """
     findings = run_built_in("forecasts", {"schema": rows.head(0)})
     if not findings[0].passed:
@@ -44,7 +46,7 @@ def check_forecasts(
     derived = {
         "rows": tables.forecast_rows(_from(rows, since)),
         "summary": tables.forecast_summary(keyed, as_of),
-        "units": unit_switch(keyed, gate.unit_switch),
+        "units": unit_switch(rows, gate.unit_switch, junk),
         "scale_units": scale_switch(keyed, gate.unit_switch),
     }
     findings += run_built_in("forecasts", derived, unit_switch=gate.unit_switch)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from trueband.errors import RefusedError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ def locate(row: Mapping[Any, Any]) -> str:
     source = f"{known.get('file', '')} {line}".strip()
     key = f"{known.get('symbol', '')} {day(known['time']) if 'time' in known else ''}".strip()
     return ", ".join(part for part in (source, key) if part)
+
+
+def first_row(rows: "pd.DataFrame") -> dict[Any, Any]:
+    """The earliest of these rows, whatever order they are in."""
+    order = [name for name in ("time", "line", "symbol") if name in rows]
+    return rows.sort_values(order).iloc[0].to_dict()
 
 
 _EMPTY = ("nan", "NaT", "None", "<NA>")

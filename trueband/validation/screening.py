@@ -1,29 +1,52 @@
-"""Keeps suspect values and dead feeds out of a fit."""
+"""What `fit` and `backtest` do in place of a run's admission, without Great Expectations."""
 
-from dataclasses import dataclass
+import logging
 
 import pandas as pd
 
+from trueband.errors import InputError, RefusedError
 from trueband.settings.policy import Policy
+from trueband.validation import tables
+from trueband.validation.finding import Finding, refuse_critical
+from trueband.validation.jumps import price_jumps
+from trueband.validation.series import MEMORY
+from trueband.validation.suites import failures
+from trueband.validation.suspects import Screened, screen
+from trueband.validation.units import unit_switch
 
-MEMORY = 0  # a verdict on a value depends on at most this many dates before it
-
-
-@dataclass(frozen=True, eq=False)
-class Screened:
-    """One stream's rows and prices as a fit may use them, and what was kept out."""
-
-    rows: pd.DataFrame
-    prices: pd.DataFrame
-    suspects: pd.DataFrame  # symbol, time, file, line, reason
-    stale: str | None  # why the feed counts as dead on its latest date, if it does
+__all__ = ["MEMORY", "Screened", "refuse_unusable", "screen"]
 
 
-def screen(rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy) -> Screened:
-    """Blank the outcomes that are suspect. Each verdict uses only what was known by then."""
-    suspects = pd.DataFrame(columns=["symbol", "time", "file", "line", "reason"])
-    return Screened(rows, prices, suspects, None)
+class UnusableError(RefusedError, InputError):
+    """A refusal of rows that no method can use, which makes them bad input as well."""
 
 
-def refuse_unusable(rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy) -> None:
-    """Raise what a run's critical expectations would, without loading Great Expectations."""
+def refuse_unusable(
+    rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy, name: str = ""
+) -> Screened:
+    """Raise what a run's critical expectations would, log its warnings of suspects, and screen.
+
+    `name`, such as the stream's, goes before each warning.
+    """
+    ratio, warnings = policy.gate.unit_switch, []
+    if len(prices):
+        _refuse_rows(failures("prices", {"rows": tables.price_rows(prices)}))
+        warnings = failures("prices", {"jumps": price_jumps(prices, ratio)}, unit_switch=ratio)
+        refuse_critical(warnings)
+    checked = {"rows": tables.forecast_rows(rows), "pairing": tables.pairing(rows, prices)}
+    _refuse_rows(failures("forecasts", checked))
+    screened = screen(rows, prices, policy)
+    units = unit_switch(rows, ratio, screened.junk)
+    refuse_critical(failures("forecasts", {"units": units}, unit_switch=ratio))
+    for found in tables.screening(screened):
+        warnings += failures("forecasts", found)
+    for warning in warnings:
+        logging.getLogger(__name__).warning("%s%s", f"{name}: " if name else "", warning.message)
+    return screened
+
+
+def _refuse_rows(findings: list[Finding]) -> None:
+    try:
+        refuse_critical(findings)
+    except RefusedError as error:
+        raise UnusableError(str(error)) from None

@@ -12,11 +12,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from trueband import telemetry
+from trueband.conformal.arrays import Bools
 from trueband.errors import InputError
-from trueband.validation.finding import Finding, counted, locate
+from trueband.validation.finding import Finding, counted, first_row, locate
+
+Entry = dict[str, Any]  # an expectation as its JSON has it
 
 KINDS = ("forecasts", "prices", "actuals", "splits", "candidate")
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
@@ -84,10 +88,18 @@ def _parse(name: str, text: bytes, where: str) -> Suite:
     return Suite(name, expectations, parameters)
 
 
+def _text(kind: str) -> bytes:
+    return files("trueband.expectations").joinpath(f"{kind}.json").read_bytes()
+
+
+@cache
+def _document(kind: str) -> dict[str, Any]:
+    return dict(json.loads(_text(kind)))
+
+
 @cache
 def _built_in(kind: str) -> Suite:
-    name = f"{kind}.json"
-    return _parse(kind, files("trueband.expectations").joinpath(name).read_bytes(), name)
+    return _parse(kind, _text(kind), f"{kind}.json")
 
 
 def user_suites(folder: Path | None, kind: str) -> list[Suite]:
@@ -125,6 +137,7 @@ def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) ->
     """Run the expectations whose `meta.table` is among `tables`; `given` are suite parameters."""
     suite = _built_in(kind)
     parameters = suite.parameters | given
+    entries = {entry["meta"]["name"]: entry for entry in _document(kind)["expectations"]}
     findings = []
     for name, table in tables.items():
         table = table.reset_index(drop=True)
@@ -137,7 +150,8 @@ def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) ->
             config = result.expectation_config
             if error := _error(result):
                 raise RuntimeError(f"{kind}.json, {config.meta['name']}: {error}")
-            message = config.description if result.success else _failure(result, table, parameters)
+            entry = entries[config.meta["name"]]
+            message = config.description if result.success else _failure(entry, table, parameters)
             findings.append(_finding(kind, config.meta["name"], result, message))
     return findings
 
@@ -151,22 +165,55 @@ def _applies(expectation: Any, table: pd.DataFrame) -> bool:
     return bool(table[expectation.column].notna().any())
 
 
-def _failure(result: Any, table: pd.DataFrame, parameters: dict[str, Any]) -> str:
+def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
+    """The findings of `run_built_in` that did not pass, with no import of Great Expectations.
+
+    The built-in suites only bound a column, or ask that it be filled or unique.
+    """
+    document = _document(kind)
+    parameters, findings = document["suite_parameters"] | given, []
+    for name, table in tables.items():
+        for entry in document["expectations"]:
+            if entry["meta"]["table"] == name and _unexpected(entry, table, parameters).any():
+                message = _failure(entry, table, parameters)
+                meta, severity = entry["meta"], entry["severity"]
+                findings.append(Finding(kind, meta["name"], severity, False, message))
+    return findings
+
+
+def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> Bools:
+    """The rows that fail a built-in expectation of a column."""
+    kwargs = entry["kwargs"]
+    values = table[kwargs["column"]].to_numpy(float, na_value=np.nan)
+    if entry["type"] == "expect_column_values_to_not_be_null":
+        return np.isnan(values)
+    if entry["type"] == "expect_column_values_to_be_unique":
+        ordered = np.sort(values)
+        return np.isin(values, ordered[1:][ordered[1:] == ordered[:-1]])
+    low, high = (
+        parameters[bound["$PARAMETER"]] if isinstance(bound, dict) else bound
+        for bound in (kwargs.get("min_value", -np.inf), kwargs.get("max_value", np.inf))
+    )
+    outside: Bools = (values <= low if kwargs.get("strict_min") else values < low) | (values > high)
+    return outside
+
+
+def _failure(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> str:
     """Fill in `meta.failure` from the first row that failed, or the row with the extreme value."""
-    config, details = result.expectation_config, result.result
-    where = ""
-    if "unexpected_count" in details:
-        row = table.iloc[details["partial_unexpected_index_list"][0]].to_dict()
-        fields = row | {"rows": counted(details["unexpected_count"], "row")}
+    kwargs, where = entry["kwargs"], ""
+    if entry["type"].startswith("expect_column_values"):
+        failed = table[_unexpected(entry, table, parameters)]
+        row = first_row(failed)
+        fields = row | {"rows": counted(len(failed), "row")}
         where = f" (first: {locate(row)})"
-    elif "column" in config.kwargs:
-        column = table[config.kwargs["column"]]
-        extreme = column.idxmin() if "min_value" in config.kwargs else column.idxmax()
+    elif "column" in kwargs:
+        column = table[kwargs["column"]]
+        extreme = column.idxmin() if "min_value" in kwargs else column.idxmax()
         fields = table.loc[[extreme]].to_dict("records")[0]
     else:
-        fields = {"missing": ", ".join(sorted(set(config.kwargs["column_set"]) - set(table)))}
-    failure = config.meta["failure"].format_map(parameters | fields)
-    return f"{failure}{where}. {config.meta['remedy']}"
+        fields = {"missing": ", ".join(sorted(set(kwargs["column_set"]) - set(table)))}
+    failure = entry["meta"]["failure"].format_map(parameters | fields)
+    return f"{failure}{where}. {entry['meta']['remedy']}"
 
 
 def run_user(folder: Path | None, kind: str, table: pd.DataFrame, **given: Any) -> list[Finding]:

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trueband.validation.finding import day, locate
+from trueband.validation.quotes import JUMP
+from trueband.validation.suspects import Screened
 
 RECENT_DATES = 20
 # Intraday data may not have met a long weekend yet.
@@ -63,6 +65,40 @@ def _probability_error(text: str) -> float:
 def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
     # NaN passes every bound, so it is tested as zero.
     return rows.assign(key=_key(rows), price_or_zero=np.nan_to_num(numbers(rows["price"])))
+
+
+def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
+    """One row: whether the forecasts and the prices are about the same things, in the same unit."""
+    if prices.empty or rows.empty:
+        return pd.DataFrame({"priced": [np.nan], "size_ratio": [np.nan]})
+    ours, theirs = (set(table["symbol"].dropna().unique()) for table in (rows, prices))
+    fields = {
+        "priced": len(ours & theirs),
+        "symbol": min(ours, default=""),
+        "priced_symbol": min(theirs, default=""),
+        "size_ratio": np.nan,
+    }
+    derived = rows.loc[rows["derived"], ["prediction", "lower", "upper", "outcome"]]
+    if len(derived):
+        size = derived.abs().median()
+        fields |= {"forecast": size.drop("outcome").min(), "outcome": size["outcome"]}
+        if size["outcome"] > 0:
+            fields["size_ratio"] = fields["forecast"] / size["outcome"]
+    return pd.DataFrame([fields])
+
+
+def screening(screened: Screened, since: datetime | None = None) -> list[dict[str, pd.DataFrame]]:
+    """The tables on a stream's suspects, one for each reason so that each gets its own finding."""
+    # The prices' own suite tells of their jumps, once for all streams.
+    suspects = screened.suspects[screened.suspects["reason"] != JUMP]
+    found = [{"feed": pd.DataFrame([{"dead": bool(screened.stale) * 1, "why": screened.stale}])}]
+    for name, rows in {"suspects": suspects, "doubts": screened.doubts}.items():
+        if len(rows) and since is not None:
+            rows = rows[rows["time"] >= since]
+        groups = [it.assign(odd=1) for _, it in rows.groupby("reason")] if len(rows) else []
+        # A row of zero stands for the sound rows, so that a pass is recorded too.
+        found += [{name: group} for group in groups or [pd.DataFrame({"odd": [0]})]]
+    return found
 
 
 def actual_rows(rows: pd.DataFrame) -> pd.DataFrame:

@@ -12,13 +12,11 @@ from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from trueband.validation.finding import counted, locate
+from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.validation.finding import counted, first_row, locate
+from trueband.validation.series import by_symbol_and_time, symbol_codes
 from trueband.validation.tables import numbers
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 PAST = 120  # values that set a symbol's usual size
 SHORTEST_PAST = 10
@@ -71,11 +69,18 @@ class Step:
     span: int = 1
 
 
-def unit_switch(rows: pd.DataFrame, ratio: float) -> pd.DataFrame:
-    """One row: the `ratio` of a switch that is over the given one, else 1, and `what` it is."""
+def unit_switch(rows: pd.DataFrame, ratio: float, junk: Bools | None = None) -> pd.DataFrame:
+    """One row: the `ratio` of a switch that is over the given one, else 1, and `what` it is.
+
+    The rows may be in any order. Those that are `junk` neither make a switch nor hide one.
+    """
     outcome, prediction = numbers(rows["outcome"]), numbers(rows["prediction"])
     # Unlike the width, the outer bound does not pass through zero when bounds cross.
     band = np.maximum(np.abs(numbers(rows["lower"])), np.abs(numbers(rows["upper"])))
+    if junk is not None and junk.any():
+        outcome, prediction, band = (
+            np.where(junk, np.nan, it) for it in (outcome, prediction, band)
+        )
     columns = {"outcomes": outcome, "bands": band, "predictions": prediction}
     return _first(chain(_switches(rows, columns, ratio), _mismatch(rows, outcome, band, ratio)))
 
@@ -95,11 +100,12 @@ def _first(switches: Iterator[tuple[float, str]]) -> pd.DataFrame:
 def _switches(
     rows: pd.DataFrame, columns: dict[str, Floats], ratio: float
 ) -> Iterator[tuple[float, str]]:
-    symbol, _ = pd.factorize(rows["symbol"])
-    date, _ = pd.factorize(rows["time"], sort=True)
-    order = np.argsort(symbol, kind="stable")
-    outcome, limit = numbers(rows["outcome"])[order], float(np.log(ratio))
+    symbol, (date, _) = symbol_codes(rows), pd.factorize(rows["time"], sort=True)
+    order = by_symbol_and_time(symbol, date)
+    outcome, limit = columns.get("outcomes", numbers(rows["outcome"]))[order], float(np.log(ratio))
     for name, values in columns.items():
+        if not (np.abs(values) > 0).any():
+            continue
         sizes = _sizes(name, values, symbol, order)
         for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
             # Some two dozen symbols speak for a whole panel.
@@ -251,7 +257,7 @@ def _known(values: Floats) -> Floats:
 
 
 def _describe(rows: pd.DataFrame, sizes: Sizes, step: Step) -> str:
-    first = locate(rows.iloc[int(sizes.row[step.at].min())].to_dict())
+    first = locate(first_row(rows.iloc[sizes.row[step.at]]))
     symbols = f" of {len(step.at):,} symbols" if len(step.at) > 1 else ""
     return (
         f"The {sizes.name}{symbols} become about {np.exp(abs(step.size)):,.0f} times "
@@ -264,9 +270,10 @@ def _mismatch(
 ) -> Iterator[tuple[float, str]]:
     """Outcomes that are in another unit than their raw bands, throughout."""
     both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0))
-    relative, symbol = np.abs(outcome[both]) / band[both], pd.factorize(rows["symbol"])[0][both]
     if len(both) < 20:
         return
+    relative = np.abs(outcome[both]) / band[both]
+    symbol = pd.factorize(rows["symbol"], use_na_sentinel=False)[0][both]
     count, over = np.bincount(symbol), relative > ratio
     outgrown = (count >= 20) & (np.bincount(symbol, over) > 0.4 * count)
     if over.mean() > 0.4:
@@ -280,7 +287,7 @@ def _mismatch(
     else:
         return
     size = float(np.exp(abs(np.median(np.log(relative[wrong])))))
-    first = locate(rows.iloc[int(both[wrong.argmax()])].to_dict())
+    first = locate(first_row(rows.iloc[both[wrong]]))
     count_text = counted(int(wrong.sum()), "row")
     what = f"{count_text} have outcomes about {size:,.0f} times {word} than their raw bands"
     yield size, f"{what} (first: {first})"

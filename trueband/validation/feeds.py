@@ -1,0 +1,183 @@
+"""Finds feeds that have died or broken: values that stop, echo the prediction or change sign.
+
+A pause that a series has not shown before stays out of the fit from its start, because the bands
+would have moved by the time that it is sure. It is named only if it lasts: it may be a holiday.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.validation.runs import PANEL, Panel, Runs
+from trueband.validation.series import Series, quantile, window
+
+ZERO = "an outcome of 0 in a feed that had been moving"
+FROZEN = "an outcome that is frozen at the one before"
+ECHO = "an outcome equal to the prediction"
+NEGATED = "an outcome that looks negated"
+NO_PREDICTION = "a prediction of 0 from a model that did not predict 0 before"
+STALE_PRICE = "a stale price, which repeats the one before"
+
+LARGEST_COUNT = 1000  # whole numbers under this are counts, which can fall to zero in earnest
+_NONE = np.zeros(0, int)
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """What is wrong with some of a Series' positions."""
+
+    reason: str
+    out: Ints  # kept out of the fit
+    named: Ints  # told to the user
+    dead: Ints  # at which the feed counts as dead
+
+
+def feed_faults(
+    series: Series, outcome: Floats, prediction: Floats, from_prices: Floats | None
+) -> Iterator[Fault]:
+    """The faults of a stream's outcomes and predictions, the more telling ones first."""
+    panel, zero = Panel(series), outcome == 0
+    yield from _zeros(panel, outcome, prediction)
+    echo = outcome == prediction
+    yield from _pauses(ECHO, panel, echo & ~zero, echo & zero)
+    frozen = series.repeats(outcome)
+    yield from _pauses(FROZEN, panel, frozen & ~zero, frozen & zero)
+    mirrored = (outcome == -prediction) & ~zero
+    if from_prices is not None:
+        mirrored |= np.abs(outcome + from_prices) < 0.1 * np.abs(from_prices)
+    runs = Runs.of(series, mirrored)
+    yield _fault(NEGATED, runs, runs.unusual)
+    yield _sign_flips(series, outcome, prediction)
+    yield from _lost_predictions(panel, outcome, prediction)
+    yield Fault(NEGATED, _NONE, _contradictions(series, outcome, prediction), _NONE)
+
+
+def price_faults(series: Series, price: Floats) -> Iterator[Fault]:
+    """The prices that repeat for longer than their market ever closes."""
+    # A holiday's repeated price leaves the outcomes across it true, so one date always passes.
+    return _pauses(STALE_PRICE, Panel(series), series.repeats(price), None, shortest=2)
+
+
+def _fault(reason: str, runs: Runs, out: Bools, panel: Panel | None = None) -> Fault:
+    parts = [runs.at[chosen] for chosen in (out, out & runs.dies, runs.dead)]
+    return Fault(reason, *(parts if panel is None else map(panel.positions, parts)))
+
+
+def _pauses(
+    reason: str, panel: Panel, symptom: Bools, neutral: Bools | None, shortest: int = 1
+) -> Iterator[Fault]:
+    runs = panel.runs(symptom, neutral)
+    yield _fault(reason, runs, _unheard_of(runs) & (runs.length >= shortest), panel)
+    runs = Runs.of(panel.members, symptom)
+    yield _fault(reason, runs, runs.unusual)
+
+
+def _unheard_of(runs: Runs) -> Bools:
+    """For a whole panel, which does not stop by chance unless it often does."""
+    return runs.unusual | ((runs.length > runs.precedent) & (runs.share < 1 / 3))
+
+
+def _zeros(panel: Panel, outcome: Floats, prediction: Floats) -> Iterator[Fault]:
+    """Zeros throughout a panel, or in a series for which zero is no ordinary value."""
+    zero, size = outcome == 0, np.abs(prediction)
+    runs = panel.runs(zero)
+    if len(runs.at):
+        # Counts that dwindle to nothing have not stopped, and a closure may have been foreseen.
+        runs = runs[(panel.size - panel.total(zero))[runs.start - 1] >= PANEL]
+        expected = panel.total(size) / panel.size
+        foreseen = expected[runs.start] < 0.1 * expected[runs.start - 1]
+        yield from _closures(runs, _unheard_of(runs), foreseen, panel)
+    runs = Runs.of(panel.members, zero)
+    runs = runs[runs.unusual | (runs.precedent == 0)]
+    past = _Past(panel.members, outcome, runs)
+    foreseen = (past.sign != 0) & (size[runs.start] < 0.1 * past.size)
+    out = runs.unusual | past.never_zero
+    yield from _closures(runs[~past.counts], out[~past.counts], foreseen[~past.counts], None)
+
+
+def _closures(runs: Runs, out: Bools, foreseen: Bools, panel: Panel | None) -> Iterator[Fault]:
+    yield _fault(ZERO, runs[~foreseen], out[~foreseen], panel)
+    yield Fault(ZERO, _fault(ZERO, runs[foreseen], out[foreseen], panel).out, _NONE, _NONE)
+
+
+def _sign_flips(series: Series, outcome: Floats, prediction: Floats) -> Fault:
+    """Outcomes of the usual size and the wrong sign, in a series that had only ever had one."""
+    product = outcome * prediction
+    signed = np.flatnonzero(product != 0)
+    if len(signed) < len(series):
+        series, outcome, prediction = series[signed], outcome[signed], prediction[signed]
+    runs = Runs.of(series, product[signed] < 0)
+    runs = runs[runs.precedent == 0]
+    past, expected = _Past(series, outcome, runs), np.abs(prediction[runs.start])
+    mirrors = np.abs(outcome + prediction)[runs.start] < 0.75 * expected
+    as_before = prediction[runs.start] * past.sign > past.size / 4
+    runs = runs[past.clear_of_zero & mirrors & as_before]
+    return Fault(NEGATED, signed[runs.at], signed[runs.at], signed[runs.at[runs.dead]])
+
+
+def _lost_predictions(panel: Panel, outcome: Floats, prediction: Floats) -> Iterator[Fault]:
+    """Predictions of 0. That is a fair forecast of a return, but not of what is never 0."""
+    series, zero = panel.members, prediction == 0
+    runs = Runs.of(series, zero)
+    new = runs[runs.precedent == 0]
+    sure = new.at[_Past(series, outcome, new).never_zero & (outcome[new.at] != 0)]
+    yield Fault(NO_PREDICTION, sure, sure, _NONE)
+    if not len(panel.moments):
+        yield Fault(NO_PREDICTION, _NONE, runs.at[runs.dies], _NONE)
+    runs = panel.runs(zero)
+    yield Fault(NO_PREDICTION, _NONE, panel.positions(runs.at[runs.dies]), _NONE)
+
+
+def _contradictions(series: Series, outcome: Floats, prediction: Floats) -> Ints:
+    """The outcomes of dates on which a model that knew their sign is wrong both ways.
+
+    A fall that a hopeful model misses is wrong one way only. Still this is never sure.
+    """
+    recent_dates, past_dates = 8, 60
+    up, right = prediction > 0, outcome * prediction > 0
+    called = right | (outcome * prediction < 0)
+    dates = series.date.max(initial=0) + 1
+    cell = series.date * 4 + up * 2 + right
+    tally = np.bincount(cell, called, 4 * dates).reshape(dates, 4)
+    if not (tally[:, :2].any() and tally[:, 2:].any()):
+        return _NONE
+    recent = pd.DataFrame(tally).rolling(recent_dates).sum()
+    past = pd.DataFrame(tally).shift(recent_dates).rolling(past_dates, min_periods=30).sum()
+
+    def accuracy(counts: pd.DataFrame) -> Floats:
+        """The mean of the hit rates on falls and on rises, if both were often predicted."""
+        sides = counts.to_numpy().reshape(dates, 2, 2)
+        total = sides.sum(axis=2)
+        often = (total >= np.maximum(0.2 * total.sum(axis=1, keepdims=True), 1)).all(axis=1)
+        return np.where(often, (sides[..., 1] / np.maximum(total, 1)).mean(axis=1), np.nan)
+
+    before, now = accuracy(past), accuracy(recent)
+    # Symbols move together, so a date counts as three outcomes at most.
+    evidence = np.minimum(recent.to_numpy().sum(axis=1), 3 * recent_dates)
+    surprise = (before - now) ** 2 * evidence / np.maximum(before * (1 - before), 0.05)
+    flipped = (before >= 0.65) & (now <= 0.35) & (surprise > 4.5**2)
+    return np.flatnonzero(flipped[series.date] & called & ~right)
+
+
+class _Past:
+    """What a symbol's outcomes were like before each position's run."""
+
+    def __init__(self, series: Series, outcome: Floats, runs: Runs) -> None:
+        start, run = np.unique(runs.start, return_inverse=True)
+        before, recent = window(series.clock, start, series.clock[start], 40)
+        past = np.where(recent, outcome[before], np.nan)
+        sizes = np.where(past == 0, np.nan, np.abs(past))
+        size, seen = quantile(sizes, 0.5), (~np.isnan(sizes)).sum(axis=1)
+        sign = (past > 0).any(axis=1).astype(int) - (past < 0).any(axis=1)
+        one_signed = sign != 0
+        # Counts times a price are not whole, but they too take the same few values.
+        tied = (np.diff(np.sort(sizes, axis=1), axis=1) == 0).sum(axis=1) > seen / 4
+        whole = ~(past % 1 > 0).any(axis=1) & (size < LARGEST_COUNT)
+        self.size: Floats = size[run]
+        self.sign: Ints = sign[run]  # 0 if they had both
+        self.never_zero: Bools = (one_signed & ~(past == 0).any(axis=1))[run]
+        self.clear_of_zero: Bools = (quantile(sizes, 0.1) > size / 8)[run]
+        self.counts: Bools = (one_signed & (whole | tied))[run]

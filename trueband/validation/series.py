@@ -1,0 +1,119 @@
+"""Orders rows so that everything before a value was known when that value arrived.
+
+The screens look only backward in this order, and only so far. That makes their verdicts causal,
+and the same wherever the loaded history starts.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Bools, Floats, Ints
+
+PAST = 100  # the dates that a value, or the start of a run, is compared with
+LONGEST_RUN = 100  # after this many dates, even a dead feed is taken as it is
+LONGEST_GAP = 25  # dates between two values of a symbol that still follow each other
+MEMORY = PAST + LONGEST_RUN + 2 * LONGEST_GAP
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A table's rows, symbol after symbol, each symbol's in the order in which they arrived."""
+
+    row: Ints  # position in the table
+    symbol: Ints
+    date: Ints  # counts the table's dates
+    arrival: Ints  # counts the moments at which values became known
+
+    @classmethod
+    def of_prices(cls, prices: pd.DataFrame, step: timedelta = timedelta(days=1)) -> Self:
+        """The prices that are positive numbers."""
+        price = prices["price"].to_numpy(float, na_value=np.nan)
+        return cls._by_time(prices, (price > 0) & np.isfinite(price), step)
+
+    @classmethod
+    def of_forecasts(cls, rows: pd.DataFrame, step: timedelta) -> Self:
+        """The forecasts in the order of their outcomes, then those that still wait for one."""
+        answered, dated = rows["outcome"].notna().to_numpy(), rows["outcome_time"].notna()
+        issued = cls._by_time(rows, answered | ~dated.to_numpy(), step)
+        arrival, moments = pd.factorize(rows["outcome_time"], sort=True)
+        arrival, undated = arrival[issued.row], np.flatnonzero(arrival[issued.row] < 0)
+        waiting = ~answered[issued.row[undated]]
+        times = issued.arrival.max(initial=0) + 1
+        arrival[undated] = len(moments) + waiting * times + issued.arrival[undated]
+        series = cls(issued.row, issued.symbol, issued.date, arrival)
+        key = issued.symbol * (len(moments) + 2 * times) + arrival
+        return series[np.argsort(key, kind="stable")] if (key[1:] < key[:-1]).any() else series
+
+    @classmethod
+    def _by_time(cls, rows: pd.DataFrame, usable: Bools, step: timedelta) -> Self:
+        symbol, (time, times) = symbol_codes(rows), pd.factorize(rows["time"], sort=True)
+        row = by_symbol_and_time(symbol, time)
+        row = row if usable.all() else row[usable[row]]
+        since_1970 = np.asarray(times, "datetime64[us]") - np.datetime64(0, "us")
+        dates = np.unique(since_1970 // np.timedelta64(step), return_inverse=True)[1]
+        time = time[row]
+        return cls(row, symbol[row].astype(int), dates[time], time)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, at: Ints) -> Self:
+        return type(self)(self.row[at], self.symbol[at], self.date[at], self.arrival[at])
+
+    @cached_property
+    def clock(self) -> Ints:
+        """The dates as one rising sequence, in which each symbol is out of the last one's reach."""
+        stride = self.date.max(initial=0) + MEMORY + 1
+        return np.maximum.accumulate(self.symbol * stride + self.date)
+
+    @cached_property
+    def follows(self) -> Bools:
+        """Whether the position before each holds a recent value of the same symbol."""
+        return follows(self.clock)
+
+    def values(self, column: pd.Series) -> Floats:
+        """A column of the table, in this order."""
+        return column.to_numpy(float, na_value=np.nan)[self.row]
+
+    def repeats(self, values: Floats) -> Bools:
+        """Whether each value equals the one that it follows."""
+        same = self.follows.copy()
+        same[1:] &= values[1:] == values[:-1]
+        return same
+
+
+def symbol_codes(rows: pd.DataFrame) -> Ints:
+    """A number for each row's symbol, or -1 for none."""
+    return rows["symbol"].astype("category").cat.codes.to_numpy()
+
+
+def by_symbol_and_time(symbol: Ints, time: Ints) -> Ints:
+    """The order of the rows that have both numbers."""
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    narrow = time.astype(np.min_scalar_type(-1 - time.max(initial=0)))
+    order = np.lexsort((narrow, symbol))
+    keyed = (symbol >= 0) & (time >= 0)
+    return order if keyed.all() else order[keyed[order]]
+
+
+def follows(clock: Ints) -> Bools:
+    close = np.zeros(len(clock), bool)
+    close[1:] = clock[1:] - clock[:-1] <= LONGEST_GAP
+    return close
+
+
+def window(clock: Ints, stop: Ints, now: Ints, size: int) -> tuple[Ints, Bools]:
+    """The `size` positions before each `stop`, and which of them are within PAST dates of `now`."""
+    before = stop[:, None] - np.arange(1, size + 1)
+    return np.maximum(before, 0), before >= np.searchsorted(clock, now - PAST)[:, None]
+
+
+def quantile(table: Floats, level: float) -> Floats:
+    """Each row's quantile, rounded down to one of its values. NaN is no value."""
+    rank = (level * ((~np.isnan(table)).sum(axis=1) - 1)).astype(int)
+    return np.sort(table, axis=1)[np.arange(len(table)), rank]
