@@ -31,7 +31,7 @@ def test_a_setting_that_cannot_be_used_is_refused(given, message):
 def test_actuals_and_the_calendar_are_recorded(tmp_path):
     saved(tmp_path, '[forecasts]\nsource = "log.csv"\n'.encode("utf-8-sig"), "trueband.toml")
     text = "date,store,item,value\n2024-01-02,Пермь,7,0\n".encode("cp1251")
-    options = {"encoding": "cp1251", "lag": "2D", "columns": {"symbol": "store"}}
+    options = {"encoding": "cp1251", "lag": "2D", "columns": {"symbol": "store,item"}}
     source = saved(tmp_path, text, **options)
     table = read_actuals(source)
     config = ConfigFile(tmp_path)

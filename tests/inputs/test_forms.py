@@ -214,7 +214,8 @@ def test_labels_that_look_like_slips_are_pointed_out(tmp_path, caplog):
     [
         (b"", "is empty"),
         (b"2024-01-02,1\n2024-01-03,2\n", "no header row"),
-        (b"SPY,20240102,1\nSPY,20240103,2\n", "no header row"),
+        (b"SPY,20240102,,1\nSPY,20240103,2,3\n", "no header row"),
+        (b"Prices of SPY\n2024-01-02,1\n", "no header row"),
         (b"1704153600000 1.5\n1704240000000 2.5\n", "no header row"),
         (b"PAR1 cut short", "damaged"),
         (b"PK\x03\x04 cut short", "not a workbook"),

@@ -73,11 +73,22 @@ def test_files_with_no_header(tmp_path, options):
 
 @pytest.mark.parametrize(
     "header",
-    ["Prices\n0005 HK,,,T US,\nDate,PX_LAST,,Date,PX_LAST\n", "Date,0005 HK,,Date,T US\n"],
+    [
+        "Prices\n0005 HK,,,T US,\nDate,PX_LAST,,Date,PX_LAST\n",
+        "Date,0005 HK,,Date,T US\n",
+        "Date,0005 HK,,Date.1,T US\n",
+        ",0005 HK,,,T US\n",
+        "0005 HK,,,T US,\n",
+    ],
 )
 def test_a_date_column_for_each_symbol(tmp_path, header):
     table = read_prices(saved(tmp_path, header + ROWS))
     assert sorted(values(table, "symbol", "time", "price")) == QUOTES
+
+
+def test_symbols_above_fields_that_repeat(tmp_path):
+    table = read_prices(saved(tmp_path, ",A,B\nDates,PX_LAST,PX_LAST\n2024-01-02,1,2\n"))
+    assert values(table, "symbol", "price") == [("A", 1), ("B", 2)]
 
 
 def test_date_columns_with_no_symbols_get_advice_that_works(tmp_path):

@@ -50,16 +50,22 @@ def find_header(rows: Rows, expected: Collection[str]) -> Header | None:
     at = max(fits, key=lambda at: fits[at])
     if fits[at][0] == 0:
         at = next(row for row in fits if fits[row][1] >= max(fits[at][1] - 1, min(fits[at][1], 2)))
-        digits = [[bool(re.search(r"\d", cell)) for cell in row] for row in rows[at : at + 2]]
-        if any(digits[0]) and digits[0] == digits[-1]:  # a row like the next one is data
+        if not _may_be_names(rows[at], next(filter(any, rows[at + 1 :]), rows[at])):
             return None
     for top in (at, at - 1, at - 2):
         if top >= 0 and (stacked := _two_rows(rows[top : top + 3])):
             return Header(stacked[0], top + stacked[1], fits[at])
-    blocks = _side_by_side(rows[:at], rows[at], known)
+    blocks = _side_by_side(rows[:at], _dates_named(rows[at : at + 2]), known)
     return Header(
         pd.Index(distinct_names(rows[at])) if blocks is None else blocks, at + 1, fits[at]
     )
+
+
+def _may_be_names(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a row is neither a title nor data, which has digits where the next row has them."""
+    pairs = [pair for at, pair in enumerate(zip(row, below, strict=False)) if all(pair) or not at]
+    own, next_ = ([bool(re.search(r"\d", pair[side])) for pair in pairs] for side in (0, 1))
+    return min(len(row), len(below)) > 1 and not (any(own) and own == next_)
 
 
 def _two_rows(rows: Rows) -> tuple[pd.Index, int] | None:
@@ -71,11 +77,7 @@ def _two_rows(rows: Rows) -> tuple[pd.Index, int] | None:
         return None
     first, second, third = rows
     index = list(third[: sum(map(bool, third))])
-    if (
-        not all(index)
-        or len(index) >= len(first)
-        or spellings("time").isdisjoint(map(folded, index))
-    ):
+    if not all(index) or len(index) >= len(first) or not any(map(_is_time, index)):
         index = []
     start = len(index) or 1
     corner = {folded(first[start - 1]), folded(second[start - 1])}
@@ -83,12 +85,27 @@ def _two_rows(rows: Rows) -> tuple[pd.Index, int] | None:
     # Where nothing is named, a symbol that returns for each field tells this from a row of units.
     grid = {len(set(row[start:]) - {""}) for row in (first, second)}
     crossed = corner == {""} and min(grid) > 1 and min(grid) * max(grid) == len(first) - start
-    if not (index or labelled or crossed) or not (first[start] and all(second[start:])):
+    repeats = not first[0] and _is_time(second[0]) and len(set(second)) < len(second)
+    if not (first[start] and all(second[start:])) or second[0] in second[1:]:
         return None
     spread = pd.Series(first[start:]).replace("", None).ffill()  # a merged cell covers several
     pairs = [(name, "") for name in index or ["Date"]]
-    pairs += zip(spread, second[start:], strict=True)
-    return pd.MultiIndex.from_tuples(pairs), 2 + bool(index)
+    columns = pd.MultiIndex.from_tuples([*pairs, *zip(spread, second[start:], strict=True)])
+    found = index or labelled or crossed or (repeats and columns.is_unique)
+    return (columns, 2 + bool(index)) if found else None
+
+
+def _is_time(name: str) -> bool:
+    return folded(name) in spellings("time")
+
+
+def _dates_named(rows: Rows) -> list[str]:
+    """A header with `Date` over each column of dates that has no name, or the next one's."""
+    names = [re.sub(r"(?<=\D)\.\d+$", "", name) for name in rows[0]]  # pandas writes Date.1
+    for at, cell in enumerate(rows[-1][: len(names) - 1]):
+        if _DATE.search(cell) and not _is_time(names[at]) and not all(names[at : at + 2]):
+            names[at : at + 2] = "Date", names[at] or names[at + 1]
+    return names
 
 
 def _side_by_side(above: Rows, names: Sequence[str], known: Collection[str]) -> pd.Index | None:
@@ -96,8 +113,8 @@ def _side_by_side(above: Rows, names: Sequence[str], known: Collection[str]) -> 
 
     The symbol stands in a row above its columns, or is the name of its one other column.
     """
-    dates = [at for at, name in enumerate(names) if folded(name) in spellings("time")]
-    if len(dates) < 2 or len({names[at] for at in dates}) > 1:
+    dates = [at for at, name in enumerate(names) if _is_time(name)]
+    if len(dates) < 2 or len({folded(names[at]) for at in dates}) > 1:
         return None
     blocks = [range(*ends) for ends in pairwise([0, *dates[1:], len(names)])]
     unknown = ["" if folded(name) in known else name for name in names]

@@ -36,11 +36,11 @@ def run_query(query: str, sheets: Sequence[Sheet], name: str) -> tuple[Sheet, bo
             connection.register("source", pa.table(rows))
             result = connection.sql(query).limit(LIMITS["rows"] + 1).to_arrow_table()
     except duckdb.Error as error:
-        cause = str(error).split("\n")[0]
+        cause = str(error).split("\n")[0].rstrip(".!")
         raise InputError(
-            f"`query` failed on {name}: {cause} On files it selects from the table `source`, with "
-            f"the columns {listed([it for it in rows if it not in _ORIGIN])}. Cast text to compute "
-            "with it. To give a query to one source only, prefix it, as in `forecasts.select`."
+            f"`query` failed on {name}: {cause}. On files it selects from the table `source`, "
+            f"with the columns {listed([it for it in rows if it not in _ORIGIN])}. Cast text "
+            "to compute with it. A prefix such as `forecasts.` ties `--query` to one source."
         ) from None
     check_limit("rows", len(result), name)
     sheet = from_table(result, f"the query on {name}")

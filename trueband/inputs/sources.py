@@ -149,7 +149,7 @@ def _file_system(address: str, folder: Path, name: str) -> tuple[Any, str, str]:
             "s3",
             skip_instance_cache=True,
             use_listings_cache=False,
-            config_kwargs={"retries": {"mode": "standard", "max_attempts": 1}},  # s3fs retries
+            config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 3}},
         )
     except ImportError:
         raise InputError(f"Reading {name} needs s3fs. Install trueband[s3].") from None
