@@ -109,7 +109,7 @@ def scrubbed(text: str, addresses: Iterable[str]) -> str:
 
     Give the addresses as the user wrote them. A value becomes its ${NAME}, and a secret ***.
     """
-    hidden = {}
+    hidden: dict[str, str] = {}
     for address in addresses:
         values = {found[0]: os.environ.get(found[1], "") for found in _VARIABLE.finditer(address)}
         filled = _VARIABLE.sub(lambda found: _unquoted(os.environ.get(found[1], "")), address)

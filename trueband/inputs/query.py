@@ -26,7 +26,8 @@ def run_query(query: str, sheets: Sequence[Sheet], name: str) -> tuple[Sheet, bo
     import duckdb
 
     rows = pd.concat([_for_sql(sheet) for sheet in sheets], ignore_index=True)
-    rows = rows.assign(**{it: _one_type(rows[it]) for it in rows if it not in _ORIGIN})
+    names = [it for it in rows.columns if it not in _ORIGIN]
+    rows = pd.DataFrame({it: _one_type(rows[it]) for it in names}).join(rows[_ORIGIN])
     if plain := _ROW_BY_ROW.fullmatch(query):
         query = f"{plain[1]}, _file, _line{plain[2]}"
     try:
@@ -39,7 +40,7 @@ def run_query(query: str, sheets: Sequence[Sheet], name: str) -> tuple[Sheet, bo
         cause = str(error).split("\n")[0].rstrip(".!")
         raise InputError(
             f"`query` failed on {name}: {cause}. On files it selects from the table `source`, "
-            f"with the columns {listed([it for it in rows if it not in _ORIGIN])}. Cast text "
+            f"with the columns {listed(names)}. Cast text "
             "to compute with it. A prefix such as `forecasts.` ties `--query` to one source."
         ) from None
     check_limit("rows", len(result), name)
