@@ -1,44 +1,53 @@
--- One row for each forecast whose horizon is a number of steps: when it is due on its symbol's own
--- calendar, and the prices at both ends. The calendar is the prices' if there are any, else the log's.
-with price_calendar as materialized (
+-- One row for each forecast that counts steps: when it is due on its symbol's own calendar, and the
+-- prices at both ends. The calendar is the prices' if there are any, else the log's.
+with counting as not materialized (
     select
-        symbol, time, price,
-        lead(time, getvariable('steps')) over own as end_time,
+        * exclude (day, aim, aim_day, aim_dated, aim_end, end_by_day, utc_offset, target_offset),
+        if(by_day, day, time) as place
+    from issues
+    where aim is null
+),
+
+steps as materialized (
+    select
+        symbol, by_day, place, price, close,
+        lead(settled, getvariable('steps')) over own as end_time,
+        lead(dated, getvariable('steps')) over own as end_dated,
         lead(price, getvariable('steps')) over own as end_price
-    from prices
-    window own as (partition by symbol order by time)
+    from price_calendars
+    window own as (partition by symbol, by_day order by time)
 ),
 
 -- Most forecasts carry the very time of a price, and this join is far cheaper than the next.
 on_a_price as materialized (
-    select forecasts.*, end_time + getvariable('price_delay') as due, price, end_price
-    from forecasts
-    left join price_calendar using (symbol, time)
+    select counting.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
+    from counting
+    left join steps using (symbol, by_day, place)
 ),
 
-unplaced as not materialized (
-    select * exclude (due, price, end_price), symbol in (select symbol from prices) as priced
-    from on_a_price
-    where price is null
+unplaced as materialized (
+    select * exclude (due, price, close, end_price) from on_a_price where price is null
 ),
 
 between_prices as materialized (
-    select loose.* exclude (priced), end_time + getvariable('price_delay') as due, price, end_price
-    from (from unplaced where priced) as loose
-    asof left join (
-        from price_calendar where symbol in (select symbol from unplaced)
-    ) as earlier on loose.symbol = earlier.symbol and loose.time >= earlier.time
+    select loose.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
+    from (from unplaced semi join prices using (symbol)) as loose
+    asof left join (from steps semi join unplaced using (symbol)) as earlier
+        using (symbol, by_day, place)
 ),
 
 unpriced as (
-    select * exclude (priced) from unplaced where not priced
+    from unplaced anti join prices using (symbol)
     union all
-    select * exclude (due, price, end_price) from between_prices where price is null
+    select * exclude (due, price, close, end_price) from between_prices where price is null
 )
 
-select * from on_a_price where price is not null
-union all
-select * from between_prices where price is not null
-union all
-select *, lead(time, getvariable('steps')) over (partition by symbol order by time), null, null
-from unpriced
+select * exclude (by_day, place, dated), false as aimed, null::timestamp as priced
+from (
+    from on_a_price where price is not null
+    union all
+    from between_prices where price is not null
+    union all by name
+    select *, lead(time, getvariable('steps')) over (partition by symbol order by time) as due
+    from unpriced
+)

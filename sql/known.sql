@@ -1,21 +1,37 @@
 -- One row for each forecast issued by $as_of, with its outcome only if that was known by then.
 -- Every fit, check and backtest takes its rows from this relation.
+-- An outcome comes from the log, else from its symbol's actuals, else from its prices.
 with issued as materialized (
     select
-        * replace (coalesce(outcome_time, due) as outcome_time),
-        case $target
-            when 'return' then end_price / price - 1
-            when 'log_return' then try(ln(end_price / price))
-            when 'price' then end_price
-        end as from_prices
+        due.* exclude (aimed, stated, due) replace (coalesce(priced, due) as priced),
+        reported.actual, reported.actual_file, reported.actual_line, reported.actual_batch,
+        outcome is not null or label is not null as logged,
+        case
+            when reported.symbol is not null then null
+            when $target = 'return' then end_price / price - 1
+            when $target = 'log_return' then try(ln(end_price / price))
+            when $target = 'price' then end_price
+        end as from_prices,
+        -- No outcome is known before the time that it measures, whatever the log states. Steps
+        -- measure no time of their own, so there the log is believed about its own outcomes.
+        case
+            when stated <= time then stated  -- left for validation to refuse
+            when logged and aimed then greatest(stated, due)
+            when logged then coalesce(stated, reported.measured, due)
+            when actual is not null then reported.released
+            when reported.symbol is not null
+                then greatest(stated, coalesce(reported.measured, due) + reported.usual_lag)
+            else greatest(stated, due, priced)
+        end as outcome_time
     from due
+    left join reported using (symbol, time)
     where time <= $as_of
 ),
 
 -- A symbol that has left has no calendar for its last forecasts. They fall due once the stream has
 -- gone on for twice the horizon and five more steps, at the slower of its pace and the symbol's.
 stream_calendar as (
-    select time, lead(time, 2 * getvariable('steps') + 5) over (order by time) as later
+    select time, lead(time, 2 * abs(getvariable('steps')) + 5) over (order by time) as later
     from (select distinct time from issued)
 ),
 
@@ -38,16 +54,26 @@ departed as (
     where stream_calendar.later is not null
 ),
 
--- Prices fill in for missing outcomes only until the log's own show that they measure something else.
+-- Prices do not fill in while most of a symbol's logged outcomes show that they measure something else.
+fillable as (select symbol, time, outcome_time from issued where not logged and from_prices is not null),
+
 disagreement as (
-    select min(outcome_time) as since
-    from (
-        select outcome_time
-        from issued
-        where outcome is not null and from_prices is not null
-        group by outcome_time
-        having avg((abs(outcome - from_prices) > 0.01 + 0.25 * abs(from_prices))::integer) > 0.5
-    )
+    select
+        symbol,
+        greatest(outcome_time, priced) as since,
+        avg((abs(outcome - from_prices) > 0.01 + 0.25 * abs(from_prices))::integer)
+            over (partition by symbol order by since) as share
+    from issued
+    semi join fillable using (symbol)
+    where outcome is not null and from_prices is not null
+),
+
+distrusted as (
+    select fillable.symbol, fillable.time
+    from fillable
+    asof join disagreement
+        on fillable.symbol = disagreement.symbol and fillable.outcome_time >= disagreement.since
+    where share > 0.5
 ),
 
 -- With no date at all, a forecast matures only for a caller that asks about the end of time.
@@ -55,25 +81,28 @@ dated as (
     select
         issued.* replace (coalesce(issued.outcome_time, departed.outcome_time) as outcome_time),
         coalesce(issued.outcome_time, departed.outcome_time, '9999-12-31') <= $as_of as matured,
-        case
-            when issued.label is null and issued.outcome is null
-                and issued.outcome_time < coalesce(disagreement.since, 'infinity')
-            then from_prices
-        end as derived
+        matured and not logged and actual is not null as reported,
+        matured and not logged and from_prices is not null and distrusted.symbol is null as derived
     from issued
     left join departed using (symbol, time)
-    cross join disagreement
+    left join distrusted using (symbol, time)
 )
 
 select
-    symbol, time, prediction, lower, upper,
-    case when matured then coalesce(outcome, derived) end as outcome,
+    symbol, time, target_time, prediction, lower, upper, quantiles,
+    case when reported then actual when derived then from_prices when matured then outcome end
+        as outcome,
     case when matured then outcome_time end as outcome_time,
     regime, scale,
     case when matured then label end as label,
     probabilities,
-    matured and derived is not null as derived,
-    matured and outcome_time is not null
-        and outcome is null and derived is null and label is null as overdue,
-    file, line, batch
+    derived,
+    matured and outcome_time is not null and not (logged or reported or derived) as overdue,
+    file, line, batch,
+    case when reported then actual_file end as actual_file,
+    case when reported then actual_line end as actual_line,
+    case when reported then actual_batch end as actual_batch,
+    price as start_price,
+    coalesce(close, price) as start_close,
+    case when matured and priced <= outcome_time then end_price end as end_price
 from dated

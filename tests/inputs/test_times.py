@@ -106,14 +106,62 @@ def test_one_file_of_a_folder_settles_the_order_of_another(tmp_path):
     assert values(read_prices(tmp_path), "time") == ["2024-02-01", "2024-02-13"]
 
 
-def test_markets_in_different_zones_keep_their_true_order(tmp_path):
+def test_each_market_keeps_its_own_dates(tmp_path):
     for name, zone in {"7203": "Asia/Tokyo", "SPY": "America/New_York"}.items():
         index = pd.DatetimeIndex(["2024-01-04"], tz=zone, name="Date")
         pd.DataFrame({"Close": [1.0]}, index).to_parquet(tmp_path / f"{name}.parquet")
-    assert values(read_prices(tmp_path), "symbol", "time") == [
-        ("7203", "2024-01-03 15:00:00"),
-        ("SPY", "2024-01-04 05:00:00"),
+    assert values(read_prices(tmp_path), "time") == ["2024-01-04", "2024-01-04"]
+
+
+def test_a_live_last_row_moves_no_date(tmp_path):
+    cells = ["2024-01-04 00:00+09:00", "2024-01-05 00:00+09:00", "2024-01-05 08:23+09:00"]
+    table = times_of(tmp_path, cells)
+    assert values(table, "time") == ["2024-01-04", "2024-01-05", "2024-01-04 23:23:00"]
+    assert values(table, "utc_offset") == [None, None, pd.Timedelta("9h")]
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_hourly_data_passes_through_midnight(tmp_path, zone):
+    hours = pd.date_range("2024-01-02", periods=49, freq="h", tz="America/New_York")
+    table = times_of(tmp_path, hours, timezone=zone)
+    assert table.rows["time"].tolist() == hours.tz_convert(None).tolist()
+
+
+def test_a_midnight_issue_of_hourly_forecasts_is_an_instant():
+    targets = pd.date_range("2024-01-02 01:00", periods=3, freq="h", tz="Europe/Berlin")
+    log = pd.DataFrame({"cutoff": targets[0].normalize(), "ds": targets, "yhat": 1.0})
+    assert set(values(read_forecasts(log), "time")) == {"2024-01-01 23:00:00"}
+
+
+@pytest.mark.parametrize("counts", [(1, 1, 1, 1), (9, 1, 0, 0), (0, 3, 6, 0), (1, 0, 0, 9)])
+def test_each_epoch_is_read_in_its_own_unit(tmp_path, counts):
+    days = pd.date_range("2024-12-30", periods=sum(counts))
+    units = [
+        unit for unit, n in zip(("s", "ms", "us", "ns"), counts, strict=True) for _ in range(n)
     ]
+    cells = [day.as_unit(unit).asm8.astype(int) for day, unit in zip(days, units, strict=True)]
+    assert times_of(tmp_path, cells).accepted()["time"].tolist() == days.tolist()
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("start", ["1962-01-02", "1970-01-02"])
+def test_epochs_may_run_back_past_1973(tmp_path, unit, start):
+    days = pd.date_range(start, "2024-01-01", freq="20D", unit=unit)
+    assert times_of(tmp_path, days.astype(int)).accepted()["time"].tolist() == days.tolist()
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m", "452%d"])
+@pytest.mark.parametrize("spelt", [4, 10, 16])
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_other_numbers_beside_epochs_are_refused(tmp_path, form, spelt, unit):
+    days = pd.date_range("2023-01-01", periods=20, freq="32D", unit=unit)
+    table = times_of(tmp_path, [*days[:spelt].strftime(form), *days[spelt:].astype(int)])
+    assert len(table.rejected)
+
+
+def test_epochs_are_in_utc_whatever_the_local_zone(tmp_path):
+    table = times_of(tmp_path, ["1704294000", "1704380400"], timezone="Asia/Tokyo")
+    assert values(table, "time") == ["2024-01-04", "2024-01-05"]
 
 
 def test_an_outcome_stays_after_its_forecast_in_any_zone(tmp_path):

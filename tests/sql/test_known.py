@@ -6,26 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trueband.inputs.read import read_forecasts, read_prices
-from trueband.warehouse.known import known_in_memory
-
-DAYS = pd.bdate_range("2024-01-01", periods=40, unit="us")
-
-
-def forecasts(times=DAYS, symbol="A", **columns):
-    return pd.DataFrame({"symbol": symbol, "time": times, "prediction": 0.0, **columns})
-
-
-def closes(times=DAYS, symbol="A"):
-    return pd.DataFrame({"symbol": symbol, "date": times, "close": 100.0 + np.arange(len(times))})
-
-
-def known(log, prices=None, as_of=None, horizon="5", target="return"):
-    rows = read_forecasts(log, horizon=horizon).accepted()
-    quotes = None if prices is None else read_prices(prices).accepted()
-    moment = None if as_of is None else pd.Timestamp(as_of).to_pydatetime()
-    ((_, found),) = known_in_memory(rows, quotes, target, moment)
-    return found.rows.sort_values("row", ignore_index=True), found.prices
+from tests.sql.logs import DAYS, closes, forecasts, known
 
 
 @pytest.mark.parametrize("prices", [None, closes()], ids=["log", "prices"])
@@ -119,3 +100,51 @@ def test_every_column_passes_through_with_its_row():
     rows, _ = known(log, closes())
     for name in ("symbol", "time", "lower", "upper", "scale", "regime"):
         assert rows[name].tolist() == log[name].tolist()
+
+
+def test_another_symbols_outcomes_do_not_stop_prices_from_filling_in():
+    log = pd.concat(
+        [forecasts(), forecasts(symbol="B", outcome=500), forecasts(symbol="C", outcome=9)]
+    )
+    rows, _ = known(log, pd.concat([closes(symbol=symbol) for symbol in "ABC"]))
+    assert rows["derived"].tolist() == [True] * 35 + [False] * 85
+
+
+def test_an_outcome_from_prices_runs_to_the_target_time():
+    rows, _ = known(forecasts(DAYS[:-2], target_date=DAYS[2:]), closes(), DAYS[4])
+    np.testing.assert_allclose(rows["outcome"], [2 / 100, 2 / 101, 2 / 102, np.nan, np.nan])
+    assert rows["target_time"].tolist() == DAYS[2:7].tolist()
+
+
+@pytest.mark.parametrize(
+    ("log", "horizon", "time"),
+    [
+        ({"outcome_time": DAYS[1]}, "5", DAYS[5]),
+        ({"outcome_time": DAYS[7]}, "5", DAYS[7]),
+        ({"outcome_time": DAYS[1], "outcome": 0.03}, "3d", DAYS[3]),
+        ({"outcome_time": DAYS[1], "outcome": 0.03, "target_date": DAYS[3]}, "5", DAYS[3]),
+        ({"outcome_time": DAYS[9], "outcome": 0.03, "target_date": DAYS[3]}, "5", DAYS[9]),
+        ({"outcome": 0.03, "target_date": DAYS[3]}, "5", DAYS[3]),
+    ],
+)
+def test_an_outcome_is_never_known_before_the_time_that_it_measures(log, horizon, time):
+    rows, _ = known(forecasts(DAYS[:1], **log), closes(), horizon=horizon)
+    assert rows["outcome_time"][0] == time
+
+
+@pytest.mark.parametrize("column", ["target_date", "outcome_date"])
+def test_a_bare_date_is_not_over_for_forecasts_with_a_time_of_day(column):
+    log = forecasts(DAYS[:3] + pd.Timedelta("9h"), outcome=1.0, **{column: DAYS[1:4]})
+    assert known(log)[0]["outcome_time"].tolist() == DAYS[2:5].tolist()
+
+
+def test_a_midnight_target_among_hourly_ones_is_that_moment():
+    hours = pd.date_range("2024-01-01", periods=60, freq="h", unit="us")
+    rows, _ = known(forecasts(hours[:-3], outcome=1.0, target_time=hours[3:]), horizon="3")
+    assert rows["outcome_time"].tolist() == hours[3:].tolist()
+
+
+def test_quantiles_pass_through_as_a_map():
+    rows, _ = known(forecasts(DAYS[:2], **{"q0.1": [-1.0, -2], "q0.9": [1.0, 2]}), closes())
+    assert [dict(pairs) for pairs in rows["quantiles"]] == [{0.1: -1, 0.9: 1}, {0.1: -2, 0.9: 2}]
+    assert known(forecasts())[0]["quantiles"].isna().all()

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from tests.sql.stored import EARLY, merge, warehouse
-from trueband.errors import InputError
 from trueband.settings.source import Source
 from trueband.warehouse.known import Stream, select
 from trueband.warehouse.staging import with_lag
@@ -72,5 +71,3 @@ def test_the_lag_dates_the_actuals_that_have_no_known_at():
     source = Source(source="sales.csv", lag="2d")
     assert with_lag(rows, source)["known_at"].tolist() == [DAYS[9], DAYS[3]]
     assert with_lag(rows[["time"]], source)["known_at"].tolist() == [DAYS[2], DAYS[3]]
-    with pytest.raises(InputError, match="such as"):
-        with_lag(rows, Source(source="sales.csv", lag="2"))

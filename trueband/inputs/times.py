@@ -17,6 +17,7 @@ from trueband.inputs.names import folded
 from trueband.inputs.numbers import Mask
 
 Stamps = npt.NDArray[np.datetime64]
+Floats = npt.NDArray[np.float64]
 Offsets = npt.NDArray[np.timedelta64]
 US = "datetime64[us]"
 
@@ -36,10 +37,11 @@ class Times:
     offset: Offsets | None
     bad: Mask
     counted: bool = False  # step numbers, not dates
+    epoch: bool = False  # counted from 1970, and so in UTC
 
     def take(self, rows: npt.NDArray[np.intp]) -> "Times":
         offset = None if self.offset is None else self.offset[rows]
-        return Times(self.local[rows], offset, self.bad[rows], self.counted)
+        return Times(self.local[rows], offset, self.bad[rows], self.counted, self.epoch)
 
 
 def parse_times(
@@ -128,15 +130,36 @@ def _from_numbers(text: pd.Series, name: str) -> Times | None:
             local = _coerced(text.where(text.str.len() == digits), form)
             if 2 * (~np.isnat(local)).sum() >= numeric.sum() and (digits > 4 or most <= 2100):
                 return Times(local, None, filled & np.isnat(local))
-    counted = False
-    if middle >= 1e8:  # since 1970, in seconds or a thousandth of the unit before
-        micros = number * 1e6 / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], middle)
+    counted, epoch = False, bool(middle >= 1e8)
+    if epoch:
+        micros = _epoch_micros(number, text)
     elif not named_step and least >= 20_000 and most <= 70_000:  # days since 1899-12-30
         micros = np.round((number - 25_569) * 86_400) * 1e6
     else:
         micros, counted = np.where(number % 1 == 0, number * 86_400e6, np.nan), True
     local = np.where(np.abs(micros) < 2.5e17, np.round(micros), np.nan).astype(US)
-    return Times(local, None, filled & np.isnat(local), counted)
+    return Times(local, None, filled & np.isnat(local), counted, epoch)
+
+
+def _epoch_micros(number: Floats, text: pd.Series) -> Floats:
+    """Microseconds since 1970, from seconds, milli-, micro- or nanoseconds by each number's size.
+
+    The size tells the unit from 1973 to 2103. Earlier times are read only in a column that runs
+    back to them, and in its unit. Any other number is NaN, as is one that spells a date.
+    """
+    per_second = 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], number, side="right")
+    told = (number >= 1e8 * per_second) & (number <= 4.2e9 * per_second)
+    spelt = np.zeros(len(number), bool)
+    for digits, form in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M")):
+        like = (number // 10 ** (digits - 4) >= 1850) & (number // 10 ** (digits - 4) <= 2100)
+        if like.any() and 2 * (~np.isnat(_coerced(text[like], form))).sum() > like.sum():
+            spelt |= like
+    told &= ~spelt
+    usual = np.min(per_second[number >= np.nanmedian(number)])
+    early = (number < 1e8 * usual) & ~spelt
+    if (early & ~told & ((number < 0) | (number > 1e6 * usual))).sum() >= 3:
+        per_second, told = np.where(early, usual, per_second), told | early
+    return np.where(told, number * (1e6 / per_second), np.nan)
 
 
 def _with_slashes(text: pd.Series) -> pd.Series | None:

@@ -11,20 +11,21 @@ import pyarrow as pa
 
 from trueband.conformal.assemble import assemble
 from trueband.conformal.history import History
-from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
-from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql, value
-from trueband.warehouse.staging import FORECASTS, PRICES, Columns, staged
+from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
+from trueband.warehouse.joins import Names, join_stream, place_sources
+from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
+from trueband.warehouse.staging import ACTUALS, FORECASTS, PRICES, QUANTILES, Columns, staged
 
 # The columns that decide what was known, with their types in SQL. The others only pass through.
 DECIDING = {
-    "time": "timestamp",
-    "price": "double",
-    "outcome": "double",
-    "outcome_time": "timestamp",
+    **dict.fromkeys(("time", "target_time", "outcome_time", "known_at"), "timestamp"),
+    **dict.fromkeys(("utc_offset", "target_offset"), "interval"),
+    **dict.fromkeys(("price", "close", "value", "outcome"), "double"),
     "label": "varchar",
 }
-DECIDED = f"columns('^({'|'.join(DECIDING)}|derived|overdue|batch)$')"
+DECIDED = ["time", "outcome", "outcome_time", "label", "derived", "overdue", "batch"]
+ACTUAL_ORIGIN = ["actual_file", "actual_line"]
 
 
 class Stream(NamedTuple):
@@ -37,7 +38,11 @@ class Stream(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """The rows of sql/known.sql and sql/known_prices.sql, in no particular order."""
+    """The rows of sql/known.sql and sql/known_prices.sql, in no particular order.
+
+    `unit` is 1 unless the target is a price that has been split or paid dividends. A row's numbers
+    have been divided by it, so its band must be multiplied by it.
+    """
 
     rows: pd.DataFrame
     prices: pd.DataFrame
@@ -55,43 +60,101 @@ class Known:
 
 
 def select(connection: Connection, stream: Stream, batch: int, since: datetime) -> None:
-    """Point the views `forecasts` and `prices` at one stream, as it stood after a batch."""
+    """Point the views `forecasts`, `prices` and `actuals` at one stream, as of a batch."""
     set_variables(connection, **stream._asdict(), batch=batch, since=since)
     for view in ("forecasts", "prices", "actuals"):
         connection.execute(f"create or replace temporary view {view} as {sql(view)}")
 
 
 def known(
-    connection: Connection, horizon: str, target: str, as_of: datetime | None, shown: str = "*"
+    connection: Connection,
+    horizon: str,
+    target: str,
+    as_of: datetime | None,
+    *,
+    calendar: str | None = None,
 ) -> Known:
-    """From the views `forecasts` and `prices`. With no `as_of`, every outcome given is known."""
-    moment = {"as_of": as_of or datetime.max}
-    length = duration(horizon)
-    set_variables(
-        connection,
-        price_delay=value(connection, sql("price_delay"), moment),
-        duration=length,
-        steps=1 if length else int(horizon),
-    )
-    due = sql("due_by_duration" if length else "due_by_steps")
-    connection.execute(f"create or replace temporary view due as {due}")
-    rows = frame(connection, f"select {shown} from ({sql('known')})", moment | {"target": target})
-    return Known(rows, frame(connection, f"select {shown} from ({sql('known_prices')})", moment))
+    """What the views that `select` made knew at `as_of`.
+
+    `datetime.max` asks for all that is known now. None asks for every outcome as it first came
+    out, which is what a backtest may use. Steps to an actual are counted on `calendar`, if given.
+    """
+    place_sources(connection)
+    join_stream(connection, horizon, calendar, as_of)
+    unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
+    rows, prices = _query(connection, target, as_of, f"* exclude ({', '.join(unused)})", "*")
+    return Known(_with_unit(connection, rows, target, as_of), prices)
 
 
 def known_in_memory(
-    log: pd.DataFrame, prices: pd.DataFrame | None, target: str, as_of: datetime | None = None
+    log: pd.DataFrame,
+    prices: pd.DataFrame | None,
+    target: str,
+    as_of: datetime | None = None,
+    actuals: pd.DataFrame | None = None,
+    *,
+    calendar: str | None = None,
 ) -> Iterator[tuple[Stream, Known]]:
-    """Each stream of the reader's rows, which have no repeats. `row` holds their index labels."""
+    """As `known`, for each stream of the reader's rows, which must have no repeats.
+
+    The column `row` holds each forecast's index label.
+    """
     quotes = pd.DataFrame(columns=list(PRICES)) if prices is None else prices
-    names = pd.Index(sorted({*log["symbol"].unique(), *quotes["symbol"].unique()}), dtype=str)
+    values = pd.DataFrame(columns=list(ACTUALS)) if actuals is None else actuals
+    symbols = {name for rows in (log, quotes, values) for name in rows["symbol"].unique()}
+    names = pd.Index(sorted(symbols), dtype=str)
+    shown = ", ".join([*DECIDED, "actual_batch", *(PRICE_ENDS if target == "price" else [])])
     with in_memory() as connection:
         quoted = _lend(connection, "prices", quotes, PRICES, names)
+        origins = _lend(connection, "actuals", values, ACTUALS, names).select(["file", "line"])
+        place_sources(connection)
         for stream, rows in by_stream(log):
             table = _lend(connection, "forecasts", rows, FORECASTS, names)
-            found = known(connection, stream.horizon, target, as_of, DECIDED)
-            decided = _rejoined(found.rows, table).assign(row=rows.index[found.rows["batch"]])
-            yield stream, Known(decided, _rejoined(found.prices, quoted))
+            join_stream(connection, stream.horizon, calendar, as_of, names)
+            found, priced = _query(connection, target, as_of, shown, "time, price, batch")
+            origin = pa.array(found.pop("actual_batch"), pa.int32(), from_pandas=True)
+            decided = _rejoined(found, table).assign(
+                row=rows.index[found["batch"]],
+                **_taken(origins.rename_columns(ACTUAL_ORIGIN), origin),
+            )
+            decided = _with_unit(connection, decided, target, as_of, names)
+            yield stream, Known(decided, _rejoined(priced, quoted))
+
+
+def _query(
+    connection: Connection, target: str, as_of: datetime | None, of_rows: str, of_prices: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The given columns of sql/known.sql and sql/known_prices.sql."""
+    moment = {"as_of": as_of or datetime.max}
+    rows = connection.sql(
+        f"select {of_rows} from ({sql('known')})", params=moment | {"target": target}
+    ).to_arrow_table()
+    prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})", params=moment)
+    return _frame(rows), _frame(prices.to_arrow_table())
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    """Text becomes categories. Maps stay in Arrow, since a Python list a row would be slow."""
+    rows: pd.DataFrame = table.to_pandas(
+        strings_to_categorical=True,
+        split_blocks=True,
+        types_mapper=lambda kind: pd.ArrowDtype(QUANTILES) if pa.types.is_map(kind) else None,
+    )
+    return rows
+
+
+def _with_unit(
+    connection: Connection,
+    rows: pd.DataFrame,
+    target: str,
+    as_of: datetime | None,
+    names: Names = None,
+) -> pd.DataFrame:
+    if target != "price":
+        return rows.assign(unit=pd.Series(np.broadcast_to(1.0, len(rows)), copy=False))
+    ends = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
+    symbols = ends["symbol"] if names is None else names[ends["symbol"]]
+    return in_one_unit(rows, ends["time"].set_axis(symbols), as_of)
 
 
 def _lend(
@@ -117,17 +180,25 @@ def _lend(
 
 def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     """The rows that SQL found, with the columns that it was not shown."""
-    position, columns = found["batch"].to_numpy(), dict(found.drop(columns="batch").items())
-    for name in set(table.column_names) - {"model", "horizon", *DECIDING}:
-        values = table[name]
+    idle = set(table.column_names) - {"model", "horizon", *DECIDING} | {"target_time"}
+    others = table.select([name for name in table.column_names if name in idle])
+    columns = dict(found.drop(columns="batch").items()) | _taken(others, pa.array(found["batch"]))
+    return pd.DataFrame(columns, copy=False)
+
+
+def _taken(table: pa.Table, positions: pa.Array) -> dict[str, pd.Series]:
+    """The table's columns at these positions. One that is all null takes next to no memory."""
+    columns, count = {}, len(positions)
+    for name, values in zip(table.column_names, table.columns, strict=True):
         if values.null_count < len(values):
-            columns[name] = values.take(position).to_pandas(strings_to_categorical=True)
+            columns[name] = _frame(pa.table({name: values.take(positions)}))[name]
         elif pa.types.is_string(values.type):
-            none = np.full(len(position), -1, np.int8)
+            none = np.full(count, -1, np.int8)
             columns[name] = pd.Series(pd.Categorical.from_codes(none, pd.Index([], dtype=str)))
         else:
-            columns[name] = pd.Series(np.broadcast_to(np.nan, len(position)), copy=False)
-    return pd.DataFrame(columns, copy=False)
+            gap = np.datetime64("NaT", "us") if pa.types.is_timestamp(values.type) else np.nan
+            columns[name] = pd.Series(np.broadcast_to(gap, count), copy=False)
+    return columns
 
 
 def by_stream(log: pd.DataFrame) -> Iterator[tuple[Stream, pd.DataFrame]]:

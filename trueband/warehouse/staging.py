@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trueband.errors import InputError
 from trueband.inputs.names import quantile_columns
 from trueband.settings.horizon import duration
 from trueband.settings.source import Source
@@ -33,11 +32,9 @@ FORECASTS = {
 
 def with_lag(actuals: pd.DataFrame, source: object) -> pd.DataFrame:
     """The actuals, with any missing `known_at` set to their time plus the source's `lag`."""
-    if not isinstance(source, Source) or source.lag is None:
+    lag = duration(source.lag) if isinstance(source, Source) and source.lag else None
+    if lag is None:
         return actuals
-    lag = duration(source.lag)
-    if lag is None or lag.total_seconds() < 0:
-        raise InputError(f"`lag` is {source.lag!r}. Give a length of time, such as 6h, 2d or 1w.")
     reported = actuals["time"] + lag
     given = actuals.get("known_at", reported)
     return actuals.assign(known_at=given.fillna(reported))

@@ -1,0 +1,24 @@
+-- The words that the other relations use about time. A stamp is a date, or an instant in UTC.
+create or replace temporary macro local_time(stamp, utc_offset) as
+    stamp + coalesce(utc_offset, interval 0 days);
+
+create or replace temporary macro local_day(stamp, utc_offset) as
+    date_trunc('day', local_time(stamp, utc_offset));
+
+create or replace temporary macro is_midnight(stamp) as epoch_us(stamp) % 86400000000 = 0;
+
+create or replace temporary macro has_clock(stamp, utc_offset) as
+    not is_midnight(stamp) or coalesce(utc_offset <> interval 0 days, false);
+
+-- A midnight is a date unless its neighbours have times of day, as in hourly data. Each argument
+-- says whether a stamp is at midnight.
+create or replace temporary macro is_date(own, earlier, later) as
+    own and coalesce(earlier or later, earlier, later, true);
+
+-- What carries only a date is not known to a forecast with a time of day until that day is over.
+create or replace temporary macro known_to(forecast_dated, stamp, stamp_dated) as
+    case when stamp_dated and not forecast_dated then stamp + interval 1 day else stamp end;
+
+-- Whether two times of day, in microseconds, are the same. Summer time moves them by an hour.
+create or replace temporary macro same_clock(one, other, day) as
+    one = other or (abs(one - other) = 3600000000 and month(day) in (3, 4, 9, 10, 11));
