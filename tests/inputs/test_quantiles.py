@@ -117,6 +117,7 @@ def test_a_row_a_quantile(tmp_path):
     ]
     assert table.skipped == {"neither a quantile nor a point forecast": 1}
     assert table.own_rows()["target"].tolist() == ["wk inc flu"] * 2
+    assert read_forecasts(saved(tmp_path, HUB.split()[0], columns=table.mapping)).rows.empty
     again = read_forecasts(saved(tmp_path, HUB, columns=table.mapping))
     assert again.accepted().equals(table.rows)
 

@@ -12,7 +12,7 @@ from trueband.inputs.compound_keys import KEYS, key_parts
 from trueband.inputs.labels import as_text, parse_labels
 from trueband.inputs.names import folded
 from trueband.inputs.numbers import Floats, parse_numbers
-from trueband.inputs.quantiles import quantile_name, quantile_of
+from trueband.inputs.quantiles import MEDIAN, quantile_name, quantile_of
 from trueband.inputs.sheet import Fault, Numbers, Sheet
 from trueband.settings.source import Source
 
@@ -127,6 +127,9 @@ def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> 
         reasons[bad & wanted] = [f"{text!r} in `{column}` is not a {what}" for text in texts]
     rows = np.flatnonzero(wanted & (reasons == ""))
     first, table, clash = _pivoted(forecast[rows], field[rows], numbers[value].values[rows])
+    if cells.empty:  # as a pull of recent rows may be, which then shows no levels
+        made = {given.get(ours) or MEDIAN for ours in names.FORECAST_COLUMNS} - {value}
+        table = table.reindex(columns=sorted(made))
     reasons[rows[clash]] = (
         "repeats a quantile with another value. If a column tells them apart, make it part of "
         "the key, as in `--column symbol=location,age`"
@@ -160,7 +163,7 @@ def _fields(levels: pd.Series, kinds: pd.Series | None) -> "pd.Categorical[str] 
         if types.isin(["quantile", *_POINTS]).any():
             other = types.where(types.isin(_POINTS), _OTHER_TYPE)
             return pd.Categorical(field.where(types == "quantile", other))
-    return pd.Categorical(field) if field.notna().mean() > 0.5 else None
+    return pd.Categorical(field) if field.empty or field.notna().mean() > 0.5 else None
 
 
 def _pivoted(
