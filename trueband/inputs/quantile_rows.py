@@ -17,6 +17,7 @@ from trueband.inputs.sheet import Fault, Numbers, Sheet
 from trueband.settings.source import Source
 
 _LEVELS = ("outputtypeid", "quantile", "quantilelevel", "percentile", "tau", "q", "level")
+_MOST_LEVELS = 2_500
 _TYPES = ("outputtype", "type")
 _POINTS = ("point", "mean", "median")
 _OTHER_TYPE = "neither a quantile nor a point forecast"
@@ -102,6 +103,13 @@ def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> 
     )
     if level is None or value is None or level in given.values():
         return None
+    if cells[level].head(4 * _MOST_LEVELS).astype("str").nunique() > _MOST_LEVELS:
+        return None  # a feature by that name
+    filled = parse_labels(cells[level]).notna()
+    filled[~filled] = parse_labels(cells[value][~filled]).notna()
+    if not filled.all():
+        sheet = sheet.rebuilt(cells[filled].reset_index(drop=True), np.flatnonzero(filled))
+        cells = sheet.cells
     field = _fields(cells[level], None if kind is None else cells[kind])
     others = [name for name in header if name not in (level, kind, value)]
     keys = _keys_only(others, "forecasts", given, sheet.name)
@@ -143,7 +151,7 @@ def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> 
         zip(sheet.file[at], sheet.line[at].tolist(), reasons[at], strict=True)
     )
     sheet = replace(sheet.rebuilt(wide, rows[first]), faults=[*sheet.faults, *faults])
-    return Gathered(sheet, {_OTHER_TYPE: int((~wanted).sum())})
+    return Gathered(sheet, {_OTHER_TYPE: int((~wanted).sum()), "empty": int((~filled).sum())})
 
 
 def _fields(levels: pd.Series, kinds: pd.Series | None) -> "pd.Categorical[str] | None":
