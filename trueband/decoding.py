@@ -24,17 +24,20 @@ _NOT_WESTERN = re.compile(
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """The text of a file in `encoding`, by default one of those that spreadsheets save."""
     advice = "Name its encoding, as in `--encoding cp1251`, or as `encoding` in trueband.toml."
-    try:
-        if chosen := encoding or _usual_encoding(data):
-            return data.decode(chosen).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise InputError(f"{name} is not text in {encoding} ({error}). {advice}") from None
-    raise InputError(f"{name} is not text in UTF-8, Windows-1252 or UTF-16 with a BOM. {advice}")
-
-
-def _usual_encoding(data: bytes) -> str | None:
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise InputError(f"{name} is not text in {encoding} ({error}). {advice}") from None
     # A table is not prose, so the scores of how natural each reading looks are not used.
     readings = charset_normalizer.from_bytes(data, cp_isolation=_USUAL, threshold=float("inf"))
-    found = min((reading.encoding for reading in readings), key=_USUAL.index, default=None)
-    unmarked = found != "utf_16" and b"\0" in data[:2]  # UTF-16 with no byte order mark
-    return None if unmarked or (found == "cp1252" and _NOT_WESTERN.search(data)) else found
+    best = min(readings, key=lambda reading: _USUAL.index(reading.encoding), default=None)
+    if (
+        best is None
+        or (best.encoding == "cp1252" and _NOT_WESTERN.search(data))
+        or (best.encoding != "utf_16" and b"\0" in data[:2])
+    ):
+        raise InputError(
+            f"{name} is not text in UTF-8, Windows-1252 or UTF-16 with a BOM. {advice}"
+        )
+    return str(best)
