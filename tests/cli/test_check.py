@@ -99,3 +99,45 @@ def test_a_critical_expectation_exits_3():
 def test_a_log_with_no_usable_row_exits_2(log):
     assert check(forecasts=log, prices=PRICES)[0] == 2
     assert check("--json", forecasts=log)[0] == 2
+
+
+def test_suspects_are_listed_by_file_and_line():
+    log = LOG.copy()
+    log.loc[[30, 33], "outcome"] = -999
+    code, text = check(forecasts=log)
+    assert code == 0
+    assert "forecasts.csv lines 32, 35: an outcome that looks like a code" in text
+    document = check("--json", forecasts=log)[1]
+    (entry,) = document["forecasts"]["suspects"]
+    assert (entry["lines"], entry["kept_out"]) == ([[32, 32], [35, 35]], True)
+    assert [finding["expectation"] for finding in document["findings"]] == ["suspects"]
+
+
+def test_actuals_give_the_outcomes_and_their_suspects_are_named_in_their_own_file():
+    actuals = LOG[["time", "symbol"]].assign(value=np.sin(np.arange(len(LOG))))
+    actuals.loc[40, "value"] = 999999
+    code, document = check("--json", forecasts=LOG.drop(columns="outcome"), actuals=actuals)
+    assert (code, counts(document["actuals"])) == (0, [60, 0, 0, 0])
+    assert document["forecasts"]["streams"][0]["outcomes_from_actuals"] == 50
+    assert [entry["lines"] for entry in document["actuals"]["suspects"]] == [[[42, 42]]]
+    assert "actuals.csv line 42" in document["findings"][0]["message"]
+
+
+def test_a_log_with_no_outcomes_exits_2():
+    code, text = check(forecasts=LOG.drop(columns="outcome"))
+    assert code == 2 and "no outcome column" in text
+
+
+def test_a_mistyped_year_exits_2_unless_the_date_is_given():
+    log = LOG.copy()
+    log.loc[59, "time"] += pd.DateOffset(years=1)
+    code, text = check(forecasts=log)
+    assert code == 2 and "forecasts.csv line 61" in text
+    assert check("--as-of", "2024-02-12", forecasts=log)[0] == 0
+
+
+def test_the_advice_on_forecasts_of_a_price_can_be_followed():
+    tables = {"forecasts": LOG[["time", "symbol"]].assign(prediction=101.5), "prices": PRICES}
+    code, text = check(**tables)
+    assert code == 3 and "--target price" in text
+    assert check("--target", "price", **tables)[0] == 0

@@ -23,6 +23,7 @@ class Account:
     entries: list[dict[str, Any]] = field(default_factory=list)
     streams: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    suspects: list[dict[str, Any]] = field(default_factory=list)  # these keep their status
 
     @classmethod
     def of(cls, table: Table) -> "Account":
@@ -37,17 +38,12 @@ class Account:
 
     def add(self, status: str, rows: pd.DataFrame, reason: "str | pd.Series") -> None:
         """Record rows, one entry for each file and reason, with its lines as ranges."""
-        lines = rows[["file", "line"]].assign(reason=reason)
-        for (file, why), group in lines.groupby(["file", "reason"], sort=False)["line"]:
-            self.entries.append(
-                {
-                    "status": status,
-                    "file": file,
-                    "reason": why,
-                    "rows": len(group),
-                    "lines": _ranges(group),
-                }
-            )
+        self.entries += [{"status": status, **entry} for entry in _entries(rows, reason)]
+
+    def add_suspects(self, rows: pd.DataFrame, kept_out: bool = True) -> None:
+        """Record rows that look wrong, each with its `reason`. Streams may name the same one."""
+        rows = rows.drop_duplicates(["file", "line", "symbol", "reason"])
+        self.suspects += [{**it, "kept_out": kept_out} for it in _entries(rows, rows["reason"])]
 
     def add_stream(self, model: str, horizon: str, known: pd.DataFrame) -> None:
         """Record a stream's rows as the warehouse knows them; `row` is their label in `rows`."""
@@ -65,6 +61,7 @@ class Account:
                 "horizon": horizon,
                 "rows": len(known),
                 "outcomes_from_prices": int(known["derived"].sum()),
+                "outcomes_from_actuals": int(known["actual_line"].notna().sum()),
                 "delay_days": delay,
                 "stopped": _stopped(known[matured & ~overdue], known[overdue]),
             }
@@ -86,6 +83,7 @@ class Account:
             "overdue": sum(entry["rows"] for entry in self.entries if entry["reason"] == OVERDUE),
             "skipped": self.table.skipped,
             "details": self.entries,
+            "suspects": self.suspects,
             "streams": self.streams,
             "notes": self.notes,
         }
@@ -97,6 +95,13 @@ class Account:
             lines.append(f"{status.capitalize()}: {count:,}")
             entries = [entry for entry in self.entries if entry["status"] == status]
             lines += [f"  {text}" for text in _first([_entry(entry) for entry in entries])]
+        for title, kept_out in {
+            "Suspect, and kept out of the fit": True,
+            "Doubtful": False,
+        }.items():
+            if entries := [entry for entry in self.suspects if entry["kept_out"] == kept_out]:
+                lines.append(f"{title}: {sum(entry['rows'] for entry in entries):,}")
+                lines += [f"  {text}" for text in _first([_entry(entry) for entry in entries])]
         lines += [f"Skipped as {what}: {count:,}" for what, count in self.table.skipped.items()]
         lines += _first([_delay(stream) for stream in self.streams])
         lines += _first(
@@ -108,6 +113,14 @@ class Account:
             ]
         )
         return [*self.table.described(), *(f"  {line}" for line in lines + _first(self.notes))]
+
+
+def _entries(rows: pd.DataFrame, reason: "str | pd.Series") -> list[dict[str, Any]]:
+    lines = rows[["file", "line"]].assign(reason=reason)
+    return [
+        {"file": file, "reason": why, "rows": len(group), "lines": _ranges(group)}
+        for (file, why), group in lines.groupby(["file", "reason"], sort=False)["line"]
+    ]
 
 
 def _ranges(lines: pd.Series) -> list[list[int]]:
@@ -147,6 +160,6 @@ def _delay(stream: dict[str, Any]) -> str:
     least, usual, most = (f"{delay[at] * per_day:.4g}" for at in ("min", "median", "max"))
     unit += "s" * (usual != "1")
     spread = "" if least == most else f" ({least} to {most})"
-    derived = stream["outcomes_from_prices"]
-    source = f" {derived:,} outcomes come from prices." if derived else ""
+    joined = {kind: stream[f"outcomes_from_{kind}"] for kind in ("prices", "actuals")}
+    source = "".join(f" {n:,} outcomes come from {kind}." for kind, n in joined.items() if n)
     return f"{name}: the delay to an outcome is {usual} {unit}{spread}.{source}"

@@ -92,7 +92,7 @@ def _span(days: pd.DatetimeIndex, shortest: pd.Timedelta) -> tuple[pd.Timestamp,
 
 def _fits_a_year_earlier(rows: pd.DataFrame) -> pd.Series:
     """Whether each row, a year earlier, falls between its symbol's rows above and below it."""
-    own = rows.groupby("symbol")["time"]
+    own = rows.reindex(columns=["symbol", "time"]).groupby("symbol")["time"]
     above, below = own.shift(1), own.shift(-1)
     meant = rows["time"] - pd.DateOffset(years=1)
     between = meant.between(above, below) | meant.between(below, above)

@@ -33,6 +33,7 @@ class Fault:
     out: Ints  # kept out of the fit
     named: Ints  # told to the user
     dead: Ints  # at which the feed counts as dead
+    of_outcome: bool = True  # else it is the forecast's own numbers that are wrong
 
 
 def feed_faults(
@@ -124,11 +125,12 @@ def _lost_predictions(panel: Panel, outcome: Floats, prediction: Floats) -> Iter
     runs = Runs.of(series, zero)
     new = runs[runs.precedent == 0]
     sure = new.at[_Past(series, outcome, new).never_zero & (outcome[new.at] != 0)]
-    yield Fault(NO_PREDICTION, sure, sure, _NONE)
+    yield Fault(NO_PREDICTION, sure, sure, _NONE, of_outcome=False)
     if not len(panel.moments):
-        yield Fault(NO_PREDICTION, _NONE, runs.at[runs.dies], _NONE)
+        yield Fault(NO_PREDICTION, _NONE, runs.at[runs.dies], _NONE, of_outcome=False)
     runs = panel.runs(zero)
-    yield Fault(NO_PREDICTION, _NONE, panel.positions(runs.at[runs.dies]), _NONE)
+    named = panel.positions(runs.at[runs.dies])
+    yield Fault(NO_PREDICTION, _NONE, named, _NONE, of_outcome=False)
 
 
 def _contradictions(series: Series, outcome: Floats, prediction: Floats) -> Ints:

@@ -33,7 +33,7 @@ class Screened:
 
     rows: pd.DataFrame
     prices: pd.DataFrame
-    suspects: pd.DataFrame  # symbol, time, file, line, reason, source (forecasts or prices)
+    suspects: pd.DataFrame  # symbol, time, file, line, reason, source (the kind of that file)
     stale: str | None  # why the feed counts as dead on its latest date, if it does
     doubts: pd.DataFrame  # as `suspects`, for rows that look wrong but stay in the fit
     paused: int  # outcomes left out in a pause too short to be named, such as a holiday
@@ -84,6 +84,12 @@ def screen(rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy) -> Screened
     )
 
 
+def suspect_prices(prices: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+    """The prices among a stream's `suspects`, for a caller that has no stream."""
+    quotes = Quotes.of(prices, policy.step_length)
+    return _listed(prices, quotes.series, quotes.faults, np.ones(len(prices), bool), "prices")
+
+
 def _wild(
     rows: pd.DataFrame, series: Series, outcome: Floats, prediction: Floats, policy: Policy
 ) -> tuple[list[Fault], Ints]:
@@ -105,7 +111,7 @@ def _wild(
             f"{noun} far beyond anything before it": wild.far,
             IMPOSSIBLE: wild.impossible,
         }
-        faults += [Fault(reason, at, at, _NONE) for reason, at in reasons.items()]
+        faults += [Fault(reason, at, at, _NONE, own) for reason, at in reasons.items()]
         maybe_real += [wild.continued, wild.impossible[outcome[wild.impossible] != -1]]
     return faults, np.concatenate(maybe_real)
 
@@ -160,9 +166,23 @@ def _listed(
         return _NOTHING
     fault = np.repeat(np.arange(len(faults)), [len(fault.named) for fault in faults])[first]
     reasons = np.array([fault.reason for fault in faults], object)[fault[chosen[at]]]
-    rows = table.iloc[series.row[at[chosen[at]]]][_PLACE].astype({"symbol": "str", "file": "str"})
-    rows = rows.assign(reason=reasons, source=source)
+    of_outcome = np.array([fault.of_outcome for fault in faults])[fault[chosen[at]]]
+    rows = _places(table.iloc[series.row[at[chosen[at]]]], of_outcome, source)
+    rows.insert(len(_PLACE), "reason", reasons)
     return rows.sort_values(["time", "symbol"], ignore_index=True)
+
+
+def _places(rows: pd.DataFrame, of_outcome: Bools | bool, source: str) -> pd.DataFrame:
+    """Where to correct each row. For an outcome that came from the actuals, that is there."""
+    places = rows[_PLACE].astype({"symbol": "str", "file": "str"}).assign(source=source)
+    if "actual_line" not in rows:
+        return places
+    actual = rows["actual_line"].notna().to_numpy() & of_outcome
+    return places.assign(
+        file=np.where(actual, rows["actual_file"], places["file"]),
+        line=np.where(actual, rows["actual_line"].fillna(0), rows["line"]).astype(int),
+        source=np.where(actual, "actuals", source),
+    )
 
 
 def _stale(table: pd.DataFrame, series: Series, faults: list[Fault], known: Bools) -> str | None:
@@ -176,7 +196,7 @@ def _stale(table: pd.DataFrame, series: Series, faults: list[Fault], known: Bool
         return None
     fault = max(faults, key=lambda fault: latest[fault.dead].sum())
     rows = table.iloc[series.row[fault.dead[latest[fault.dead]]]]
-    first = locate(first_row(rows))
+    first = locate(first_row(_places(rows, True, "")))
     return (
         f"{dead.sum():,} of the latest date's {latest.sum():,} rows have {fault.reason} ({first})"
     )

@@ -1,0 +1,166 @@
+"""Accounts for every row of a project's sources, and foresees what a run would make of them."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import pandas as pd
+
+from trueband.errors import InputError, RefusedError, TruebandError
+from trueband.inputs.account import Account
+from trueband.inputs.names import listed
+from trueband.inputs.read import read_actuals, read_forecasts, read_prices
+from trueband.inputs.table import time_text
+from trueband.settings.project import Project
+from trueband.validation.admission import admit, check_actuals, check_prices
+from trueband.validation.checks import suspected_splits
+from trueband.validation.dates import last_time, refuse_future_strays, stray_rows
+from trueband.validation.finding import Finding, counted, locate
+from trueband.validation.suspects import Screened, suspect_prices
+from trueband.warehouse.known import known_in_memory
+from trueband.warehouse.staging import with_lag
+
+# A symbol has stopped once this many of the source's dates have passed without it.
+SILENT_DATES = 10
+
+
+@dataclass(frozen=True)
+class Checked:
+    """An account of each source, by kind, and the findings of a run's expectations."""
+
+    accounts: dict[str, Account]
+    as_of: datetime | None = None
+    findings: list[Finding] = field(default_factory=list)
+    refusal: TruebandError | None = None  # why a run would stop
+
+
+def check_sources(project: Project, as_of: datetime | None) -> Checked:
+    """Read the sources and validate them as a run would, at `as_of` or where the data ends."""
+    settings, accounts = project.settings, _accounts(project)
+    tables = [account.rows for account in accounts.values()]
+    try:
+        if as_of is None:
+            refuse_future_strays(tables)
+        if "forecasts" in accounts and len(accounts["forecasts"].rows):
+            accounts["forecasts"].table.require_outcomes(settings.prices, settings.actuals)
+    except InputError as error:
+        return Checked(accounts, refusal=error)
+    until, findings = as_of or last_time(tables), []
+    if until:
+        for account in accounts.values():
+            rows = account.rows
+            account.add("pending", rows[rows["time"] > until], "dated after --as-of")
+            account.notes += _stray_notes(rows)
+        findings = _check_streams(accounts, project, until, as_of)
+        findings += _check_shared(accounts, project, until)
+    return Checked(accounts, until, findings, _refusal(accounts, findings))
+
+
+def _accounts(project: Project) -> dict[str, Account]:
+    settings, folder, tables = project.settings, project.folder, {}
+    if log := settings.forecasts:
+        tables["forecasts"] = read_forecasts(
+            log, folder=folder, horizon=settings.horizon, calendar=settings.calendar
+        )
+    if settings.prices:
+        tables["prices"] = read_prices(settings.prices, folder=folder)
+    if settings.actuals:
+        table = read_actuals(settings.actuals, folder=folder)
+        tables["actuals"] = replace(table, rows=with_lag(table.rows, settings.actuals))
+    return {kind: Account.of(table) for kind, table in tables.items()}
+
+
+def _refusal(accounts: dict[str, Account], findings: list[Finding]) -> TruebandError | None:
+    if any(account.count("rejected") for account in accounts.values()):
+        return InputError("A run would stop at the rejected rows.")
+    if not all(len(account.rows) for account in accounts.values()):
+        return InputError("A source has no rows.")
+    if any(finding.severity == "critical" and not finding.passed for finding in findings):
+        return RefusedError("The data fails a critical expectation.")
+    return None
+
+
+def _check_streams(
+    accounts: dict[str, Account], project: Project, until: datetime, as_of: datetime | None
+) -> list[Finding]:
+    """Sort the forecasts by what was known at `until`, and admit each stream.
+
+    Unless that date was asked for as `as_of`, outcomes that are not due yet are checked too.
+    """
+    if not (log := accounts.get("forecasts")):
+        return []
+    policy, calendar = project.settings.policy(), log.table.calendar
+    prices, actuals = (
+        accounts[it].rows if it in accounts else None for it in ("prices", "actuals")
+    )
+    findings, screened = [], []
+    for moment in dict.fromkeys([until, as_of]):
+        streams = known_in_memory(
+            log.rows, prices, policy.target, moment, actuals, calendar=calendar
+        )
+        for stream, known in streams:
+            if len(known.rows) and moment == until:
+                log.add_stream(*stream, known.by_time())
+            if len(known.rows) and moment == as_of:
+                admitted = admit(
+                    known.rows, known.prices, policy, as_of=until, suites=project.suites
+                )
+                findings += [
+                    replace(it, message=f"{stream}: {it.message}") for it in admitted.findings
+                ]
+                screened.append(admitted.screened)
+    if screened:
+        _account_for_suspects(accounts, screened)
+    return findings
+
+
+def _account_for_suspects(accounts: dict[str, Account], streams: list[Screened]) -> None:
+    suspects = pd.concat([it.suspects for it in streams])
+    doubts = pd.concat([it.doubts for it in streams])
+    for kind in accounts.keys() - {"prices"}:
+        accounts[kind].add_suspects(suspects[suspects["source"] == kind])
+        accounts[kind].add_suspects(doubts[doubts["source"] == kind], kept_out=False)
+    if paused := sum(it.paused for it in streams):
+        accounts["forecasts"].notes.append(
+            f"The fit leaves out {counted(paused, 'outcome')} in short pauses of a kind that the "
+            "feed had not shown before, such as a holiday."
+        )
+
+
+def _check_shared(accounts: dict[str, Account], project: Project, until: datetime) -> list[Finding]:
+    """Check the prices and the actuals, which all streams share."""
+    settings, findings, covered = project.settings, [], set()
+    for kind in ("prices", "actuals"):
+        if not (account := accounts.get(kind)):
+            continue
+        rows = account.rows[~(account.rows.filter(["time", "known_at"]) > until).any(axis=1)]
+        covered |= set(rows["symbol"].unique())
+        if len(rows) and kind == "prices":
+            findings += check_prices(rows, as_of=until, gate=settings.gate, suites=project.suites)
+            account.add_suspects(suspect_prices(rows, settings.policy()))
+            account.notes += _price_notes(rows)
+        elif len(rows):
+            findings += check_actuals(rows, as_of=until, suites=project.suites)
+    log = accounts.get("forecasts")
+    if log and covered and (missing := sorted(set(log.rows["symbol"].unique()) - covered)):
+        kinds = " or ".join(kind for kind in accounts if kind != "forecasts")
+        log.notes.append(f"There are no {kinds} for {listed(missing)}.")
+    return findings
+
+
+def _stray_notes(rows: pd.DataFrame) -> list[str]:
+    strays = stray_rows(rows).to_dict("records")
+    return [f"Dated far from the other rows: {locate(row)}." for row in strays]
+
+
+def _price_notes(rows: pd.DataFrame) -> list[str]:
+    notes = [
+        f"Looks like a spike or an unadjusted split: {locate(jump)} goes from "
+        f"{jump['previous']:g} to {jump['price']:g}."
+        for jump in suspected_splits(rows).to_dict("records")
+    ]
+    last = rows.groupby("symbol")["time"].max()
+    recent = rows["time"].dt.normalize().drop_duplicates().nlargest(SILENT_DATES).min()
+    return notes + [
+        f"Prices, and so outcomes, stopped for {symbol} after {time_text(time)}."
+        for symbol, time in last[last < recent].items()
+    ]
