@@ -134,10 +134,12 @@ def test_data_must_be_named():
     assert "--forecasts, --prices or both" in init("p").stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_settings_as_a_windows_editor_saves_them(tmp_path, encoding):
+def test_settings_as_a_windows_editor_saves_them(tmp_path):
     text = '# Prévisions\r\n[forecasts]\r\nsource = "été.csv"\r\n'
-    (tmp_path / "trueband.toml").write_bytes(text.encode(encoding))
+    for encoding in ("utf-16", "cp1252"):
+        (tmp_path / "trueband.toml").write_bytes(text.encode(encoding))
+        assert "UTF-8" in init("--coverage", "0.9").stderr
+    (tmp_path / "trueband.toml").write_bytes(text.encode("utf-8-sig"))
     assert Project.open(".").settings.forecasts.source == "été.csv"
     init("--coverage", "0.9")
     settings = Project.open(".").settings

@@ -200,6 +200,13 @@ def test_new_forecasts_never_get_a_horizon_that_is_in_doubt(frame, options, mess
         read_requests(frame, **options).accepted()
 
 
+def test_an_as_of_date_that_is_rounded_to_the_day_does_not_date_hourly_forecasts():
+    hours = NEW.assign(ds=pd.date_range("2024-03-06 01:00", periods=4, freq="h"))
+    assert horizons(read_requests(hours, version=version("1h"))) == list("1234")
+    with pytest.raises(InputError, match=r"too coarse.*--issued"):
+        read_requests(hours[:2], version=version("1h"))
+
+
 @pytest.mark.parametrize("calendar", [None, "days"])
 def test_ds_stays_the_time_of_issue_where_there_is_one_horizon(calendar):
     frame = NEW.rename(columns={"ARIMA": "yhat"})

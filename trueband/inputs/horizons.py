@@ -18,12 +18,11 @@ from trueband.inputs.calendars import (
 from trueband.inputs.numbers import Floats, Mask
 from trueband.inputs.sheet import Numbers, constant
 from trueband.inputs.times import US
+from trueband.inputs.zones import OFFSETS
 from trueband.settings.calendar import HOW_TO_SET
 from trueband.settings.horizon import duration
 
 USUAL_HORIZON = "5"
-# Columns that rows carry while they are read, if their times were moved to UTC.
-LOCAL = {"time": "local_time", "target_time": "local_target_time"}
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,14 @@ class Targeted:
 
     @classmethod
     def of(cls, rows: pd.DataFrame) -> "Targeted | None":
-        if not set(LOCAL) <= set(rows):
+        if not set(OFFSETS) <= set(rows):
             return None
         at = (rows["time"].notna() & rows["target_time"].notna()).to_numpy()
-        times = [rows[name] for name in LOCAL]
-        if not rows.columns.intersection(list(LOCAL.values())).empty:
+        times = [rows[name] for name in OFFSETS]
+        if not set(OFFSETS.values()).isdisjoint(rows):
             times += [
-                rows.get(local, rows[name]).fillna(rows[name]) for name, local in LOCAL.items()
+                rows[name] + rows[offset].fillna(pd.Timedelta(0)) if offset in rows else rows[name]
+                for name, offset in OFFSETS.items()
             ]
         return cls(at, *Leads.of(*(it.to_numpy(US)[at] for it in times))) if at.any() else None
 

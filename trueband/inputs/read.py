@@ -17,7 +17,7 @@ from trueband.inputs import names
 from trueband.inputs.address import shown
 from trueband.inputs.compound_keys import KEYS
 from trueband.inputs.formats import Cutoff
-from trueband.inputs.horizons import LOCAL, USUAL_HORIZON, Timed, log_horizons
+from trueband.inputs.horizons import USUAL_HORIZON, Timed, log_horizons
 from trueband.inputs.labels import as_text
 from trueband.inputs.limits import check_limit
 from trueband.inputs.names import FILLED_LATER, Kind
@@ -29,7 +29,6 @@ from trueband.inputs.shapes import Shaped, has_steps, shape_sheet
 from trueband.inputs.sheet import Sheet, constant, from_table, merge_alike
 from trueband.inputs.sources import load
 from trueband.inputs.table import Table
-from trueband.inputs.times import US, Stamps
 from trueband.inputs.zones import on_one_clock
 from trueband.settings.calendar import calendar_name
 from trueband.settings.horizon import horizon_name
@@ -132,18 +131,12 @@ def _read(
     source, sheets = _shaped_sheets(given, kind, folder, start, columns)
     name = shown(source.source)
     parts = [parse_cells(sheet, source) for sheet in sheets]
-    stamps = on_one_clock([part.times for part in parts], source.timezone, name)
+    symbols = [part.values.get("symbol") for part in parts]
+    stamps = on_one_clock([part.times for part in parts], source.timezone, name, symbols)
     results = [sort_rows(part, own, kind, start) for part, own in zip(parts, stamps, strict=True)]
-    frames = [_filled(result.rows, kind) for result in results]
-    if with_horizons:
-        local = [
-            _local_times(it, done.keep, source.timezone)
-            for it, done in zip(parts, results, strict=True)
-        ]
-        frames = [frame.assign(**times) for frame, times in zip(frames, local, strict=True)]
-    rows = _joined(frames)
+    rows = _joined([_filled(result.rows, kind) for result in results])
     timed = with_horizons(rows, sheets[0], source) if with_horizons else Timed(rows)
-    rows = timed.rows.drop(columns=list(LOCAL.values()), errors="ignore")
+    rows = timed.rows
     faults, keep = (
         {fault for result in results for fault in result.faults},
         np.ones(len(rows), bool),
@@ -241,21 +234,6 @@ def _filled(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     if "model" in defaults and "model" in rows and rows["model"].hasnans:
         added["model"] = pd.Categorical(rows["model"].astype("str").fillna(defaults["model"]))
     return rows.assign(**added)
-
-
-def _local_times(cells: Cells, keep: Mask, zone: str | None) -> dict[str, Stamps]:
-    """The times of issue and target as the local clock showed them, where they have a zone."""
-    local = {}
-    for ours in LOCAL.keys() & cells.times.keys():
-        times = cells.times[ours]
-        if times.offset is not None and zone is not None:
-            utc = pd.DatetimeIndex(times.local - times.offset, tz="UTC")
-            there = utc.tz_convert(zone).tz_localize(None).to_numpy(US)
-            is_date = (times.local == times.local.astype("datetime64[D]"))[keep].all()
-            local[LOCAL[ours]] = np.where(np.isnat(there) | is_date, times.local, there)[keep]
-        elif times.offset is not None or zone is not None:
-            local[LOCAL[ours]] = times.local[keep]
-    return local
 
 
 def _remarks(rows: pd.DataFrame, kind: Kind, cells: Cells, keep: Mask) -> list[str]:

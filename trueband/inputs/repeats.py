@@ -10,6 +10,7 @@ from trueband.errors import InputError
 from trueband.inputs.names import BAR_COLUMNS, FILLED_LATER
 from trueband.inputs.sheet import Numbers
 from trueband.inputs.table import time_text
+from trueband.inputs.zones import OFFSETS
 
 KEY = ["model", "horizon", "symbol", "time"]
 
@@ -36,7 +37,9 @@ def find_repeats(rows: pd.DataFrame, unused: Sequence[str] = BAR_COLUMNS) -> Rep
     first = pd.Series(np.arange(len(at))).groupby(key[at]).transform("first").to_numpy()
     differs = np.full(len(at), "", object)
     merged = rows.copy(deep=False)
-    for name in rows.columns.difference([*KEY, *unused, "file", "line"], sort=False)[::-1]:
+    for name in rows.columns.difference(
+        [*KEY, *unused, *OFFSETS.values(), "file", "line"], sort=False
+    )[::-1]:
         column = copies[name]
         if name in FILLED_LATER:
             agreed = column.groupby(key[at]).transform("first")

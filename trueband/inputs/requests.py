@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,14 @@ import pandas as pd
 
 from trueband.errors import InputError
 from trueband.inputs import names
-from trueband.inputs.calendars import count_steps
-from trueband.inputs.horizons import LOCAL, Targeted, Timed, counted, unnamed
+from trueband.inputs.calendars import count_steps, step_after
+from trueband.inputs.horizons import Targeted, Timed, counted, unnamed
 from trueband.inputs.shapes import Shaped
 from trueband.inputs.table import time_text
+from trueband.inputs.times import US
+from trueband.inputs.zones import OFFSETS
 from trueband.settings.calendar import HOW_TO_SET, NAMED, calendar_name
-from trueband.settings.horizon import horizon_name
+from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.moment import moment
 
 # What a version that records no calendar may have been fitted on.
@@ -33,6 +35,7 @@ class Serving:
     horizons: frozenset[str]
     calendar: str | None
     as_of: datetime | None
+    step: timedelta  # that `as_of` is rounded up to
     issued: datetime | None
     horizon: str | None
 
@@ -56,6 +59,7 @@ class Serving:
             horizons=frozenset(stream["horizon"] for stream in version.get("streams", ())),
             calendar=own or given,
             as_of=moment(version.get("as_of"), "as_of"),
+            step=duration(version.get("config", {}).get("step", "1d")) or timedelta(days=1),
             issued=moment(issued, "--issued"),
             horizon=None if horizon is None else horizon_name(horizon, nowcast=True),
         )
@@ -71,7 +75,9 @@ def request_horizons(
         if may_be_target and (
             serving.issued or (column in _FORECAST_FOR and _has_many_targets(rows, shaped, serving))
         ):
-            rows = rows.rename(columns={"time": "target_time", LOCAL["time"]: LOCAL["target_time"]})
+            rows = rows.rename(
+                columns={"time": "target_time", OFFSETS["time"]: OFFSETS["target_time"]}
+            )
     if serving.issued:
         if "time" in rows:
             raise InputError(
@@ -105,10 +111,26 @@ def _from_as_of(rows: pd.DataFrame, serving: Serving) -> Timed:
     timed = _counted(rows, serving, f" Also, {taken}. {_HOW_TO_DATE}")
     if "horizon" not in timed.rows:
         return timed
+    if not _as_of_is_exact(timed, serving):
+        raise InputError(
+            f"{rows['file'].iloc[0]}: nothing says when these forecasts were issued, and the "
+            f"version's as-of date is too coarse to count their horizons from. {_HOW_TO_DATE}"
+        )
     reason = f"{taken}, and from it the version has no horizon for this row. {_HOW_TO_DATE[:-1]}"
     beyond = ~timed.rows["horizon"].isin(serving.horizons).to_numpy()
     notes = (f"{taken}. {_HOW_TO_DATE}",)
     return replace(timed, faults=timed.faults | {reason: beyond}, notes=notes)
+
+
+def _as_of_is_exact(timed: Timed, serving: Serving) -> bool:
+    """Whether the data ended at the as-of date. It is rounded up, which would shorten horizons."""
+    step, targets = np.timedelta64(serving.step), timed.rows["target_time"].dropna().to_numpy(US)
+    on_steps = not ((targets - np.datetime64(0, "us")) % step).any()
+    if on_steps and (step_after(targets, str(timed.calendar)) >= targets + step).all():
+        return True
+    # No row is further than the furthest horizon, so one that reaches it was not shortened.
+    furthest = max(serving.horizons, key=lambda name: int(name) if name.isdigit() else 0)
+    return bool((timed.rows["horizon"] == furthest).any())
 
 
 def _counted(rows: pd.DataFrame, serving: Serving, advice: str = "") -> Timed:
