@@ -118,11 +118,8 @@ def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> 
     key += [name for name in others if folded(name) in _VARIABLES]
     if not key or field is None:
         return None
-    forecast = (
-        cells.groupby(list(dict.fromkeys(key)), sort=False, dropna=False)
-        .ngroup()
-        .to_numpy(np.int64)
-    )
+    groups = cells.groupby(list(dict.fromkeys(key)), sort=False, dropna=False)
+    forecast = np.asarray(groups.ngroup(), np.int64)
     # A column called `quantile` may instead rank each forecast among the others of its day.
     if folded(level) != _LEVELS[0] and 2 * (forecast.max(initial=0) + 1) > len(cells):
         return None
