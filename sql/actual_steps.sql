@@ -2,54 +2,69 @@
 -- that it is for. A missing actual leaves a forecast without an outcome, and moves no other.
 with spaced as (
     select
-        *,
-        bool_and(daily) over (partition by symbol) as all_daily,
-        date_diff('day', lag(day) over (partition by symbol order by time), day) as days
+        symbol, dated, daily, day, time,
+        epoch_us(if(daily, day, local_time(time, utc_offset))) % 604800000000 as in_week,
+        lag(day) over own as day_before,
+        lag(time) over own as time_before
     from actual_points
+    window own as (partition by symbol order by time)
 ),
 
 -- A position counts months in a monthly, quarterly or yearly series, and else microseconds.
-positioned as materialized (
+spacing as (
     select
-        symbol, time, day, dated,
-        if(daily, day, local_time(time, utc_offset)) as on_date,
-        (min(days) over own >= 25 and bool_or(days % 28 <> 0) over own) is true as monthly,
-        case
-            when monthly then 12 * year(day) + month(day)
-            else epoch_us(if(all_daily, day, time))
-        end as position,
-        epoch_us(if(all_daily, day, local_time(time, utc_offset))) % 604800000000 as in_week
+        symbol,
+        count(*) as points,
+        count(distinct in_week) as times_of_week,
+        bool_and(dated) as dated,
+        bool_and(daily) as daily,
+        list(distinct date_diff('day', day_before, day)) as days,
+        (list_min(days) >= 25 and list_any_value(list_filter(days, lambda gap: gap % 28 <> 0)) > 0)
+            is true as monthly,
+        list_distinct(case
+            when monthly then list(distinct date_diff('month', day_before, day))
+            when bool_and(daily) then list_transform(days, lambda gap: gap * 86400000000)
+            else list(distinct epoch_us(time) - epoch_us(time_before))
+        end) as gaps,
+        if(monthly, date_diff('month', min(day), max(day)), epoch_us(max(time) - min(time))) as span
     from spaced
-    window own as (partition by symbol)
+    group by symbol
 ),
 
 -- An even series has a step at every multiple of its shortest gap. One with breaks, such as
 -- weekends or closing hours, does not. A declared calendar overrules both.
 series as materialized (
     select
-        symbol,
-        bool_and(dated) as dated,
+        symbol, dated, daily, monthly,
         case
-            when getvariable('calendar') is null then coalesce(min(gap), 1)
-            when bool_or(monthly) then getvariable('step_months')
+            when getvariable('calendar') is null then greatest(list_min(gaps), 1)
+            when monthly then getvariable('step_months')
             else epoch_us(getvariable('step_length'))
         end as step,
         getvariable('calendar') is not null or (
-            list_reduce(list(distinct coalesce(gap, 0)), lambda a, b: gcd(a, b)) = step
-            and 2 * count(*) > (max(position) - min(position)) / step
-            and (bool_or(monthly) or count(distinct in_week) >= 604800000000 / step)
+            list_reduce(gaps || [0], lambda one, other: gcd(one, other)) = step
+            and 2 * points > span / step
+            and (monthly or times_of_week >= 604800000000 / step)
         ) as even
-    from (
-        select *, nullif(position - lag(position) over (partition by symbol order by time), 0) as gap
-        from positioned
-    )
-    group by symbol
+    from spacing
+),
+
+positioned as materialized (
+    select
+        symbol, time, monthly,
+        if(points.daily, day, local_time(time, utc_offset)) as on_date,
+        if(monthly, 12 * year(day) + month(day), epoch_us(if(series.daily, day, time))) as position,
+        epoch_us(on_date) % 604800000000 as in_week
+    from actual_points as points
+    join series using (symbol)
 ),
 
 places as (
     select symbol, true as by_day, on_date as place, monthly, position, in_week from positioned
     union all
-    select symbol, false, time, monthly, position, in_week from positioned
+    select symbol, false, time, monthly, position, in_week
+    from positioned
+    semi join (from series where not dated) using (symbol)
 ),
 
 counting as (
@@ -85,7 +100,8 @@ own_steps as (
     from (
         select symbol, position from positioned
         union
-        select symbol, start from started semi join positioned using (symbol, in_week)
+        select symbol, start from started semi join (select distinct symbol, in_week from positioned)
+            using (symbol, in_week)
     )
     semi join (from series where even is not true) using (symbol)
 ),
@@ -100,7 +116,7 @@ targets as (
     where even
     union all
     select started.symbol, time, target
-    from started
+    from (from started where even is not true) as started
     asof join own_steps on started.symbol = own_steps.symbol and start >= own_steps.position
 )
 

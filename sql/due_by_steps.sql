@@ -1,43 +1,44 @@
 -- One row for each forecast that counts steps: when it is due on its symbol's own calendar, and the
 -- prices at both ends. The calendar is the prices' if there are any, else the log's.
 with counting as not materialized (
-    select
-        * exclude (day, aim, aim_day, aim_dated, aim_end, end_by_day, utc_offset, target_offset),
-        if(by_day, day, time) as place
-    from issues
-    where aim is null
+    select * exclude (aim, aim_end, end_by_day, end_place) from lookups where aim is null
 ),
 
 steps as materialized (
     select
         symbol, by_day, place, price, close,
         lead(settled, getvariable('steps')) over own as end_time,
-        lead(dated, getvariable('steps')) over own as end_dated,
+        getvariable('timed_forecasts') and lead(dated, getvariable('steps')) over own as end_dated,
         lead(price, getvariable('steps')) over own as end_price
     from price_calendars
-    window own as (partition by symbol, by_day order by time)
+    window own as (partition by symbol, calendar(by_day) order by time)
 ),
 
 -- Most forecasts carry the very time of a price, and this join is far cheaper than the next.
 on_a_price as materialized (
     select counting.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
     from counting
-    left join steps using (symbol, by_day, place)
+    left join steps
+        on counting.symbol = steps.symbol
+        and calendar(counting.by_day) = calendar(steps.by_day)
+        and counting.place = steps.place
 ),
 
 unplaced as materialized (
-    select * exclude (due, price, close, end_price) from on_a_price where price is null
+    select * exclude (due, price, close, end_price), symbol in (select symbol from prices) as quoted
+    from on_a_price
+    where price is null
 ),
 
 between_prices as materialized (
     select loose.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
-    from (from unplaced semi join prices using (symbol)) as loose
+    from (select * exclude (quoted) from unplaced where quoted) as loose
     asof left join (from steps semi join unplaced using (symbol)) as earlier
         using (symbol, by_day, place)
 ),
 
 unpriced as (
-    from unplaced anti join prices using (symbol)
+    select * exclude (quoted) from unplaced where not quoted
     union all
     select * exclude (due, price, close, end_price) from between_prices where price is null
 )

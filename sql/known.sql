@@ -55,22 +55,24 @@ departed as (
 ),
 
 -- Prices do not fill in while most of a symbol's logged outcomes show that they measure something else.
-fillable as (select symbol, time, outcome_time from issued where not logged and from_prices is not null),
+fillable as not materialized (
+    select symbol, time, outcome_time from issued where not logged and from_prices is not null
+),
 
-disagreement as (
+disagreement as materialized (
     select
         symbol,
         greatest(outcome_time, priced) as since,
         avg((abs(outcome - from_prices) > 0.01 + 0.25 * abs(from_prices))::integer)
             over (partition by symbol order by since) as share
     from issued
-    semi join fillable using (symbol)
     where outcome is not null and from_prices is not null
+        and symbol in (select distinct symbol from fillable)
 ),
 
 distrusted as (
     select fillable.symbol, fillable.time
-    from fillable
+    from (from fillable where symbol in (select distinct symbol from disagreement)) as fillable
     asof join disagreement
         on fillable.symbol = disagreement.symbol and fillable.outcome_time >= disagreement.since
     where share > 0.5

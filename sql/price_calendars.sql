@@ -2,7 +2,7 @@
 -- calendar `by_day`, which has each day's close. A time of day looks it up by the clock.
 -- The variables leave out the parts that no forecast needs.
 with bars as not materialized (
-    from timed_prices where not daily and getvariable('timed_prices') and getvariable('by_day')
+    from timed_prices where not daily and getvariable('by_day')
 ),
 
 all_hours as not materialized (select symbol from bars where local_time(time, utc_offset) = day),
@@ -19,12 +19,11 @@ last_bars as (
     qualify time - day = lag(time - day) over own or lead(day) over own is not null
 )
 
-select symbol, true as by_day, time as place, time, time as settled, true as dated, price, close
-from dated_prices
+from dated_calendar where getvariable('by_day')
 union all
 select symbol, true, day, time, settled, dated, price, close
 from timed_prices
-where daily and getvariable('timed_prices') and getvariable('by_day')
+where daily and getvariable('by_day')
 union all
 select symbol, true, day, time, settled, false, price, close from last_bars
 union all
@@ -35,4 +34,4 @@ semi join all_hours using (symbol)
 union all
 select symbol, false, time, time, settled, dated, price, close
 from timed_prices
-where getvariable('timed_prices') and getvariable('by_clock')
+where getvariable('by_clock')

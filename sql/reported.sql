@@ -50,37 +50,42 @@ matched as materialized (
     left join actual_points as points on wanted.symbol = points.symbol and actual_time = points.time
 ),
 
-vintages as materialized (
-    select *, bool_and(is_midnight(known_at)) over (partition by symbol) as known_on_dates
-    from actuals
+report_dates as (
+    select symbol, bool_and(is_midnight(known_at)) as always from actuals group by symbol
+),
+
+vintages as (
+    select
+        matched.symbol, matched.time, value, file, line, batch, known_at,
+        greatest(
+            measured,
+            stated,
+            known_to(dated, known_at, is_midnight(known_at) and (actual_dated or report_dates.always))
+        ) as known
+    from matched
+    join actuals on matched.symbol = actuals.symbol and actual_time = actuals.time
+    join report_dates on matched.symbol = report_dates.symbol
 ),
 
 -- What had come out before a nowcast was issued is not its outcome.
 releases as (
     select
-        matched.symbol, matched.time, value, file, line, batch,
-        greatest(
-            measured,
-            stated,
-            known_to(dated, known_at, is_midnight(known_at) and (actual_dated or known_on_dates))
-        ) as known,
-        min(known) over own as released
-    from matched
-    join vintages on matched.symbol = vintages.symbol and actual_time = vintages.time
-    where known > matched.time and known <= getvariable('as_of')
-    window own as (partition by matched.symbol, matched.time)
-    qualify 1 = row_number() over (
-        own order by case when not getvariable('revised') then known end, known desc,
-        known_at desc nulls last
-    )
+        symbol, time,
+        min(known) as released,
+        unnest(arg_max({value: value, file: file, line: line, batch: batch}, (
+            if(getvariable('revised'), 1, -1) * epoch_us(known), coalesce(known_at, '-infinity')
+        )))
+    from vintages
+    where known > time and known <= getvariable('as_of')
+    group by symbol, time
 ),
 
 lags as (
     select symbol, arg_max(lag, time) as lag
     from (
-        select symbol, time, greatest(min(coalesce(known_at, time)), time) - time as lag
+        select symbol, time, greatest(min(known_at), time) - time as lag
         from actuals
-        where coalesce(known_at, time) <= getvariable('as_of')
+        where known_at <= getvariable('as_of')
         group by symbol, time
     )
     group by symbol

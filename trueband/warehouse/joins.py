@@ -1,5 +1,6 @@
 """Sets up the relations that sql/known.sql reads, and refuses a join that cannot be trusted."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
@@ -14,6 +15,13 @@ from trueband.warehouse.connection import Connection, set_variables, sql
 Names: TypeAlias = "pd.Index[str] | None"
 _MONTHS = {"months": 1, "quarters": 3, "years": 12}
 _LENGTHS = {"weekdays": "1d", "days": "1d", "weeks": "1w"}
+_ZONED = "where utc_offset <= interval 0 days"
+_TARGETED = "forecasts where target_time is not null"
+_MIXED = """
+    midnights having min(dated) < max(dated)
+        or min(target_dated) < max(target_dated) or min(outcome_dated) < max(outcome_dated)
+"""
+_CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
 _NONE_TIMED = """
     select *, time as day, true as daily, true as dated, time as settled from stamps where false
 """
@@ -26,51 +34,81 @@ _NOTHING_REPORTED = """
 """
 
 
-def place_sources(connection: Connection) -> None:
+@dataclass(frozen=True)
+class Sources:
+    """What the prices and actuals hold. Relations with nothing to do are left out, for speed."""
+
+    prices: bool
+    timed_prices: bool
+    actuals: bool
+    zoned: bool  # some stamps are in UTC or west of it
+
+
+def place_sources(connection: Connection) -> Sources:
     """Give each row of the views `prices` and `actuals` its day. This serves every stream."""
     connection.execute(sql("time_macros"))
+    timed = {}
     times_of_actuals = "select distinct symbol, time, utc_offset from actuals"
     for source, stamps in (("prices", "from prices"), ("actuals", times_of_actuals)):
-        _make(connection, "view", "stamps", stamps)
-        timed = _exists(connection, f"{source} where has_clock(time, utc_offset)")
-        set_variables(connection, **{f"timed_{source}": timed})
-        _make(connection, "table", f"timed_{source}", sql("timed_rows") if timed else _NONE_TIMED)
-    _make(connection, "view", "dated_prices", sql("dated_prices"))
-    _make(connection, "table", "actual_points", sql("actual_points"))
+        _make(connection, "stamps", stamps)
+        timed[source] = _exists(connection, f"{source} where has_clock(time, utc_offset)")
+        query = sql("timed_rows") if timed[source] else _NONE_TIMED
+        _make(connection, f"timed_{source}", query, "table")
+    set_variables(connection, timed_prices=timed["prices"])
+    for view in ("dated_prices", "dated_calendar", "final_prices"):
+        _make(connection, view)
+    if actuals := _exists(connection, "actuals"):
+        _make(connection, "actual_points", kind="table")
+    zoned = any(_exists(connection, f"timed_{name} {_ZONED}") for name in timed if timed[name])
+    return Sources(_exists(connection, "prices"), timed["prices"], actuals, zoned)
 
 
 def join_stream(
     connection: Connection,
+    sources: Sources,
     horizon: str,
     calendar: str | None,
     as_of: datetime | None,
     names: Names = None,
 ) -> None:
-    """Make `due` and `reported` for the view `forecasts`, after `place_sources`."""
+    """Make `due`, `reported` and `released_prices` for the view `forecasts`."""
     length = duration(horizon)
     timed = _exists(connection, "forecasts where has_clock(time, utc_offset)")
     set_variables(connection, steps=1 if length else int(horizon), timed_forecasts=timed)
     connection.execute("set variable duration = ?::interval", [length])
-    _make(connection, "view", "issues", sql("issues"))
-    # Only the parts that have rows are run, since the sorts of the others would take as long.
-    counts, aims, by_day, by_clock, dated = connection.execute(sql("stream_needs")).fetchall()[0]
-    set_variables(connection, by_day=by_day, by_clock=by_clock)
-    connection.execute("set variable dated = ?::boolean", [dated])
-    _make(connection, "view", "price_calendars", sql("price_calendars"))
-    parts = [sql(name) for name, on in (("due_by_steps", counts), ("due_by_target", aims)) if on]
-    _make(connection, "view", "due", " union all by name ".join(f"({part})" for part in parts))
-    zoned = ("forecasts", "timed_prices", "timed_actuals")
-    if any(_exists(connection, f"{rows} where utc_offset <= interval 0 days") for rows in zoned):
+    _make(connection, "midnights")
+    mixed = timed and _exists(connection, _MIXED)
+    _make(connection, "dates", sql("dates_among_times") if mixed else "from midnights")
+    _make(connection, "issues")
+    some_dated = timed and sources.prices and _exists(connection, "dates where dated")
+    _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
+    if sources.prices:
+        _join_prices(connection, sources, length)
+    else:
+        _make(connection, "due", sql("due_by_log"))
+    if sources.zoned or (timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
-    if _exists(connection, "actual_points"):
+    if sources.actuals:
         _join_actuals(connection, calendar, as_of)
         _refuse_unmatched(connection, horizon, names)
     else:
-        _make(connection, "view", "reported", _NOTHING_REPORTED)
+        _make(connection, "reported", _NOTHING_REPORTED)
 
 
-def _make(connection: Connection, kind: str, name: str, query: str) -> None:
-    connection.execute(f"create or replace temporary {kind} {name} as {query}")
+def _join_prices(connection: Connection, sources: Sources, length: timedelta | None) -> None:
+    _make(connection, "lookups")
+    used = connection.execute(_CALENDARS).fetchall() if sources.timed_prices else [(True,)]
+    set_variables(connection, by_day=(True,) in used, by_clock=(False,) in used)
+    _make(connection, "price_calendars", None if sources.timed_prices else "from dated_calendar")
+    parts = ["due_by_target"] if length or _exists(connection, _TARGETED) else []
+    if not parts or (not length and _exists(connection, "forecasts where target_time is null")):
+        parts.append("due_by_steps")
+    _make(connection, "due", " union all by name ".join(f"({sql(part)})" for part in parts))
+
+
+def _make(connection: Connection, name: str, query: str | None = None, kind: str = "view") -> None:
+    """A temporary view or table, by default from the file of its name."""
+    connection.execute(f"create or replace temporary {kind} {name} as {query or sql(name)}")
 
 
 def _exists(connection: Connection, rows: str) -> bool:
@@ -83,10 +121,10 @@ def _join_actuals(connection: Connection, calendar: str | None, as_of: datetime 
     connection.execute("set variable calendar = ?::varchar", [calendar])
     connection.execute("set variable step_months = ?::bigint", [months])
     connection.execute("set variable step_length = ?::interval", [length])
-    _make(connection, "view", "actual_steps", sql("actual_steps"))
+    _make(connection, "actual_steps")
     set_variables(connection, as_of=as_of or datetime.max, revised=as_of is not None)
-    _make(connection, "table", "found_actuals", sql("reported"))
-    _make(connection, "view", "reported", "from found_actuals")
+    _make(connection, "found_actuals", sql("reported"), "table")
+    _make(connection, "reported", "from found_actuals")
 
 
 def _key(names: Names, symbol: str | int, time: datetime) -> str:

@@ -79,8 +79,7 @@ def known(
     `datetime.max` asks for all that is known now. None asks for every outcome as it first came
     out, which is what a backtest may use. Steps to an actual are counted on `calendar`, if given.
     """
-    place_sources(connection)
-    join_stream(connection, horizon, calendar, as_of)
+    join_stream(connection, place_sources(connection), horizon, calendar, as_of)
     unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
     rows, prices = _query(connection, target, as_of, f"* exclude ({', '.join(unused)})", "*")
     return Known(_with_unit(connection, rows, target, as_of), prices)
@@ -107,10 +106,10 @@ def known_in_memory(
     with in_memory() as connection:
         quoted = _lend(connection, "prices", quotes, PRICES, names)
         origins = _lend(connection, "actuals", values, ACTUALS, names).select(["file", "line"])
-        place_sources(connection)
+        sources = place_sources(connection)
         for stream, rows in by_stream(log):
             table = _lend(connection, "forecasts", rows, FORECASTS, names)
-            join_stream(connection, stream.horizon, calendar, as_of, names)
+            join_stream(connection, sources, stream.horizon, calendar, as_of, names)
             found, priced = _query(connection, target, as_of, shown, "time, price, batch")
             origin = pa.array(found.pop("actual_batch"), pa.int32(), from_pandas=True)
             decided = _rejoined(found, table).assign(
