@@ -34,7 +34,7 @@ def sales(symbols=12, dates=200, rate=20.0, seed=0):
     rate = np.broadcast_to(rate, (dates, symbols))
     counts = np.random.default_rng(seed).poisson(rate).astype(float)
     table = pd.DataFrame(counts, pd.date_range("2020-01-06", periods=dates))
-    return log(table.add_prefix("S"), prediction=rate.mean())
+    return log(table.add_prefix("S"), prediction=rate.mean() + noise(dates, symbols))
 
 
 def on(rows, dates):
@@ -127,7 +127,7 @@ def test_heavy_tails_pass(tails):
     assert len(blanked(log(0 * noise(1000, 50) + moves))) <= (10 if tails == 2 else 1)
 
 
-@pytest.mark.parametrize("horizon", [1, 5])
+@pytest.mark.parametrize("horizon", [1, 5, 60])
 def test_real_crashes_pass(horizon):
     for prices in load_sp500_dataset().loc["2007":], load_sp500_index():
         found = screened(*priced(prices, horizon))
@@ -198,6 +198,16 @@ def test_ordinary_pauses_are_never_stale(make):
     rows = make()
     assert screened(rows).suspects.empty
     assert not any(screened(until(rows, date)).stale for date in range(100, 110))
+
+
+def test_dry_spells_limits_and_long_returns_that_turn_are_real():
+    rng, season = np.random.default_rng(0), np.sin(np.arange(700) / 58)[:, None]
+    rain = (rng.random((700, 12)) < 0.35 + 0.3 * season) * np.abs(noise(700))
+    full = np.minimum(100, 92 + 12 * season + 50 * noise(700))
+    index = load_sp500_index()
+    trend = log(index.shift(-60) / index - 1, prediction=0.024)
+    for rows in log(rain, prediction=0.01), log(full, prediction=90.0), trend:
+        assert screened(rows).suspects.empty
 
 
 def test_shops_that_close_on_sundays_can_still_go_stale():

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.validation.runs import PANEL, Panel, Runs
+from trueband.validation.runs import COMMON, PANEL, SHORTEST_PAST, Panel, Runs
 from trueband.validation.series import Series, quantile, window
 
 ZERO = "an outcome of 0 in a feed that had been moving"
@@ -42,10 +42,9 @@ def feed_faults(
     """The faults of a stream's outcomes and predictions, the more telling ones first."""
     panel, zero = Panel(series), outcome == 0
     yield from _zeros(panel, outcome, prediction)
-    echo = outcome == prediction
-    yield from _pauses(ECHO, panel, echo & ~zero, echo & zero)
-    frozen = series.repeats(outcome)
-    yield from _pauses(FROZEN, panel, frozen & ~zero, frozen & zero)
+    echo, frozen = outcome == prediction, series.repeats(outcome)
+    yield from _pauses(ECHO, panel, echo & ~zero & ~frozen, echo & (zero | frozen))
+    yield from _pauses(FROZEN, panel, _uncapped(frozen & ~zero, outcome), frozen & zero)
     mirrored = (outcome == -prediction) & ~zero
     if from_prices is not None:
         mirrored |= np.abs(outcome + from_prices) < 0.1 * np.abs(from_prices)
@@ -76,9 +75,19 @@ def _pauses(
     yield _fault(reason, runs, runs.unusual)
 
 
+def _uncapped(frozen: Bools, outcome: Floats) -> Bools:
+    """Without the runs at a round number among fractions, such as 100%: that is a limit."""
+    at = np.flatnonzero(frozen)
+    opens = np.diff(at, prepend=-2) > 1
+    value, before = outcome[at[opens]], outcome[at[opens] - 2]
+    capped = ((value % 10 == 0) | (value == 1)) & (before % 1 > 0)
+    frozen[at[capped[np.cumsum(opens) - 1]]] = False
+    return frozen
+
+
 def _unheard_of(runs: Runs) -> Bools:
     """For a whole panel, which does not stop by chance unless it often does."""
-    return runs.unusual | ((runs.length > runs.precedent) & (runs.share < 1 / 3))
+    return runs.unusual | ((runs.length > runs.precedent) & (runs.share < COMMON))
 
 
 def _zeros(panel: Panel, outcome: Floats, prediction: Floats) -> Iterator[Fault]:
@@ -93,7 +102,7 @@ def _zeros(panel: Panel, outcome: Floats, prediction: Floats) -> Iterator[Fault]
         yield from _closures(runs, _unheard_of(runs), foreseen, panel)
     runs = Runs.of(panel.members, zero)
     runs = runs[runs.unusual | (runs.precedent == 0)]
-    past = _Past(panel.members, outcome, runs)
+    past = _Past(panel.members, outcome, runs.start)
     foreseen = (past.sign != 0) & (size[runs.start] < 0.1 * past.size)
     out = runs.unusual | past.never_zero
     yield from _closures(runs[~past.counts], out[~past.counts], foreseen[~past.counts], None)
@@ -107,24 +116,37 @@ def _closures(runs: Runs, out: Bools, foreseen: Bools, panel: Panel | None) -> I
 def _sign_flips(series: Series, outcome: Floats, prediction: Floats) -> Fault:
     """Outcomes of the usual size and the wrong sign, in a series that had only ever had one."""
     product = outcome * prediction
+    wrong = product < 0
+    # Returns change sign all the time, so most runs are ruled out before they are measured.
+    at = np.flatnonzero(wrong)
+    start = at[np.diff(at, prepend=-1) > SHORTEST_PAST]
+    start = start[np.abs(outcome[start] + prediction[start]) < 0.75 * np.abs(prediction[start])]
+    past, value, expected = _Past(series, outcome, start), outcome[start], prediction[start]
+    error = past.usual(outcome, prediction)
+    # A long return that drifts through zero is neither abrupt, nor a good forecast once turned.
+    abrupt = np.abs(value - outcome[start - 1]) > 3 * past.usual(outcome, np.roll(outcome, 1))
+    mirrored = (np.abs(value - expected) > 3 * error) & (np.abs(value + expected) < 2 * error)
+    start = start[abrupt & mirrored & (expected * past.sign > 2.5 * error)]
+    if not len(start):
+        return Fault(NEGATED, _NONE, _NONE, _NONE)
     signed = np.flatnonzero(product != 0)
-    if len(signed) < len(series):
-        series, outcome, prediction = series[signed], outcome[signed], prediction[signed]
-    runs = Runs.of(series, product[signed] < 0)
-    runs = runs[runs.precedent == 0]
-    past, expected = _Past(series, outcome, runs), np.abs(prediction[runs.start])
-    mirrors = np.abs(outcome + prediction)[runs.start] < 0.75 * expected
-    as_before = prediction[runs.start] * past.sign > past.size / 4
-    runs = runs[past.clear_of_zero & mirrors & as_before]
+    runs = Runs.of(series[signed], wrong[signed])
+    runs = runs[(runs.precedent == 0) & np.isin(signed[runs.start], start)]
     return Fault(NEGATED, signed[runs.at], signed[runs.at], signed[runs.at[runs.dead]])
 
 
 def _lost_predictions(panel: Panel, outcome: Floats, prediction: Floats) -> Iterator[Fault]:
     """Predictions of 0. That is a fair forecast of a return, but not of what is never 0."""
     series, zero = panel.members, prediction == 0
+    if zero.all():
+        return
     runs = Runs.of(series, zero)
     new = runs[runs.precedent == 0]
-    sure = new.at[_Past(series, outcome, new).never_zero & (outcome[new.at] != 0)]
+    past = _Past(series, outcome, new.start)
+    foreign = past.never_zero & (np.abs(outcome[new.start]) > 3 * past.usual(outcome, prediction))
+    # A model that drifts to 0 is following its outcomes.
+    abrupt = np.abs(prediction[new.start - 1]) > past.size / 4
+    sure = new.at[foreign & abrupt & (outcome[new.at] != 0)]
     yield Fault(NO_PREDICTION, sure, sure, _NONE, of_outcome=False)
     if not len(panel.moments):
         yield Fault(NO_PREDICTION, _NONE, runs.at[runs.dies], _NONE, of_outcome=False)
@@ -139,13 +161,13 @@ def _contradictions(series: Series, outcome: Floats, prediction: Floats) -> Ints
     A fall that a hopeful model misses is wrong one way only. Still this is never sure.
     """
     recent_dates, past_dates = 8, 60
-    up, right = prediction > 0, outcome * prediction > 0
-    called = right | (outcome * prediction < 0)
-    dates = series.date.max(initial=0) + 1
-    cell = series.date * 4 + up * 2 + right
-    tally = np.bincount(cell, called, 4 * dates).reshape(dates, 4)
-    if not (tally[:, :2].any() and tally[:, 2:].any()):
+    up, product = prediction > 0, outcome * prediction
+    if not (up.any() and (prediction < 0).any()):
         return _NONE
+    right, wrong = product > 0, product < 0
+    dates = series.date.max() + 1
+    cell = series.date * 4 + (up * np.int8(2) + right)
+    tally = np.bincount(cell, right | wrong, 4 * dates).reshape(dates, 4)
     recent = pd.DataFrame(tally).rolling(recent_dates).sum()
     past = pd.DataFrame(tally).shift(recent_dates).rolling(past_dates, min_periods=30).sum()
 
@@ -160,15 +182,15 @@ def _contradictions(series: Series, outcome: Floats, prediction: Floats) -> Ints
     # Symbols move together, so a date counts as three outcomes at most.
     evidence = np.minimum(recent.to_numpy().sum(axis=1), 3 * recent_dates)
     surprise = (before - now) ** 2 * evidence / np.maximum(before * (1 - before), 0.05)
-    flipped = (before >= 0.65) & (now <= 0.35) & (surprise > 4.5**2)
-    return np.flatnonzero(flipped[series.date] & called & ~right)
+    flipped = (before >= 0.65) & (now <= 0.3) & (surprise > 5**2)
+    return np.flatnonzero(flipped[series.date] & wrong)
 
 
 class _Past:
-    """What a symbol's outcomes were like before each position's run."""
+    """What a symbol's outcomes were like before each of some positions."""
 
-    def __init__(self, series: Series, outcome: Floats, runs: Runs) -> None:
-        start, run = np.unique(runs.start, return_inverse=True)
+    def __init__(self, series: Series, outcome: Floats, starts: Ints) -> None:
+        start, run = np.unique(starts, return_inverse=True)
         before, recent = window(series.clock, start, series.clock[start], 40)
         past = np.where(recent, outcome[before], np.nan)
         sizes = np.where(past == 0, np.nan, np.abs(past))
@@ -181,5 +203,11 @@ class _Past:
         self.size: Floats = size[run]
         self.sign: Ints = sign[run]  # 0 if they had both
         self.never_zero: Bools = (one_signed & ~(past == 0).any(axis=1))[run]
-        self.clear_of_zero: Bools = (quantile(sizes, 0.1) > size / 8)[run]
         self.counts: Bools = (one_signed & (whole | tied))[run]
+        self._window = before, recent, run
+
+    def usual(self, values: Floats, others: Floats) -> Floats:
+        """The distance between two columns that four in five of those rows stayed within."""
+        before, recent, run = self._window
+        distance = np.where(recent, np.abs(values[before] - others[before]), np.nan)
+        return quantile(distance, 0.8)[run]

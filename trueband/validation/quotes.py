@@ -9,7 +9,7 @@ import pandas as pd
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.validation.feeds import Fault, price_faults
 from trueband.validation.jumps import Jumps
-from trueband.validation.series import LONGEST_RUN, Series, symbol_codes
+from trueband.validation.series import LONGEST_RUN, Series, time_codes
 
 JUMP = "a price that jumps as at an unadjusted split, or a spike"
 
@@ -23,7 +23,7 @@ class Quotes:
     price: Floats
     faults: list[Fault]
     jumped: Ints  # the positions whose move from the price before is false
-    paused: Ints  # the same for stale prices, and the first fresh one, which catches up
+    stale: Ints  # the positions whose price only repeats an older one
 
     @classmethod
     def of(cls, table: pd.DataFrame, step: timedelta) -> "Quotes":
@@ -33,15 +33,15 @@ class Quotes:
         at = jumps.at[jumps.suspect]
         pauses = list(price_faults(series, price))
         stale = np.unique(np.concatenate([fault.out for fault in pauses]))
-        after = stale[stale + 1 < len(series)] + 1
-        paused = np.union1d(stale, after[series.follows[after]])
-        jumped = np.concatenate([at[:0], *(_held(series, price, first) for first in at)])
+        jumped = np.unique(np.concatenate([at, *(_held(series, price, first) for first in at)]))
         faults = [Fault(JUMP, at, at, at[:0]), *pauses]
-        return cls(table, series, price, faults, jumped, paused)
+        return cls(table, series, price, faults, jumped, stale)
 
     def neutralised(self) -> pd.DataFrame:
         """The table with no false move: from each, the symbol goes on at the level that it had."""
-        breaks = np.union1d(self.jumped, self.paused)
+        # The first fresh price catches up on all the moves that the stale ones missed.
+        fresh = self.stale[self.stale + 1 < len(self.series)] + 1
+        breaks = np.union1d(self.jumped, fresh[self.series.follows[fresh]])
         breaks = breaks[self.price[breaks] != self.price[breaks - 1]]
         if not len(breaks):
             return self.table
@@ -54,39 +54,51 @@ class Quotes:
         column[self.series.row] = price
         return self.table.assign(price=column)
 
-    def spans(self, rows: pd.DataFrame, position: Ints) -> "Spans":
-        """The last prices known when each of these rows was issued, and when its outcome was."""
+    def spans(self, rows: pd.DataFrame, forecasts: Series, every: bool) -> "Spans":
+        """The last prices known when each forecast was issued, and when its outcome was.
+
+        Unless `every` one is asked for, these are the forecasts of symbols with a false move.
+        """
         series = self.series
-        firsts = np.flatnonzero(np.diff(series.symbol, prepend=-1))
-        names = pd.Index(self.table["symbol"].iloc[series.row[firsts]].astype(str))
+        names = self.table["symbol"].astype("category").cat.categories
         own_names = rows["symbol"].astype("category").cat.categories
-        numbers = np.append(series.symbol[firsts], -1)[names.get_indexer(own_names.astype(str))]
-        symbol = numbers[symbol_codes(rows)[position]]
-        times = np.sort(pd.unique(self.table["time"].dropna().to_numpy("datetime64[us]")))
-        key = series.symbol * len(times) + series.arrival
+        numbers = names.astype(str).get_indexer(own_names.astype(str))
+        wanted = series.symbol[np.concatenate([self.jumped, self.stale])]
+        at = np.flatnonzero(((numbers >= 0) & (every | np.isin(numbers, wanted)))[forecasts.symbol])
+        symbol, position = numbers[forecasts.symbol[at]], forecasts.row[at]
+        key = series.symbol * len(series.times) + series.arrival
 
         def last_price(column: str) -> Ints:
-            moments = rows[column].to_numpy("datetime64[us]")[position]
-            return np.searchsorted(key, symbol * len(times) + times.searchsorted(moments, "right"))
+            code, moments = time_codes(rows[column].iloc[position])
+            known = np.append(series.times.searchsorted(moments, "right"), len(series.times))
+            return np.searchsorted(key, symbol * len(series.times) + known[code]) - 1
 
-        start, end = last_price("time") - 1, last_price("outcome_time") - 1
-        priced = (start >= 0) & (series.symbol[start] == symbol)
-        change = np.where(priced, self.price[end] / self.price[start] - 1, np.nan)
-        return Spans(start, end, change)
+        start, end = last_price("time"), last_price("outcome_time")
+        change = self.price[end] / self.price[start] - 1
+        change[(start < 0) | (series.symbol[start] != symbol)] = np.nan
+        return Spans(at, start, end, change)
 
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """For each forecast, the positions of the prices at its two ends, and the return between."""
+    """For some forecasts, the positions of the prices at their two ends, and the return between."""
 
+    at: Ints
     start: Ints
     end: Ints
     change: Floats
 
+    def __getitem__(self, chosen: Bools) -> "Spans":
+        return Spans(self.at[chosen], self.start[chosen], self.end[chosen], self.change[chosen])
+
     def over(self, breaks: Ints) -> Bools:
-        """Whether the move into any of these positions is part of the outcome."""
-        passed = np.cumsum(np.bincount(breaks + 1, minlength=self.end.max(initial=0) + 2))
-        return passed[self.end + 1] > passed[self.start + 1]
+        """Whether the move into any of these positions, which are sorted, is part of the outcome."""
+        following = np.append(breaks, np.iinfo(int).max)[breaks.searchsorted(self.start, "right")]
+        return following <= self.end
+
+    def on(self, positions: Ints) -> Bools:
+        """Whether the outcome starts or ends at any of these positions."""
+        return np.isin(self.start, positions) | np.isin(self.end, positions)
 
 
 def _held(series: Series, price: Floats, first: int) -> Ints:

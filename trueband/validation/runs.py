@@ -15,6 +15,7 @@ from trueband.validation.series import LONGEST_RUN, PAST, Series
 DEAD_AFTER = 6  # dates: longer than a week's closure
 SHORTEST_PAST = 12  # dates, and sound values, that it takes to know a series' habits
 CHANCE = 1e-4
+COMMON = 1 / 3  # of values: more than weekends and holidays
 PANEL = 3  # the fewest symbols whose stopping together says more than each one does
 
 
@@ -64,7 +65,9 @@ class Runs:
     @cached_property
     def unusual(self) -> Bools:
         """Whether the run is longer by now than habit or chance explains."""
-        return (self.length > self.precedent) & (self.share**self.count < CHANCE)
+        # A common symptom comes in spells, as dry days do, so chance reaches much further.
+        chance = np.where(self.share < COMMON, CHANCE, CHANCE**3)
+        return (self.length > self.precedent) & (self.share**self.count < chance)
 
     @cached_property
     def dead(self) -> Bools:
@@ -89,7 +92,7 @@ class Panel:
         at = np.flatnonzero(np.bincount(arrival) >= PANEL)
         date = np.zeros(arrival.max(initial=0) + 1, int)
         np.maximum.at(date, arrival, self.members.date)
-        return Series(at, np.zeros_like(at), date[at], at)
+        return Series(at, np.zeros_like(at), date[at], at, self.members.times)
 
     @cached_property
     def size(self) -> Ints:

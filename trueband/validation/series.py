@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, Times
 
 PAST = 100  # the dates that a value, or the start of a run, is compared with
 LONGEST_RUN = 100  # after this many dates, even a dead feed is taken as it is
@@ -28,10 +28,11 @@ class Series:
     symbol: Ints
     date: Ints  # counts the table's dates
     arrival: Ints  # counts the moments at which values became known
+    times: Times  # the table's distinct times, in order
 
     @classmethod
     def of_prices(cls, prices: pd.DataFrame, step: timedelta = timedelta(days=1)) -> Self:
-        """The prices that are positive numbers."""
+        """The prices that are positive numbers. `arrival` counts its `times`."""
         price = prices["price"].to_numpy(float, na_value=np.nan)
         return cls._by_time(prices, (price > 0) & np.isfinite(price), step)
 
@@ -40,30 +41,33 @@ class Series:
         """The forecasts in the order of their outcomes, then those that still wait for one."""
         answered, dated = rows["outcome"].notna().to_numpy(), rows["outcome_time"].notna()
         issued = cls._by_time(rows, answered | ~dated.to_numpy(), step)
-        arrival, moments = pd.factorize(rows["outcome_time"], sort=True)
-        arrival, undated = arrival[issued.row], np.flatnonzero(arrival[issued.row] < 0)
+        arrival, moments = time_codes(rows["outcome_time"])
+        arrival = arrival[issued.row].astype(int)
+        undated = np.flatnonzero(arrival < 0)
         waiting = ~answered[issued.row[undated]]
-        times = issued.arrival.max(initial=0) + 1
+        times = len(issued.times)
         arrival[undated] = len(moments) + waiting * times + issued.arrival[undated]
-        series = cls(issued.row, issued.symbol, issued.date, arrival)
-        key = issued.symbol * (len(moments) + 2 * times) + arrival
-        return series[np.argsort(key, kind="stable")] if (key[1:] < key[:-1]).any() else series
+        series = cls(issued.row, issued.symbol, issued.date, arrival, issued.times)
+        if ((arrival[1:] < arrival[:-1]) & (issued.symbol[1:] == issued.symbol[:-1])).any():
+            return series[by_symbol_and_time(issued.symbol, arrival)]
+        return series
 
     @classmethod
     def _by_time(cls, rows: pd.DataFrame, usable: Bools, step: timedelta) -> Self:
-        symbol, (time, times) = symbol_codes(rows), pd.factorize(rows["time"], sort=True)
+        symbol, (time, times) = symbol_codes(rows), time_codes(rows["time"])
         row = by_symbol_and_time(symbol, time)
         row = row if usable.all() else row[usable[row]]
-        since_1970 = np.asarray(times, "datetime64[us]") - np.datetime64(0, "us")
+        since_1970 = times - np.datetime64(0, "us")
         dates = np.unique(since_1970 // np.timedelta64(step), return_inverse=True)[1]
-        time = time[row]
-        return cls(row, symbol[row].astype(int), dates[time], time)
+        time = time[row].astype(int)
+        return cls(row, symbol[row].astype(int), dates[time], time, times)
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, at: Ints) -> Self:
-        return type(self)(self.row[at], self.symbol[at], self.date[at], self.arrival[at])
+        row, symbol, date, arrival = self.row[at], self.symbol[at], self.date[at], self.arrival[at]
+        return type(self)(row, symbol, date, arrival, self.times)
 
     @cached_property
     def clock(self) -> Ints:
@@ -92,11 +96,20 @@ def symbol_codes(rows: pd.DataFrame) -> Ints:
     return rows["symbol"].astype("category").cat.codes.to_numpy()
 
 
+def time_codes(column: pd.Series) -> tuple[Ints, Times]:
+    """A number for each time, or -1 for none, and the times in the order of their numbers."""
+    times = column.to_numpy("datetime64[us]")
+    code, distinct = pd.factorize(times.view(np.int64), size_hint=30_000)
+    distinct = distinct.view(times.dtype)
+    ordered = np.sort(distinct[~np.isnat(distinct)])
+    rank = np.where(np.isnat(distinct), -1, ordered.searchsorted(distinct))
+    # Narrow numbers are quicker to move, and NumPy sorts those of 16 bits by radix.
+    return rank.astype(np.min_scalar_type(-1 - len(rank)))[code], ordered
+
+
 def by_symbol_and_time(symbol: Ints, time: Ints) -> Ints:
-    """The order of the rows that have both numbers."""
-    # NumPy sorts 16-bit keys by radix, several times faster.
-    narrow = time.astype(np.min_scalar_type(-1 - time.max(initial=0)))
-    order = np.lexsort((narrow, symbol))
+    """The order of the rows that have both numbers. Ties keep theirs."""
+    order = np.lexsort((time, symbol))
     keyed = (symbol >= 0) & (time >= 0)
     return order if keyed.all() else order[keyed[order]]
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.settings.policy import Policy
-from trueband.validation.feeds import Fault, feed_faults
+from trueband.validation.feeds import STALE_PRICE, Fault, feed_faults
 from trueband.validation.finding import first_row, locate
 from trueband.validation.quotes import Quotes
 from trueband.validation.series import Series
@@ -15,7 +15,7 @@ from trueband.validation.wild import Column, wild_values
 
 IMPOSSIBLE = "a return of -100% or less"
 ACROSS_JUMP = "an outcome that spans a suspect price"
-ACROSS_PAUSE = "an outcome that spans a stale price"
+ACROSS_PAUSE = "an outcome that starts or ends at a stale price"
 _NOUNS = {
     "outcome": "an outcome",
     "prediction": "a prediction",
@@ -122,23 +122,27 @@ def _across_prices(
     """The outcomes that span a suspect price, and the return that the prices give each row."""
     if quotes is None or not len(quotes.series):
         return [], None
-    derived = rows["derived"].to_numpy(bool)[series.row] if "derived" in rows else False
-    comparable = policy.target != "price" and (~np.isnan(outcome) & ~np.asarray(derived)).any()
-    if not (comparable or len(quotes.jumped) or len(quotes.paused)):
+    answered, derived = ~np.isnan(outcome), rows["derived"].to_numpy(bool)[series.row]
+    comparable = policy.target != "price" and bool((answered & ~derived).any())
+    if not (comparable or len(quotes.jumped) or len(quotes.stale)):
         return [], None
-    spans, answered = quotes.spans(rows, series.row), ~np.isnan(outcome)
-    jumped = np.flatnonzero(spans.over(quotes.jumped) & answered)
+    spans = quotes.spans(rows, series, every=comparable)
+    jumped = spans.at[spans.over(quotes.jumped)]
+    jumped = jumped[answered[jumped]]
     faults = [Fault(ACROSS_JUMP, jumped, jumped, _NONE)]
-    if len(quotes.paused):
-        # A log with sound outcomes of its own must go on widening the bands while prices are down.
-        implied = quotes.price[spans.end] if policy.target == "price" else spans.change
-        tolerance = 1e-4 if policy.target == "price" else 0.1
-        same = derived | (np.abs(outcome - implied) <= tolerance * np.abs(implied))
-        paused = np.flatnonzero(spans.over(quotes.paused) & same)
-        named = np.concatenate([fault.named for fault in quotes.faults[1:]])
-        named = np.intersect1d(np.union1d(named, named + 1), quotes.paused)
-        faults.append(Fault(ACROSS_PAUSE, paused, paused[spans.over(named)[paused]], _NONE))
-    return faults, spans.change if comparable else None
+    paused = spans[spans.on(quotes.stale)]
+    # A log with sound outcomes of its own must go on widening the bands while prices are down.
+    implied = quotes.price[paused.end] if policy.target == "price" else paused.change
+    tolerance = 1e-4 if policy.target == "price" else 0.1
+    same = np.abs(outcome[paused.at] - implied) <= tolerance * np.abs(implied)
+    paused = paused[derived[paused.at] | same]
+    named = np.concatenate([fault.named for fault in quotes.faults if fault.reason == STALE_PRICE])
+    faults.append(Fault(ACROSS_PAUSE, paused.at, paused.at[paused.on(named)], _NONE))
+    if not comparable:
+        return faults, None
+    from_prices = np.full(len(series), np.nan)
+    from_prices[spans.at] = spans.change
+    return faults, from_prices
 
 
 def _marked(series: Series, parts: list[Ints]) -> Bools:

@@ -3,6 +3,7 @@
 import json
 import math
 from datetime import datetime
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from trueband.validation.finding import day, locate
 from trueband.validation.quotes import JUMP
+from trueband.validation.series import symbol_codes, time_codes
 from trueband.validation.suspects import Screened
 
 RECENT_DATES = 20
@@ -26,9 +28,8 @@ def numbers(column: pd.Series) -> NDArray[np.float64]:
 
 def _key(rows: pd.DataFrame) -> NDArray[np.float64]:
     """One number for each symbol and time, far quicker to test than the pair."""
-    symbol, _ = pd.factorize(rows["symbol"])
-    time, times = pd.factorize(rows["time"])
-    return np.where((symbol < 0) | (time < 0), np.nan, symbol * float(len(times)) + time)
+    symbol, (time, times) = symbol_codes(rows), time_codes(rows["time"])
+    return np.where((symbol < 0) | (time < 0), np.nan, symbol * np.float64(len(times)) + time)
 
 
 def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
@@ -42,7 +43,7 @@ def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(
         key=_key(rows),
         forecast=np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
-        magnitude=np.fmax.reduce(np.abs([prediction, lower, upper, outcome, scale])),
+        magnitude=reduce(np.fmax, map(np.abs, (prediction, lower, upper, outcome, scale))),
         scale=scale,
         probability_error=error.round(9),  # so that a sum of 0.98 is within 0.02
         delay=(

@@ -15,7 +15,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.validation.finding import counted, first_row, locate
-from trueband.validation.series import by_symbol_and_time, symbol_codes
+from trueband.validation.series import by_symbol_and_time, symbol_codes, time_codes
 from trueband.validation.tables import numbers
 
 PAST = 120  # values that set a symbol's usual size
@@ -42,19 +42,21 @@ class Sizes:
         return np.log(np.abs(self.value))
 
     @cached_property
-    def _sums(self) -> Floats:
+    def sums(self) -> Floats:
         return np.concatenate([[0.0], np.cumsum(self.log)])
 
     def mean(self, first: Ints, stop: Ints) -> Floats:
-        means: Floats = (self._sums[stop] - self._sums[first]) / np.maximum(stop - first, 1)
+        means: Floats = (self.sums[stop] - self.sums[first]) / np.maximum(stop - first, 1)
         return means
 
     @cached_property
     def usual(self) -> Floats:
         """The mean log size before each value. NaN while the symbol is new."""
         at = np.arange(len(self.row))
-        past = self.mean(np.maximum(at - PAST, self.start), at)
-        return np.where(at - self.start >= SHORTEST_PAST, past, np.nan)
+        count = np.minimum(at - self.start, PAST)
+        usual: Floats = (self.sums[:-1] - self.sums[at - count]) / np.maximum(count, 1)
+        usual[count < SHORTEST_PAST] = np.nan
+        return usual
 
     def before(self, at: int) -> slice:
         return slice(max(at - PAST, self.start[at]), at)
@@ -100,7 +102,7 @@ def _first(switches: Iterator[tuple[float, str]]) -> pd.DataFrame:
 def _switches(
     rows: pd.DataFrame, columns: dict[str, Floats], ratio: float
 ) -> Iterator[tuple[float, str]]:
-    symbol, (date, _) = symbol_codes(rows), pd.factorize(rows["time"], sort=True)
+    symbol, (date, _) = symbol_codes(rows), time_codes(rows["time"])
     order = by_symbol_and_time(symbol, date)
     outcome, limit = columns.get("outcomes", numbers(rows["outcome"]))[order], float(np.log(ratio))
     for name, values in columns.items():
@@ -145,14 +147,17 @@ def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
 
 def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
     """Runs in which one symbol changes size abruptly and stays there."""
-    at = np.arange(len(sizes.row))
     # A few outcomes or predictions near zero are chance. A band does not pass through zero.
     fewest_small = 2 if sizes.name == "bands" else 8
+    ending = np.flatnonzero(sizes.end - np.arange(len(sizes.row)) < SPANS[-1])
     for span in SPANS[::-1]:
-        stop = np.minimum(at + span, sizes.end)
-        size = sizes.mean(at, stop) - sizes.usual
-        enough = stop - at >= np.where(size > 0, SPANS[0], fewest_small)
-        over = np.flatnonzero(enough & (np.abs(size) > limit))
+        size, whole = np.empty(len(sizes.row)), (sizes.sums[span:] - sizes.sums[:-span]) / span
+        size[: len(whole)] = whole
+        size[ending] = sizes.mean(ending, np.minimum(ending + span, sizes.end[ending]))
+        size -= sizes.usual
+        over = np.flatnonzero((size > limit) | (size < -limit))
+        length = np.minimum(span, sizes.end[over] - over)
+        over = over[length >= np.where(size[over] > 0, SPANS[0], fewest_small)]
         # Neighbouring positions see the same step. It starts where the contrast is sharpest.
         near = sizes.mean(np.maximum(over - span, sizes.start[over]), over)
         contrast = np.abs(size[over] + sizes.usual[over] - near)
@@ -160,7 +165,7 @@ def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
         best = [run[contrast[run].argmax()] for run in runs if len(run)]
         for i in sorted(best, key=lambda i: -contrast[i])[:MOST_CANDIDATES]:
             first = int(over[i])
-            step = Step(size[first], over[i : i + 1], int(stop[first]) - first)
+            step = Step(size[first], over[i : i + 1], min(span, int(sizes.end[first]) - first))
             if _is_clean(sizes, step, limit):
                 yield step
 

@@ -12,7 +12,15 @@ from typing import Literal
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.validation.series import LONGEST_RUN, PAST, Series, follows, quantile, window
+from trueband.validation.series import (
+    LONGEST_GAP,
+    LONGEST_RUN,
+    PAST,
+    Series,
+    follows,
+    quantile,
+    window,
+)
 
 WINDOW = 60  # the most values that one is compared with
 ESTABLISHED = 8  # the fewest that tell a symbol's usual size
@@ -53,9 +61,9 @@ class Column:
     def changes(self) -> Ints:
         """Those of `sized` that differ from the one before. Repeats share their first's verdict."""
         values = self.values[self.sized]
-        apart = ~follows(self.series.clock[self.sized])
-        apart[1:] |= values[1:] != values[:-1]
-        return self.sized[apart]
+        alike = np.flatnonzero(values[1:] == values[:-1]) + 1
+        gap = self.series.clock[self.sized[alike]] - self.series.clock[self.sized[alike - 1]]
+        return np.delete(self.sized, alike[gap <= LONGEST_GAP])
 
     @cached_property
     def clock(self) -> Ints:
@@ -110,7 +118,7 @@ def wild_values(
 
     A raw `bound` may be -1 in earnest. With `returns`, a value below -1 may be impossible.
     """
-    at = _surprises(column, returns)
+    at = _surprises(column, counterpart, returns)
     if not len(at):
         return Wild(at, at, at, at)
     value = column.values[at]
@@ -136,7 +144,7 @@ def wild_values(
     return Wild(found[0], found[1], found[2], _continued(column, at[far]))
 
 
-def _surprises(column: Column, returns: bool) -> Ints:
+def _surprises(column: Column, counterpart: Floats, returns: bool) -> Ints:
     """The changes that none of the three before them leads up to. Only these need a closer look."""
     value = column.values[column.changes]
     code, size = is_code(value), np.abs(value)
@@ -145,6 +153,10 @@ def _surprises(column: Column, returns: bool) -> Ints:
     settled = follows(column.clock) & ~code & ~loss
     settled[1:] &= ~code[:-1] & (size[1:] <= SIMILAR * size[:-1])
     index = np.flatnonzero(~settled)
+    foreseen = size[index] <= SIMILAR * np.abs(
+        _genuine(counterpart[column.changes[index]], value[index])
+    )
+    index = index[~foreseen | code[index] | loss[index]]
     value_at, size_at, clock = value[index], size[index], column.clock
     led_up, within, small, gain = np.zeros((4, len(index)), bool)
     for earlier in (index - 1, index - 2, index - 3):
