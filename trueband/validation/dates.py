@@ -15,6 +15,7 @@ from trueband.validation.finding import counted, day, locate
 FEW_DATES = 3  # more dates than this beyond a gap are a feed that resumed
 FEWEST_OTHERS = 5  # dates that it takes to say what is far
 YEAR = pd.Timedelta(days=350)  # nearly a year: a season's pause is shorter
+DAY = pd.Timedelta(days=1)
 MONTH = pd.Timedelta(days=31)
 _COLUMNS = ["symbol", "time", "file", "line"]
 
@@ -31,22 +32,21 @@ def stray_rows(rows: pd.DataFrame) -> pd.DataFrame:
     The columns are symbol, time, file, line, `stray` (the date that is out of place, which may be
     that of the outcome), `nearest` (where the rest of the data ends) and `ahead` (False if early).
     """
-    stray = pd.Series(pd.NaT, rows.index, "datetime64[us]")
-    first = last = pd.NaT
-    if len(rows):
-        time, known = _moments(rows)
-        days = pd.DatetimeIndex(np.union1d(time.dropna().unique(), known.dropna().unique()))
-        days = days.normalize().unique()
-        first, last = _span(days, YEAR)
-        far = (time < first) | (time >= last + pd.Timedelta(days=1))
-        stray = time.where(far, known.where(known >= last + pd.Timedelta(days=1)))
-        # A year's slip in an older row lands less than a year past the end.
-        end = _span(days, MONTH)[1]
-        if end < last:
-            beyond = end + pd.Timedelta(days=1)
-            stray = stray.fillna(time.where((time >= beyond) & _fits_a_year_earlier(rows)))
-            stray = stray.fillna(known.where((known >= beyond) & _a_year_late(rows, known)))
-            last = end if (stray <= last + pd.Timedelta(days=1)).any() else last
+    if rows.empty:
+        return pd.DataFrame(columns=[*_COLUMNS, "stray", "nearest", "ahead"]).astype(
+            {"ahead": bool}
+        )
+    time, known = _moments(rows)
+    days = pd.DatetimeIndex(np.union1d(time.dropna().unique(), known.dropna().unique()))
+    days = days.normalize().unique()
+    first, last = _span(days, YEAR)
+    stray = time.where((time < first) | (time >= last + DAY), known.where(known >= last + DAY))
+    # A year's slip in an older row lands less than a year past the end.
+    end = _span(days, MONTH)[1]
+    if end < last:
+        stray = stray.fillna(time.where((time >= end + DAY) & _fits_a_year_earlier(rows)))
+        stray = stray.fillna(known.where((known >= end + DAY) & _a_year_late(rows, known)))
+        last = end if stray.between(end + DAY, last + DAY).any() else last
     found = rows.reindex(columns=_COLUMNS).assign(stray=stray)[stray.notna()]
     ahead = found["stray"] > last
     return found.assign(nearest=ahead.map({True: last, False: first}), ahead=ahead)
@@ -82,9 +82,9 @@ def _span(days: pd.DatetimeIndex, shortest: pd.Timedelta) -> tuple[pd.Timestamp,
     """The first and last day, without the few at either end that an unheard-of gap cuts off."""
     if len(days) <= FEWEST_OTHERS:
         return days.min(), days.max()
-    gaps = days[1:] - days[:-1]
+    gaps = pd.Series(days[1:] - days[:-1])
     few = min(FEW_DATES, len(days) - FEWEST_OTHERS, (len(gaps) - 1) // 2)
-    inner = gaps[few:-few]
+    inner = gaps.iloc[few:-few]
     cuts = np.flatnonzero(gaps >= max(shortest, 1.5 * inner.max(), 3 * inner.median()))
     first = cuts[cuts < few].max(initial=-1) + 1
     return days[first], days[cuts[cuts >= len(gaps) - few].min(initial=len(gaps))]

@@ -71,7 +71,8 @@ class Quotes:
         def last_price(column: str) -> Ints:
             code, moments = time_codes(rows[column].iloc[position])
             known = np.append(series.times.searchsorted(moments, "right"), len(series.times))
-            return np.searchsorted(key, symbol * len(series.times) + known[code]) - 1
+            after: Ints = np.searchsorted(key, symbol * len(series.times) + known[code])
+            return after - 1
 
         start, end = last_price("time"), last_price("outcome_time")
         change = self.price[end] / self.price[start] - 1
@@ -81,7 +82,7 @@ class Quotes:
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """For some forecasts, the positions of the prices at their two ends, and the return between."""
+    """For some forecasts, where the prices at their two ends are, and the return between."""
 
     at: Ints
     start: Ints
@@ -92,7 +93,7 @@ class Spans:
         return Spans(self.at[chosen], self.start[chosen], self.end[chosen], self.change[chosen])
 
     def over(self, breaks: Ints) -> Bools:
-        """Whether the move into any of these positions, which are sorted, is part of the outcome."""
+        """For some forecasts: the positions of their first and last prices, and the return."""
         following = np.append(breaks, np.iinfo(int).max)[breaks.searchsorted(self.start, "right")]
         return following <= self.end
 

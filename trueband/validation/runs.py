@@ -45,7 +45,7 @@ class Runs:
         first_run = np.searchsorted(start, first)
 
         def earlier(chosen: Bools) -> Ints:
-            before = np.cumsum(chosen) - chosen
+            before: Ints = np.cumsum(chosen) - chosen
             return before - before[first_run]
 
         outage = whole >= DEAD_AFTER

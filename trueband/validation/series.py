@@ -93,14 +93,14 @@ class Series:
 
 def symbol_codes(rows: pd.DataFrame) -> Ints:
     """A number for each row's symbol, or -1 for none."""
-    return rows["symbol"].astype("category").cat.codes.to_numpy()
+    return np.asarray(rows["symbol"].astype("category").cat.codes)
 
 
 def time_codes(column: pd.Series) -> tuple[Ints, Times]:
     """A number for each time, or -1 for none, and the times in the order of their numbers."""
     times = column.to_numpy("datetime64[us]")
-    code, distinct = pd.factorize(times.view(np.int64), size_hint=30_000)
-    distinct = distinct.view(times.dtype)
+    code, ticks = pd.factorize(times.view(np.int64), size_hint=30_000)
+    distinct: Times = ticks.view("datetime64[us]")
     ordered = np.sort(distinct[~np.isnat(distinct)])
     rank = np.where(np.isnat(distinct), -1, ordered.searchsorted(distinct))
     # Narrow numbers are quicker to move, and NumPy sorts those of 16 bits by radix.
@@ -129,4 +129,5 @@ def window(clock: Ints, stop: Ints, now: Ints, size: int) -> tuple[Ints, Bools]:
 def quantile(table: Floats, level: float) -> Floats:
     """Each row's quantile, rounded down to one of its values. NaN is no value."""
     rank = (level * ((~np.isnan(table)).sum(axis=1) - 1)).astype(int)
-    return np.sort(table, axis=1)[np.arange(len(table)), rank]
+    chosen: Floats = np.sort(table, axis=1)[np.arange(len(table)), rank]
+    return chosen

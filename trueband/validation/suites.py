@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from trueband import telemetry
-from trueband.conformal.arrays import Bools
+from trueband.conformal.arrays import Bools, Floats
 from trueband.errors import InputError
 from trueband.validation.finding import Finding, counted, first_row, locate
 
@@ -184,7 +184,7 @@ def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> lis
 def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> Bools:
     """The rows that fail a built-in expectation of a column."""
     kwargs = entry["kwargs"]
-    values = table[kwargs["column"]].to_numpy(float, na_value=np.nan)
+    values: Floats = table[kwargs["column"]].to_numpy(float, na_value=np.nan)
     if entry["type"] == "expect_column_values_to_not_be_null":
         return np.isnan(values)
     if entry["type"] == "expect_column_values_to_be_unique":

@@ -21,6 +21,7 @@ _NOUNS = {
     "prediction": "a prediction",
     "lower": "a lower bound",
     "upper": "an upper bound",
+    "scale": "a scale",
 }
 _PLACE = ["symbol", "time", "file", "line"]
 _NONE = np.zeros(0, int)
@@ -49,7 +50,7 @@ def screen(rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy) -> Screened
     series = Series.of_forecasts(rows, policy.step_length)
     outcome = series.values(rows["outcome"])
     quotes = Quotes.of(prices, policy.step_length) if len(prices) else None
-    faults, maybe_real = [], _NONE
+    faults, maybe_real = list[Fault](), _NONE
     # Infinite values are for the critical expectations to refuse.
     with np.errstate(invalid="ignore", over="ignore"):
         across, from_prices = _across_prices(rows, series, outcome, quotes, policy)

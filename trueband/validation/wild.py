@@ -199,7 +199,8 @@ class _Case:
     @cached_property
     def count(self) -> Ints:
         counts = [(~np.isnan(table)).sum(axis=1) for table in (self.past, self.outcomes)]
-        return np.maximum(counts[0], counts[1])
+        count: Ints = np.maximum(counts[0], counts[1])
+        return count
 
     @cached_property
     def established(self) -> Bools:
@@ -281,4 +282,5 @@ def _continued(column: Column, at: Ints) -> Ints:
     later = np.minimum(np.searchsorted(column.changes, at) + 1, len(column.changes) - 1)
     after, symbol = column.changes[later], column.series.symbol
     similar = FAR_SIZE * np.abs(column.values[after]) >= np.abs(column.values[at])
-    return at[(after > at) & (symbol[after] == symbol[at]) & similar]
+    continued: Ints = at[(after > at) & (symbol[after] == symbol[at]) & similar]
+    return continued
