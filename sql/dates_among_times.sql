@@ -2,8 +2,7 @@
 -- midnight say whether it is a date.
 select * replace (
     is_date(dated, lag(dated) over own, lead(dated) over own) as dated,
-    is_date(target_dated, lag(target_dated) over own, lead(target_dated) over own) as target_dated,
-    is_date(outcome_dated, lag(outcome_dated) over own, lead(outcome_dated) over own) as outcome_dated
+    is_date(target_dated, lag(target_dated) over own, lead(target_dated) over own) as target_dated
 )
 from midnights
 window own as (partition by symbol order by time)

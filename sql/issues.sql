@@ -4,11 +4,11 @@
 --   aim_dated, aim_end  and the moment at which that has passed
 --   stated              when the log says that its outcome was known
 select
-    * exclude (target_dated, outcome_dated, outcome_time),
+    * exclude (target_dated, outcome_time),
     case when dated then time else local_day(time, utc_offset) end as day,
     coalesce(target_time, time + getvariable('duration')) as aim,
     local_day(aim, if(target_time is null, utc_offset, target_offset)) as aim_day,
     coalesce(target_dated, dated and is_midnight(aim)) as aim_dated,
     case when aim_dated and not dated then aim_day + interval 1 day else aim end as aim_end,
-    known_to(dated, outcome_time, outcome_dated) as stated
+    outcome_time as stated
 from dates

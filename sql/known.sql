@@ -21,7 +21,9 @@ with issued as materialized (
             when actual is not null then reported.released
             when reported.symbol is not null
                 then greatest(stated, coalesce(reported.measured, due) + reported.usual_lag)
-            else greatest(stated, due, priced)
+            when aimed then greatest(stated, priced, due)
+            when price is null then coalesce(stated, due)
+            when due is not null then greatest(stated, due)
         end as outcome_time
     from due
     left join reported using (symbol, time)

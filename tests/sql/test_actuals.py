@@ -15,20 +15,21 @@ from trueband.settings.source import Source
 from trueband.warehouse import known as relation
 
 DAILY = pd.date_range("2024-01-01", periods=40, unit="us")
-DAY = pd.Timedelta("1D")
+DAY, HOUR = pd.Timedelta("1D"), pd.Timedelta("1h")
 
 
 def outcomes(log, actuals, horizon="2", **options):
     return known(log, actuals=actuals, horizon=horizon, **options)[0]["outcome"].fillna(-1).tolist()
 
 
-@pytest.mark.parametrize(
-    "freq", ["h", "15min", "D", "B", "W-SAT", "4W", "MS", "ME", "BME", "QS", "YE"]
-)
-def test_steps_count_on_the_actuals_and_a_missing_one_moves_no_other(freq):
-    times = pd.date_range("1990-01-01", periods=700 if freq in ("h", "15min") else 30, freq=freq)
-    found = outcomes(forecasts(times[:20]), reports(times).drop(index=[9, 10]))
-    assert found == [-1 if step in (9, 10) else step for step in range(2, 22)]
+def test_steps_count_on_the_actuals_and_a_missing_one_moves_no_other():
+    kinds = ["h", "15min", "D", "B", "W-SAT", "4W", "MS", "ME", "BME", "QS", "YE"]
+    periods = {"h": 700, "15min": 700}
+    times = {it: pd.date_range("1990-01-01", periods=periods.get(it, 30), freq=it) for it in kinds}
+    log = pd.concat(forecasts(times[it][:20], it) for it in kinds)
+    actuals = pd.concat(reports(times[it], it).drop(index=[9, 10]) for it in kinds)
+    expected = [-1 if step in (9, 10) else step for step in range(2, 22)]
+    assert outcomes(log, actuals) == expected * len(kinds)
 
 
 def test_a_holiday_is_no_step_but_a_gap_in_a_daily_series_is():
@@ -50,17 +51,18 @@ def test_steps_count_on_a_declared_calendar(calendar, expected):
     assert outcomes(forecasts(DAILY[3:6]), reports(DAILY), calendar=calendar) == expected
 
 
-@pytest.mark.parametrize("issued", ["0h", "9h"])
-@pytest.mark.parametrize("stamped", ["0h", "5h"])
 @pytest.mark.parametrize("by", ["steps", "duration", "target"])
-def test_a_daily_actual_is_found_by_its_day_and_is_not_known_early(issued, stamped, by):
+def test_a_daily_actual_is_found_by_its_day_and_is_not_known_early(by):
+    # The hours of the forecasts and of the actuals, and the hour by which the actual is known.
+    hours = {"A": (0, 0, 0), "B": (0, 5, 5), "C": (9, 0, 24), "D": (9, 5, 5)}
     target = {"target_date": DAILY[2:7]} if by == "target" else {}
-    log = forecasts(DAILY[:5] + pd.Timedelta(issued), **target)
-    actuals = reports(DAILY + pd.Timedelta(stamped))
+    log = pd.concat(
+        forecasts(DAILY[:5] + at[0] * HOUR, name, **target) for name, at in hours.items()
+    )
+    actuals = pd.concat(reports(DAILY + at[1] * HOUR, name) for name, at in hours.items())
     rows, _ = known(log, actuals=actuals, horizon="2d" if by == "duration" else "2")
-    assert rows["outcome"].tolist() == [2, 3, 4, 5, 6]
-    over = "1D" if (issued, stamped) == ("9h", "0h") else stamped
-    assert rows["outcome_time"][0] >= DAILY[2] + pd.Timedelta(over)
+    assert rows["outcome"].tolist() == [2, 3, 4, 5, 6] * 4
+    assert (rows["outcome_time"][::5] >= [DAILY[2] + at[2] * HOUR for at in hours.values()]).all()
 
 
 @pytest.mark.parametrize("issued", [0, 12])

@@ -110,6 +110,30 @@ def test_eastern_midnights_need_no_setting_where_both_sides_have_them():
     )
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_other_markets_and_live_rows_change_no_outcome(seed):
+    rng = np.random.default_rng(seed)
+    zoned = [times for name, times in SPELLINGS.items() if name != "16:00"]
+    own = zoned[seed % len(zoned)]
+    log = forecasts(stamps("9h", NEW_YORK) if seed % 3 == 2 else DAYS)
+    others = [closes(zoned[at], f"M{at}") for at in rng.choice(len(zoned), 2, replace=False)]
+    others.append(closes(stamps("0h", TOKYO, "UTC"), "EAST"))
+    others.append(
+        closes(pd.date_range(DAYS[3], periods=99, freq="h", tz=NEW_YORK).astype(str), "H")
+    )
+    day, minute = rng.choice(["2024-04-12", "2024-04-15"]), rng.integers(1, 60)
+    others.append(closes([f"{day} 13:{minute:02}:07{own[-1][19:] or '-04:00'}"]))
+    grown = pd.concat([closes(own), *others]).sample(frac=1, random_state=seed)
+    horizon, as_of = rng.choice(["3", "2d"]), rng.choice([None, DAYS[20], DAYS[-1]])
+
+    (before, quotes), (after, more) = (
+        known(log, it, as_of, horizon) for it in (closes(own), grown)
+    )
+    decided = ["outcome", "outcome_time", "overdue"]
+    pd.testing.assert_frame_equal(after[decided], before[decided])
+    assert sorted(more["time"][more["symbol"] == "A"]) == sorted(quotes["time"])
+
+
 def test_one_forecast_with_a_time_of_day_delays_no_other():
     late = forecasts([DAYS[-1] + pd.Timedelta("11h")])
     log = pd.concat([forecasts(DAYS), late, forecasts(stamps("9h"), "B")]).astype({"time": str})

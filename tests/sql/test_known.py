@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.sql.logs import DAYS, closes, forecasts, known
+from tests.sql.logs import DAYS, closes, forecasts, known, reports
+from trueband.inputs.read import read_forecasts
+from trueband.warehouse.known import known_in_memory
 
 
 @pytest.mark.parametrize("prices", [None, closes()], ids=["log", "prices"])
@@ -142,6 +144,40 @@ def test_a_midnight_target_among_hourly_ones_is_that_moment():
     hours = pd.date_range("2024-01-01", periods=60, freq="h", unit="us")
     rows, _ = known(forecasts(hours[:-3], outcome=1.0, target_time=hours[3:]), horizon="3")
     assert rows["outcome_time"].tolist() == hours[3:].tolist()
+
+
+@pytest.mark.parametrize("column", ["target_time", "outcome_time"])
+def test_so_is_the_midnight_of_a_day_ahead_log(column):
+    issued = np.repeat(DAYS[:5] + pd.Timedelta("23h"), 3)
+    steps = np.tile([1, 2, 3], 5)
+    later = issued + pd.to_timedelta(steps, "h")
+    table = read_forecasts(forecasts(issued, outcome=1.0, horizon=steps, **{column: later}))
+    _, first = next(known_in_memory(table.rows, None, "return", calendar=table.calendar))
+    assert sorted(first.rows["outcome_time"]) == later[::3].tolist()
+
+
+def test_an_outcome_that_waits_for_its_price_is_not_overdue():
+    log = forecasts(DAYS[:10], outcome_time=DAYS[1:11])
+    assert not known(log, closes(DAYS[:10]), DAYS[9])[0]["overdue"].any()
+    assert known(log, as_of=DAYS[9])[0]["overdue"].sum() == 9
+
+
+@pytest.mark.parametrize("steps", [0, -1])
+def test_a_nowcast_is_known_at_its_outcome_time(steps):
+    at = np.arange(1, 6)
+    log = forecasts(
+        DAYS[at], horizon=steps, target_date=DAYS[at + steps], outcome_time=DAYS[at + 2]
+    )
+    from_prices, _ = known(log.assign(prediction=100), closes(), target="price")
+    from_actuals, _ = known(log.drop(columns="target_date"), actuals=reports())
+    assert (
+        (from_prices["outcome"] - 100).tolist() == from_actuals["outcome"].tolist() == [*at + steps]
+    )
+    assert (
+        from_prices["outcome_time"].tolist()
+        == from_actuals["outcome_time"].tolist()
+        == [*DAYS[at + 2]]
+    )
 
 
 def test_quantiles_pass_through_as_a_map():

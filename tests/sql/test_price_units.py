@@ -22,65 +22,68 @@ FACTORS = {
 }
 
 
-def rows_of(prediction, as_of=None, outcome=None, **prices):
-    quotes = pd.DataFrame({"symbol": "A", "date": DAYS, "adj_close": PRICE, **prices})
-    log = forecasts(DAYS[: len(prediction)], prediction=prediction, outcome=outcome)
-    return known(log, quotes, as_of, "2", "price")[0]
+def rows_of(predictions, as_of=None, outcome=None, closes=None):
+    """The rows of each symbol, given its predictions and any closes beside the adjusted prices."""
+    quotes = pd.concat(
+        pd.DataFrame(
+            {"symbol": name, "date": DAYS, "adj_close": PRICE, "close": (closes or {}).get(name)}
+        )
+        for name in predictions
+    )
+    log = pd.concat(
+        forecasts(DAYS[: len(own)], name, prediction=own, outcome=outcome)
+        for name, own in predictions.items()
+    )
+    return dict(iter(known(log, quotes, as_of, "2", "price")[0].groupby("symbol")))
 
 
 def noisy(values, size=0.003):
     return values * np.exp(np.random.default_rng(2).normal(0, size, len(values)))
 
 
-@pytest.mark.parametrize("action", FACTORS)
-@pytest.mark.parametrize("closes", ["none", "unadjusted", "split-adjusted"])
-def test_an_outcome_is_in_the_unit_of_its_issue_date(action, closes):
-    factor = FACTORS[action]
-    paid = FACTORS["dividends"] if action in ("dividends", "both") else 1
-    close = {"none": None, "unadjusted": PRICE * factor, "split-adjusted": PRICE * paid}[closes]
-    prediction = noisy(PRICE * factor)
-    rows = rows_of(prediction, close=close)
-    np.testing.assert_allclose(rows["prediction"] * rows["unit"], prediction)
-    error = (rows["outcome"] * rows["unit"])[:-2] / (PRICE[2:] * factor[:-2]) - 1
-    assert error.abs().mean() < (1e-9 if closes == "unadjusted" else 0.003)
-    # All in the unit of the first forecast, which no later split can move.
-    np.testing.assert_allclose(rows["outcome"][:-2], PRICE[2:] * factor[0], rtol=0.02)
+@pytest.mark.parametrize("kind", ["none", "unadjusted", "split-adjusted"])
+def test_an_outcome_is_in_the_unit_of_its_issue_date(kind):
+    paid = dict.fromkeys(("dividends", "both"), FACTORS["dividends"])
+    shown = {"none": {}, "unadjusted": FACTORS, "split-adjusted": paid}[kind]
+    predictions = {action: noisy(PRICE * factor) for action, factor in FACTORS.items()}
+    found = rows_of(predictions, closes={action: PRICE * it for action, it in shown.items()})
+    for action, factor in FACTORS.items():
+        rows = found[action]
+        np.testing.assert_allclose(rows["prediction"] * rows["unit"], predictions[action])
+        error = (rows["outcome"] * rows["unit"])[:-2] / (PRICE[2:] * factor[:-2]) - 1
+        assert error.abs().mean() < (1e-9 if kind == "unadjusted" else 0.003), action
+        # All in the unit of the first forecast, which no later split can move.
+        np.testing.assert_allclose(rows["outcome"][:-2], PRICE[2:] * factor[0], rtol=0.02)
 
 
-@pytest.mark.parametrize(
-    "prediction",
-    [
-        noisy(PRICE, 0.02),
-        PRICE * 1.03,
-        np.full(500, PRICE[0]),
-        pd.Series(PRICE).ewm(span=200).mean().to_numpy(),
-        np.roll(PRICE, -2)[:-2],
-        PRICE * (1 + 0.03 * np.cos(STEP / 20)),
-    ],
-    ids=["noisy", "biased", "constant", "slow", "exact", "swinging"],
-)
-def test_a_forecasters_own_error_is_no_adjustment(prediction):
-    rows = rows_of(prediction)
-    assert (rows["unit"] == 1).all()
-    assert rows["outcome"][:498].tolist() == PRICE[2:].tolist()
-
-
-def test_forecasts_of_the_adjusted_price_stay_as_they_are():
-    rows = rows_of(noisy(PRICE), close=PRICE * FACTORS["both"])
-    assert rows["outcome"][:498].tolist() == PRICE[2:].tolist()
+def test_a_forecasters_own_error_is_no_adjustment():
+    predictions = {
+        "noisy": noisy(PRICE, 0.02),
+        "biased": PRICE * 1.03,
+        "constant": np.full(500, PRICE[0]),
+        "slow": pd.Series(PRICE).ewm(span=200).mean().to_numpy(),
+        "exact": PRICE[2:],
+        "swinging": PRICE * (1 + 0.03 * np.cos(STEP / 20)),
+        "wild once": np.where(STEP == 200, 2 * PRICE, PRICE),
+        "adjusted": noisy(PRICE),
+    }
+    found = rows_of(predictions, closes={"adjusted": PRICE * FACTORS["both"]})
+    for name in predictions:
+        assert (found[name]["unit"] == 1).all(), name
+        assert found[name]["outcome"][:498].tolist() == PRICE[2:].tolist(), name
 
 
 @pytest.mark.parametrize(
     ("issued", "as_of", "unit"), [(500, DAYS[299], 7), (500, DAYS[300], 1), (299, datetime.max, 1)]
 )
 def test_a_fit_is_in_the_unit_of_the_next_forecast(issued, as_of, unit):
-    rows = rows_of((PRICE * FACTORS["7-for-1"])[:issued], as_of)
+    rows = rows_of({"A": (PRICE * FACTORS["7-for-1"])[:issued]}, as_of)["A"]
     np.testing.assert_allclose(rows["outcome"][:297], unit * PRICE[2:299])
 
 
 def test_a_logged_outcome_from_across_a_split_is_restated():
     raw = PRICE * FACTORS["7-for-1"]
-    rows = rows_of(raw[:-2], outcome=raw[2:])
+    rows = rows_of({"A": raw[:-2]}, outcome=raw[2:])["A"]
     np.testing.assert_allclose(rows["outcome"], 7 * PRICE[2:])
 
 

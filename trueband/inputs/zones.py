@@ -39,9 +39,7 @@ def on_one_clock(
     `symbols` has each part's column of symbols, or None. A time that becomes an instant gets its
     offset in a column of OFFSETS, from which its local day follows.
     """
-    if zone is None and all(
-        times.offset is None and not times.epoch for part in parts for times in part.values()
-    ):
+    if zone is None and all(map(_stands_as_written, parts)):
         return [{name: times.local for name, times in part.items()} for part in parts]
     sizes = [max((len(times.local) for times in part.values()), default=0) for part in parts]
     series = _numbered(symbols or [None] * len(parts), sizes)
@@ -59,6 +57,9 @@ def on_one_clock(
         if zone is None:
             _refuse_mixed(column, ~dated & ~np.isnat(column.instant), name, origin)
         stamps[name] = np.where(dated, column.day, column.instant)
+        if name == "outcome_time" and "time" in columns:
+            # To a forecast with a time of day, a bare date is known only once that day is over.
+            stamps[name][dated & np.isnat(columns["time"].day)] += np.timedelta64(1, "D")
         offset = np.where(dated, _NO_ZONE, column.offset)
         if name in OFFSETS and not np.isnat(offset).all():
             stamps[OFFSETS[name]] = offset
@@ -71,6 +72,19 @@ def on_one_clock(
         }
         for part, size, end in zip(parts, sizes, ends, strict=True)
     ]
+
+
+def _stands_as_written(part: Mapping[str, Times]) -> bool:
+    """Whether no time has a zone, and no outcome's date can belong to a time of day."""
+    if any(times.offset is not None or times.epoch for times in part.values()):
+        return False
+    issued = part["time"].local if part.keys() >= {"time", "outcome_time"} else np.array([], US)
+    return bool((np.isnat(issued) | _is_midnight(issued)).all())
+
+
+def _is_midnight(local: Stamps) -> Mask:
+    midnight: Mask = local == local.astype("datetime64[D]")
+    return midnight
 
 
 def _numbered(symbols: Sequence[Any], sizes: Sequence[int]) -> npt.NDArray[np.intp]:
@@ -119,13 +133,13 @@ def _offsets(times: Times | None, size: int) -> Offsets:
 
 def _dates(local: Stamps, series: npt.NDArray[np.intp]) -> Stamps:
     """The midnights that stand alone or next to another midnight of their series. Else NaT."""
-    midnight = local == local.astype("datetime64[D]")
+    midnight = _is_midnight(local)
     if midnight.any() and not (midnight | np.isnat(local)).all():
         codes, distinct = pd.factorize(local, sort=True)
         given = codes >= 0
         keys, key = np.unique((series * len(distinct) + codes)[given], return_inverse=True)
         owner, time = np.divmod(keys, len(distinct))
-        at_midnight = (distinct == distinct.astype("datetime64[D]"))[time]
+        at_midnight = _is_midnight(distinct)[time]
         joined = owner[1:] == owner[:-1]
         paired = joined & at_midnight[1:] & at_midnight[:-1]
         alone = ~(np.append(joined, False) | np.append(False, joined))

@@ -17,10 +17,7 @@ _MONTHS = {"months": 1, "quarters": 3, "years": 12}
 _LENGTHS = {"weekdays": "1d", "days": "1d", "weeks": "1w"}
 _ZONED = "where utc_offset <= interval 0 days"
 _TARGETED = "forecasts where target_time is not null"
-_MIXED = """
-    midnights having min(dated) < max(dated)
-        or min(target_dated) < max(target_dated) or min(outcome_dated) < max(outcome_dated)
-"""
+_MIXED = "midnights having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
 _CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
 _NONE_TIMED = """
     select *, time as day, true as daily, true as dated, time as settled from stamps where false
@@ -76,6 +73,7 @@ def join_stream(
     timed = _exists(connection, "forecasts where has_clock(time, utc_offset)")
     set_variables(connection, steps=1 if length else int(horizon), timed_forecasts=timed)
     connection.execute("set variable duration = ?::interval", [length])
+    _set_calendar(connection, calendar)
     _make(connection, "midnights")
     mixed = timed and _exists(connection, _MIXED)
     _make(connection, "dates", sql("dates_among_times") if mixed else "from midnights")
@@ -89,7 +87,7 @@ def join_stream(
     if sources.zoned or (timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
     if sources.actuals:
-        _join_actuals(connection, calendar, as_of)
+        _join_actuals(connection, as_of)
         _refuse_unmatched(connection, horizon, names)
     else:
         _make(connection, "reported", _NOTHING_REPORTED)
@@ -115,12 +113,16 @@ def _exists(connection: Connection, rows: str) -> bool:
     return bool(connection.execute(f"select 1 from {rows} limit 1").fetchall())
 
 
-def _join_actuals(connection: Connection, calendar: str | None, as_of: datetime | None) -> None:
+def _set_calendar(connection: Connection, calendar: str | None) -> None:
     months = _MONTHS.get(calendar or "")
     length = duration(_LENGTHS.get(calendar, calendar)) if calendar and not months else None
     connection.execute("set variable calendar = ?::varchar", [calendar])
     connection.execute("set variable step_months = ?::bigint", [months])
     connection.execute("set variable step_length = ?::interval", [length])
+    set_variables(connection, intraday=length is not None and length < timedelta(days=1))
+
+
+def _join_actuals(connection: Connection, as_of: datetime | None) -> None:
     _make(connection, "actual_steps")
     set_variables(connection, as_of=as_of or datetime.max, revised=as_of is not None)
     _make(connection, "found_actuals", sql("reported"), "table")

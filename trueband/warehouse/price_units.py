@@ -40,17 +40,15 @@ def in_one_unit(
         logs = np.log([centre, start, close])
     factor, unit = np.ones(len(rows)), np.ones(len(rows))
     times = rows["time"].to_numpy()
-    for symbol, at in rows.groupby("symbol", observed=True).indices.items():
-        at = at[np.argsort(times[at])]
+    for symbol, unsorted in rows.groupby("symbol", observed=True).indices.items():
+        at = np.asarray(unsorted)[np.argsort(times[unsorted])]
         usable = np.isfinite(logs[:, at]).all(axis=0)
         if not usable.any():
             continue
         own = _factors(*logs[:, at[usable]])[np.maximum(usable.cumsum() - 1, 0)]
-        common = (
-            own[0]
-            if as_of is None
-            else _in_force(own[-1], times[at[-1]], last_priced[symbol], as_of)
-        )
+        common = own[0]
+        if as_of is not None:
+            common = _in_force(own[-1], times[at[-1]], last_priced[str(symbol)], as_of)
         factor[at], unit[at] = np.exp(own), np.exp(own - common)
 
     # A logged outcome from after a split is in the wrong unit, so the price stands in for it.
@@ -69,7 +67,7 @@ def in_one_unit(
 
 
 def _in_force(latest: float, issued: np.datetime64, priced: pd.Timestamp, as_of: datetime) -> float:
-    """The factor at `as_of`. A vendor's newest price is unadjusted, so from then on there is none."""
+    """The factor at `as_of`. There is none from a vendor's newest price on, which is unadjusted."""
     is_newest = priced.to_pydatetime() <= as_of and (issued < priced or abs(latest) < SPLIT)
     return 0.0 if is_newest else latest
 
@@ -77,12 +75,12 @@ def _in_force(latest: float, issued: np.datetime64, priced: pd.Timestamp, as_of:
 def _factors(forecast: Floats, price: Floats, close: Floats) -> Floats:
     """Each forecast's factor. Some vendors' closes are adjusted for splits but not dividends."""
     spells = _between_splits(forecast, price)
-    split = np.concatenate([_split(forecast[at] - price[at]) for at in spells])
+    split = _splits(forecast - price, spells)
     if np.abs(close - price).max() < DIVIDEND:
         rest = forecast - price - split
-        return split + np.concatenate([_dividends(rest[at], price[at], split[at]) for at in spells])
-    spells = _between_splits(forecast, close)
-    left = np.concatenate([_split(forecast[at] - close[at]) for at in spells])
+        paid: Floats = np.concatenate([_dividends(rest[at], price[at], split[at]) for at in spells])
+        return split + paid
+    left = _splits(forecast - close, _between_splits(forecast, close))
     # The forecasts may have been made from either column. They lie nearer to that one.
     # Only forecasts of the unadjusted price show a split at all.
     nearer = np.cumsum((np.abs(forecast - close) - np.abs(forecast - price)) * (split == 0)) <= 0
@@ -96,6 +94,16 @@ def _between_splits(forecast: Floats, price: Floats) -> list[Ints]:
     if jumps.any():
         jumps &= moves > 8 * pd.Series(moves).shift().expanding().median().fillna(0).to_numpy()
     return np.split(np.arange(len(forecast)), np.flatnonzero(jumps) + 1)
+
+
+def _splits(distance: Floats, spells: list[Ints]) -> Floats:
+    """`_split` for each spell. After a long one in today's unit, a jump is a wild forecast."""
+    split = np.zeros(len(distance))
+    for at in spells:
+        split[at] = _split(distance[at])
+        if len(at) >= WINDOW and not split[at[-1]]:
+            break
+    return split
 
 
 def _split(distance: Floats) -> Floats:
@@ -121,8 +129,8 @@ def _dividends(distance: Floats, price: Floats, split: Floats) -> Floats:
     """
     if len(distance) < WINDOW:
         return np.zeros(len(distance))
-    moves, slips = np.diff(price[: 3 * WINDOW]), np.diff(distance[: 3 * WINDOW])
-    follows = moves @ (moves + slips) > 0.7 * (moves @ moves)
+    moves, slips = np.diff(price[:YEAR]), np.diff(distance[:YEAR])
+    follows = moves @ (moves + slips) > 0.6 * (moves @ moves)
     noise = np.median(np.abs(slips))
     least = max(DIVIDEND, 1.5 * noise)
     level = pd.Series(distance).rolling(WINDOW, min_periods=1).median().to_numpy()
