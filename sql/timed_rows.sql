@@ -4,11 +4,16 @@
 --   dated    whether its stamp is a plain date
 --   settled  when it counts as final
 -- A live quote is left out. It shows as a stamp that breaks the rhythm of those before it.
-with stamped as (
-    select *, local_day(time, utc_offset) as day, epoch_us(time) - epoch_us(day) as clock
-    from stamps
-    semi join (select symbol from stamps where has_clock(time, utc_offset) group by symbol)
-        using (symbol)
+with stamped as not materialized (
+    select *, local_day(time, utc_offset) as day, epoch_us(time) - epoch_us(day) as clock from stamps
+),
+
+-- A symbol that keeps to one local time of day needs no closer look.
+timed_symbols as materialized (
+    select symbol, min(local_clock) = max(local_clock) as punctual
+    from (select *, local_time(time, utc_offset)::time as local_clock from stamps)
+    group by symbol
+    having bool_or(has_clock(time, utc_offset))
 ),
 
 neighbours as (
@@ -20,6 +25,7 @@ neighbours as (
         lead(time) over own as next_time,
         lead(day) over own as next_day, lead(day, 2) over own as day_after_next
     from stamped
+    semi join (from timed_symbols where not punctual) using (symbol)
     window own as (partition by symbol order by time)
 ),
 
@@ -70,3 +76,7 @@ where case
         and not (day_1 = day and same_clock(clock_1, usual, day))
         and not (day_2 = day and same_clock(clock_2, usual, day))
 end
+union all
+select * exclude (clock), true, not has_clock(time, utc_offset), time
+from stamped
+semi join (from timed_symbols where punctual) using (symbol)

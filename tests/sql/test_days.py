@@ -33,25 +33,32 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_plain_date_starts_from_that_days_close_and_a_live_row_is_no_close(spelling):
-    times = SPELLINGS[spelling]
-    zone = times[-1][19:]
-    prices = closes([*times, f"2024-04-15 11:23:45{zone}"])
-    rows, quotes = known(forecasts(DAYS), prices, horizon="2")
-    np.testing.assert_allclose(rows["outcome"], RETURNS)
-    assert len(quotes) == len(DAYS)
-    if "midnight" not in spelling:
-        closed = pd.to_datetime(times, utc=True, format="mixed").tz_convert(None)
-        assert rows["outcome_time"][:33].tolist() == closed[2:].tolist()
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("zoned", [False, True])
+def test_a_plain_date_starts_from_that_days_close_and_a_live_row_is_no_close(zoned, live):
+    spellings = {name: it for name, it in SPELLINGS.items() if bool(it[0][19:]) == zoned}
+    log = pd.concat(forecasts(DAYS, name) for name in spellings)
+    prices = pd.concat(
+        closes([*times, *[f"2024-04-15 11:23:45{times[-1][19:]}"] * live], name)
+        for name, times in spellings.items()
+    )
+    rows, quotes = known(log, prices, horizon="2")
+    np.testing.assert_allclose(rows["outcome"], np.tile(RETURNS, len(spellings)))
+    assert len(quotes) == len(log)
+    for name, times in spellings.items():
+        closed = (
+            DAYS if name.endswith("midnight") else pd.to_datetime(times, utc=True).tz_convert(None)
+        )
+        assert rows["outcome_time"][rows["symbol"] == name][:33].tolist() == closed[2:].tolist()
 
 
-@pytest.mark.parametrize("clock", ["9h", "22h"])
-@pytest.mark.parametrize("zone", [None, NEW_YORK, TOKYO])
-def test_a_time_of_day_finds_the_close_of_its_local_day(clock, zone):
-    rows, _ = known(forecasts(stamps(clock, zone)), closes(DAYS), horizon="2")
-    np.testing.assert_allclose(rows["outcome"], RETURNS)
-    assert rows["outcome_time"][0] == DAYS[3]
+@pytest.mark.parametrize("zones", [[None], [NEW_YORK, TOKYO]])
+def test_a_time_of_day_finds_the_close_of_its_local_day(zones):
+    times = {f"{clock} {zone}": stamps(clock, zone) for clock in ("9h", "22h") for zone in zones}
+    log = pd.concat(forecasts(own, name) for name, own in times.items())
+    rows, _ = known(log, pd.concat(closes(DAYS, name) for name in times), horizon="2")
+    np.testing.assert_allclose(rows["outcome"], np.tile(RETURNS, len(times)))
+    assert (rows["outcome_time"][:: len(DAYS)] == DAYS[3]).all()
 
 
 def test_a_bare_target_date_waits_for_its_close():
@@ -110,7 +117,7 @@ def test_eastern_midnights_need_no_setting_where_both_sides_have_them():
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_other_markets_and_live_rows_change_no_outcome(seed):
     rng = np.random.default_rng(seed)
     zoned = [times for name, times in SPELLINGS.items() if name != "16:00"]

@@ -8,6 +8,8 @@ import pytest
 
 import trueband
 from tests.sql.logs import forecasts, known
+from trueband.reading import read_log
+from trueband.settings.policy import Policy
 
 DAYS = pd.bdate_range("2021-01-04", periods=500, unit="us")
 STEP = np.arange(500)
@@ -94,6 +96,23 @@ def test_raw_quantiles_change_unit_with_their_row():
         log, pd.DataFrame({"symbol": "A", "date": DAYS, "close": PRICE}), DAYS[-1], target="price"
     )
     np.testing.assert_allclose([dict(pairs)[0.9] for pairs in rows["quantiles"]], 1.1 * PRICE)
+
+
+def test_a_backtest_sees_no_split_and_unit_leads_back_to_each_rows_own():
+    quotes = pd.DataFrame({"symbol": "A", "date": DAYS, "close": PRICE})
+    policy = Policy(target="price")
+    plain, split = (
+        next(
+            iter(
+                read_log(
+                    forecasts(DAYS, prediction=PRICE * factor), quotes, None, policy
+                ).streams.values()
+            )
+        ).by_time()
+        for factor in (1, FACTORS["7-for-1"])
+    )
+    np.testing.assert_allclose(split["outcome"], 7 * plain["outcome"])
+    np.testing.assert_allclose(7 * split["unit"], FACTORS["7-for-1"])
 
 
 def test_the_band_after_a_split_is_that_of_a_stock_that_never_split():
