@@ -1,75 +1,36 @@
 -- One row for each forecast that counts steps on its symbol's actuals, with the time of the actual
 -- that it is for. A missing actual leaves a forecast without an outcome, and moves no other.
-with spaced as (
-    select
-        symbol, dated, daily, day, time,
-        epoch_us(if(daily, day, local_time(time, utc_offset))) % 604800000000 as in_week,
-        lag(day) over own as day_before,
-        lag(time) over own as time_before
-    from actual_points
-    window own as (partition by symbol order by time)
-),
-
--- A position counts months in a monthly, quarterly or yearly series, and else microseconds.
-spacing as (
-    select
-        symbol,
-        count(*) as points,
-        count(distinct in_week) as times_of_week,
-        bool_and(dated) as dated,
-        bool_and(daily) as daily,
-        list(distinct date_diff('day', day_before, day)) as days,
-        (list_min(days) >= 25 and list_any_value(list_filter(days, lambda gap: gap % 28 <> 0)) > 0)
-            is true as monthly,
-        list_distinct(case
-            when monthly then list(distinct date_diff('month', day_before, day))
-            when bool_and(daily) then list_transform(days, lambda gap: gap * 86400000000)
-            else list(distinct epoch_us(time) - epoch_us(time_before))
-        end) as gaps,
-        if(monthly, date_diff('month', min(day), max(day)), epoch_us(max(time) - min(time))) as span
-    from spaced
-    group by symbol
-),
-
--- An even series has a step at every multiple of its shortest gap. One with breaks, such as
--- weekends or closing hours, does not. A declared calendar overrules both.
-series as materialized (
-    select
-        symbol, dated, daily, monthly,
-        case
-            when getvariable('calendar') is null then greatest(list_min(gaps), 1)
-            when monthly then getvariable('step_months')
-            else epoch_us(getvariable('step_length'))
-        end as step,
-        getvariable('calendar') is not null or (
-            list_reduce(gaps || [0], lambda one, other: gcd(one, other)) = step
-            and 2 * points > span / step
-            and (monthly or times_of_week >= 604800000000 / step)
-        ) as even
-    from spacing
-),
+with series as materialized (from actual_spacing),
 
 positioned as materialized (
     select
-        symbol, time, monthly,
+        symbol, time,
         if(points.daily, day, local_time(time, utc_offset)) as on_date,
         if(monthly, 12 * year(day) + month(day), epoch_us(if(series.daily, day, time))) as position,
-        epoch_us(on_date) % 604800000000 as in_week
+        week_position(epoch_us(on_date)) as in_week
     from actual_points as points
     join series using (symbol)
 ),
 
+-- A forecast counts from the latest actual by its time. One before them all counts back from the first.
 places as (
-    select symbol, true as by_day, on_date as place, monthly, position, in_week from positioned
+    with both_calendars as not materialized (
+        select symbol, true as by_day, on_date as place, position, in_week from positioned
+        union all
+        select symbol, false, time, position, in_week
+        from positioned
+        semi join (from series where not dated) using (symbol)
+    )
+    select *, place as since from both_calendars
     union all
-    select symbol, false, time, monthly, position, in_week
-    from positioned
-    semi join (from series where not dated) using (symbol)
+    select symbol, by_day, min(place), min(position), arg_min(in_week, place), timestamp '-infinity'
+    from both_calendars
+    group by symbol, by_day
 ),
 
 counting as (
     select
-        symbol, time, step, even, isodow(day) as weekday,
+        symbol, time, step, even, monthly, isodow(day) as weekday,
         issues.dated or series.dated as by_day,
         if(issues.dated or series.dated, day, time) as place
     from issues
@@ -77,33 +38,73 @@ counting as (
     where aim is null
 ),
 
--- The step at which each forecast was issued, whether or not it has an actual.
+-- The step at which each forecast was issued, whether or not it has an actual. A month's last
+-- working day may be three days before its end.
 started as materialized (
     select
-        symbol, time, step, even, weekday,
-        step * (
-            if(monthly, date_sub('month', places.place, counting.place),
-                epoch_us(counting.place) - epoch_us(places.place)) // step
-        ) as passed,
+        counting.symbol, time, step, even, weekday,
+        date_diff('month', places.place, counting.place) as months,
+        case
+            when not monthly then epoch_us(counting.place) - epoch_us(places.place)
+            when counting.place + interval 3 days < places.place + to_months(months) then months - 1
+            else months
+        end as elapsed,
+        elapsed - (elapsed % step + step) % step as passed,
         position + passed as start,
-        (in_week + passed) % 604800000000 as in_week
+        week_position(in_week + passed) as in_week
     from counting
-    asof join places using (symbol, by_day, place)
+    asof join places
+        on counting.symbol = places.symbol and counting.by_day = places.by_day
+        and counting.place >= places.since
 ),
 
 -- With breaks, the steps are the actuals' own, and those at a usual time of the week on which the
--- log has a forecast.
+-- log has a forecast. Before the first actual, they go back only as far as the log has every one.
+broken as materialized (from positioned semi join (from series where even is not true) using (symbol)),
+
+usual_times as materialized (select distinct symbol, in_week from broken),
+
+logged_steps as materialized (
+    select distinct symbol, start as position from started semi join usual_times using (symbol, in_week)
+),
+
+earliest as (
+    select symbol, min(position) as first, arg_min(in_week, position) as first_in_week
+    from broken
+    group by symbol
+),
+
+lead_in as (
+    select
+        symbol, first - back * step as position,
+        week_position(first_in_week - back * step) as in_week,
+        back > 7 * getvariable('steps') as is_last
+    from earliest
+    join series using (symbol)
+    cross join generate_series(1, 7 * abs(getvariable('steps')) + 1) as steps (back)
+),
+
+unlogged as (
+    select symbol, max(position) as position
+    from lead_in
+    where is_last or (
+        (symbol, in_week) in (from usual_times) and (symbol, position) not in (from logged_steps)
+    )
+    group by symbol
+),
+
 own_steps as (
     select
         symbol, position,
         lead(position, getvariable('steps')) over (partition by symbol order by position) as target
     from (
-        select symbol, position from positioned
+        select symbol, position from broken
         union
-        select symbol, start from started semi join (select distinct symbol, in_week from positioned)
-            using (symbol, in_week)
+        select logged_steps.*
+        from logged_steps
+        join unlogged using (symbol)
+        where logged_steps.position > unlogged.position
     )
-    semi join (from series where even is not true) using (symbol)
 ),
 
 targets as (

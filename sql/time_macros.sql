@@ -27,3 +27,7 @@ create or replace temporary macro same_clock(one, other, day) as
 -- which costs sorts and joins nothing.
 create or replace temporary macro calendar(by_day) as
     getvariable('by_day') and getvariable('by_clock') and by_day;
+
+-- Microseconds into the week.
+create or replace temporary macro week_position(micros) as
+    (micros % 604800000000 + 604800000000) % 604800000000;

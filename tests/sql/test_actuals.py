@@ -32,6 +32,15 @@ def test_steps_count_on_the_actuals_and_a_missing_one_moves_no_other():
     assert outcomes(log, actuals) == expected * len(kinds)
 
 
+def test_the_actuals_may_start_at_the_first_target():
+    times = {it: pd.date_range("1990-01-01", periods=30, freq=it) for it in ("D", "B", "W", "BME")}
+    log = pd.concat(forecasts(own[:9], it) for it, own in times.items())
+    actuals = pd.concat(reports(own, it)[7:] for it, own in times.items())
+    assert outcomes(log, actuals, "7") == [*range(7, 16)] * 4
+    # Nothing says how many working days lie between this first forecast and the actuals.
+    assert outcomes(forecasts(DAYS[[2, 4, 5]]), reports()[6:]) == [-1, 6, 7]
+
+
 def test_a_holiday_is_no_step_but_a_gap_in_a_daily_series_is():
     assert outcomes(forecasts(DAYS[[7, 8]]), reports().drop(index=9)) == [10, 11]
     assert outcomes(forecasts(DAILY[[7, 8]]), reports(DAILY).drop(index=9)) == [-1, 10]

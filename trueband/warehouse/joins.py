@@ -123,6 +123,7 @@ def _set_calendar(connection: Connection, calendar: str | None) -> None:
 
 
 def _join_actuals(connection: Connection, as_of: datetime | None) -> None:
+    _make(connection, "actual_spacing")
     _make(connection, "actual_steps")
     set_variables(connection, as_of=as_of or datetime.max, revised=as_of is not None)
     _make(connection, "found_actuals", sql("reported"), "table")
