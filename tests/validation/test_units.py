@@ -166,3 +166,16 @@ def test_a_short_squeeze_passes(horizon, symbols, volatility):
 def test_one_symbol_in_percent_among_many_is_no_squeeze():
     rows = rescaled(log(noise(symbols=40)), ["outcome"], 100, 10, ["S7"])
     assert "S7 2020-09-23" in found(rows)
+
+
+@pytest.mark.parametrize("factor", [100, 0.01])
+def test_a_model_of_counts_may_go_astray_in_one_symbol_but_not_in_all(factor):
+    rows = log((100 + 500 * noise()).round(), prediction=100.0, lower=85.0, upper=115.0)
+    assert not found(rescaled(rows, BAND, factor, 20, ["S3"]))
+    assert found(rescaled(rows, BAND, factor, 20))
+
+
+def test_a_smoother_that_follows_a_burst_passes():
+    revenue = 2 + 20 * noise(symbols=1)
+    revenue.iloc[150] = 3000
+    assert not found(log(revenue, prediction=revenue.ewm(alpha=0.1).mean().shift()))

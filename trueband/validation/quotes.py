@@ -93,7 +93,7 @@ class Spans:
         return Spans(self.at[chosen], self.start[chosen], self.end[chosen], self.change[chosen])
 
     def over(self, breaks: Ints) -> Bools:
-        """For some forecasts: the positions of their first and last prices, and the return."""
+        """Whether the move into any of these sorted positions is part of the outcome."""
         following = np.append(breaks, np.iinfo(int).max)[breaks.searchsorted(self.start, "right")]
         return following <= self.end
 

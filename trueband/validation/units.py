@@ -104,12 +104,16 @@ def _switches(
 ) -> Iterator[tuple[float, str]]:
     symbol, (date, _) = symbol_codes(rows), time_codes(rows["time"])
     order = by_symbol_and_time(symbol, date)
-    outcome, limit = columns.get("outcomes", numbers(rows["outcome"]))[order], float(np.log(ratio))
+    logged, limit = numbers(rows["outcome"]), float(np.log(ratio))
+    outcome, panel = columns.get("outcomes", logged)[order], len(pd.unique(symbol)) >= WIDE
     for name, values in columns.items():
         if not (np.abs(values) > 0).any():
             continue
         sizes = _sizes(name, values, symbol, order)
         for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
+            alone = len(step.at) == 1 and name in ("predictions", "bands")
+            if alone and _is_the_model(sizes, step, logged[order[_around(sizes, step)]], panel):
+                continue
             # Some two dozen symbols speak for a whole panel.
             sample = step.at[:: max(len(step.at) // 25, 1)]
             if np.mean([_unexplained(sizes, step, int(at), outcome) for at in sample]) > 0.5:
@@ -205,6 +209,29 @@ def _follows_jump(sizes: Sizes, at: int) -> bool:
     rise = np.diff(np.abs(sizes.value[before.start : at + 3])).max()
     sudden = rise > 0.7 * peak and peak > 8 * np.median(np.abs(np.diff(old)))
     return bool(sudden or peak > 6 * np.median(np.abs(old)))
+
+
+def _around(sizes: Sizes, step: Step) -> slice:
+    """The rows of a step's symbol, from the start of its usual size to the end of the step."""
+    at = int(step.at[0])
+    return slice(sizes.rank[sizes.before(at).start], sizes.rank[at + step.span - 1] + 1)
+
+
+def _is_the_model(sizes: Sizes, step: Step, outcome: Floats, panel: bool) -> bool:
+    """Whether a step in one symbol's forecasts is the model's own doing, given its outcomes."""
+    if not len(known := _known(outcome)):
+        return False
+    # Counts have no second unit, and a model of many symbols goes astray in one now and then.
+    if panel and not (known % 1).any():
+        return True
+    at = int(step.at[0])
+    issued = sizes.rank[at] - _around(sizes, step).start
+    burst = _known(outcome[max(issued - SPANS[-1], 0) : issued]).max(initial=0)
+    # A smoother passes a burst on to its forecasts, whether the burst was real or a code.
+    return bool(
+        step.size > 0
+        and burst >= np.median(np.abs(sizes.value[at : at + step.span])) > 5 * np.median(known)
+    )
 
 
 def _unexplained(sizes: Sizes, step: Step, at: int, outcome: Floats) -> bool:
