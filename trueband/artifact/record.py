@@ -1,0 +1,195 @@
+"""The artifact as a typed record. Fields have the JSON's names: see docs/artifact-format.md.
+
+Times are ISO 8601 text in UTC. To change a record, make another with `dataclasses.replace`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from trueband.artifact.codec import Json, Record
+from trueband.artifact.evidence import Evidence, FindingRecord, Splits
+
+__all__ = [
+    "FORMAT",
+    "Artifact",
+    "Confidence",
+    "Evidence",
+    "FindingRecord",
+    "Fit",
+    "GroupOffsets",
+    "Level",
+    "Provenance",
+    "Refit",
+    "Splits",
+    "StreamRecord",
+    "SymbolState",
+    "Trigger",
+    "Widening",
+]
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupOffsets(Record):
+    """How many units each bound lies beyond its anchor, for one group of rows.
+
+    `saturated` means that the method asked for more than its past scores could give.
+    """
+
+    lower: float
+    upper: float
+    saturated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confidence(Record):
+    """The confidence from which a forecast is among the `top_share`. `note` says why none is."""
+
+    top_share: float
+    threshold: float | None
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level(Record):
+    """The offsets for one target coverage: by group, and pooled for any other row."""
+
+    coverage: float
+    pooled: GroupOffsets
+    groups: Mapping[str, GroupOffsets] = field(default_factory=dict)
+    confidence: Confidence | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SymbolState(Record):
+    """A symbol's scale, and the spread and regime of its rows that give none."""
+
+    scale: float
+    spread: float
+    regime: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Record):
+    """All that serving needs of a stream.
+
+    Attributes:
+        anchor: What the offsets start from: "prediction", "midpoint", "band" or "classes".
+        spread: Where a row's own spread comes from: "scale", "band" or None.
+        spread_weight, floor: The terms of `trueband.artifact.rule.unit`.
+        group_by: What picks a row's offsets: "symbol", "regime", "class" or None.
+        symbols, unseen: The state of each known symbol, and of any other.
+        classes, class_score: For sets: the classes, and "lac" or "aps".
+        levels: The offsets for each target coverage. The first is the default.
+    """
+
+    anchor: str
+    spread: str | None = None
+    spread_weight: float = 0.0
+    floor: float = 0.0
+    group_by: str | None = None
+    symbols: Mapping[str, SymbolState]
+    unseen: SymbolState
+    classes: tuple[str, ...] | None = None
+    class_score: str | None = None
+    levels: tuple[Level, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trigger(Record):
+    """Why a refit or a version was made: a `cause` of one word, and a sentence for a person."""
+
+    cause: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refit(Record):
+    """A stream's last refit: when, why, and on which rows.
+
+    `crossed` counts the raw bands whose bounds were swapped. `regime_edges` are the volatilities
+    that part the regimes, where the log names none.
+    """
+
+    as_of: str
+    cause: str
+    detail: str = ""
+    first_date: str | None = None
+    last_date: str | None = None
+    dates: int | None = None
+    rows: int | None = None
+    crossed: int | None = None
+    regime_edges: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance(Record):
+    """The data behind a stream or an artifact: its hash, and where the warehouse keeps it."""
+
+    fingerprint: str
+    batch: int | None = None
+    checkpoint: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Widening(Record):
+    """A person's order to serve every band `factor` times as wide, `until` a time."""
+
+    factor: float
+    reason: str
+    until: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamRecord(Record):
+    """One model at one horizon: its final fit, and the held-out check of its recipe.
+
+    `as_of` is older than the artifact's where the stream was refused and carried over.
+    """
+
+    model: str
+    horizon: str
+    method: str
+    recipe: Json = field(default_factory=dict)
+    as_of: str
+    stale_after: str
+    fit: Fit
+    refit: Refit
+    splits: Splits | None = None
+    evidence: Evidence | None = None
+    data: Provenance | None = None
+    alerts: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The stream as callers and reports name it: "model/horizon"."""
+        return f"{self.model}/{self.horizon}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact(Record):
+    """A calibration of every stream: a candidate, or once it is published a version.
+
+    The registry sets `version`, `parent`, `published_at`, `widening` and both hashes.
+    """
+
+    format: int = FORMAT
+    version: int | None = None
+    parent: int | None = None
+    published_at: str | None = None
+    hash: str | None = None
+    content_hash: str | None = None
+    widening: Widening | None = None
+    as_of: str
+    stale_after: str
+    trigger: Trigger
+    code_version: str
+    config: Json
+    data: Provenance
+    validation: tuple[FindingRecord, ...] = ()
+    alerts: tuple[str, ...] = ()
+    streams: tuple[StreamRecord, ...]
+
+    def stream(self, name: str) -> StreamRecord | None:
+        """The stream called "model/horizon", if there is one."""
+        return next((stream for stream in self.streams if stream.name == name), None)
