@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from trueband.artifact.build import build_artifact
-from trueband.artifact.record import Artifact, Provenance, SymbolState, Trigger
+from trueband.artifact.hashing import content_hash, seal
+from trueband.artifact.record import Artifact, ExpectedRange, Provenance, SymbolState, Trigger
 from trueband.artifact.rule import unit
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +24,8 @@ def test_a_stored_artifact_is_written_back_as_it_was(path):
     stored = json.loads(path.read_text())
     artifact = Artifact.from_json(stored)
     assert json.dumps(artifact.to_json()) == json.dumps(stored)
+    assert content_hash(artifact) == artifact.content_hash
+    assert seal(artifact.to_json()) == (artifact.hash, path.read_bytes())
     assert pickle.loads(pickle.dumps(artifact)) == artifact
 
 
@@ -39,6 +42,12 @@ def test_unknown_members_outlast_a_change():
     stored["streams"][0]["fit"]["cap"] = 1.0
     changed = replace(Artifact.from_json(stored), version=9).to_json()
     assert changed == stored | {"version": 9}
+
+
+def test_fits_that_differ_only_in_their_range_are_equal():
+    fit = Artifact.from_json(released()).streams[0].fit
+    assert replace(fit, expected_range=ExpectedRange(symbols={}, others=2.0)) == fit
+    assert replace(fit, floor=2.0) != fit
 
 
 def test_a_candidate_sums_up_its_streams():

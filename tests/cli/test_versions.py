@@ -41,7 +41,7 @@ def test_versions_imports_no_table_library(registry):
 
 
 def test_show_the_live_a_numbered_and_a_past_version(registry):
-    assert json.loads(invoke("show", "--json").stdout) == registry.read(2)
+    assert json.loads(invoke("show", "--json").stdout) == registry.read(2).to_json()
     assert invoke("show", 1).stdout == invoke("show", "--at", "2024-01-02").stdout
     assert "default/5: split, 2 symbols" in invoke("show", 1).stdout
     assert invoke("show", "--at", "2023-12-31").exit_code == 2

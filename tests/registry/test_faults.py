@@ -43,7 +43,7 @@ def filling_disk(fails_at):
 
 
 def served(registry):
-    return registry.live()["streams"][0]["fit"]["levels"][0]["pooled"]["upper"]
+    return registry.live().streams[0].fit.levels[0].pooled.upper
 
 
 def test_a_kill_at_each_write_leaves_a_whole_version_and_a_true_history(store):

@@ -1,9 +1,11 @@
 import json
 import math
+from dataclasses import replace
 
 import pytest
 
 from tests.serving.artifacts import candidate, level, offsets, publish, stream
+from trueband.artifact.record import Trigger
 from trueband.errors import InputError, RefusedError
 from trueband.registry.store import Folder
 from trueband.registry.times import seconds
@@ -32,7 +34,7 @@ def test_an_empty_store_has_nothing_and_is_not_created_by_reading(folder):
 def test_publish_roll_back_release_and_list(store, monkeypatch):
     monkeypatch.setenv("TRUEBAND_USER", "on-call")
     registry = publish_several(store, 2)
-    assert registry.live()["parent"] == 1
+    assert registry.live().parent == 1
     assert registry.rollback("too narrow") == Pointer(1, pinned=True)
     assert publish(registry, offset=3).live == 1
     assert statuses(registry) == ["live", "rolled back", "held"]
@@ -54,8 +56,8 @@ def test_equal_content_writes_nothing_whatever_its_provenance_or_stream_order(fo
     registry = Registry(folder)
     publish(registry, stream("a"), stream("b"))
     files = {path: path.read_bytes() for path in folder.rglob("*.json")}
-    again = candidate(stream("b"), stream("a")) | {"code_version": "9", "alerts": ["x"]}
-    again["data"]["batch"] = 99
+    again = candidate(stream("b"), stream("a"))
+    again = replace(again, code_version="9", alerts=("x",), data=replace(again.data, batch=99))
     assert registry.publish(again, expected=registry.pointer()) == Publication(1, False, 1)
     assert {path: path.read_bytes() for path in folder.rglob("*.json")} == files
 
@@ -73,6 +75,25 @@ def test_an_older_as_of_is_held_and_written_once(folder):
     assert "version 1 is newer" in first.held
     assert len(Registry(folder).history()) == 2
     assert Registry(folder).promote(2) == Pointer(2)
+
+
+@pytest.mark.parametrize("held_before", [False, True])
+def test_a_correction_goes_live_though_it_is_older_and_equals_a_past_version(folder, held_before):
+    registry, corrected = Registry(folder), candidate(as_of="2020-03-02")
+    publish(registry, as_of="2020-03-02")
+    publish(registry, as_of="2021-03-02", offset=9)
+    if held_before:
+        assert registry.publish(corrected, expected=registry.pointer()).live == 2
+    done = registry.publish(corrected, expected=registry.pointer(), corrects=True)
+    assert done == Publication(3, True, 3)
+    assert (registry.live().parent, load(folder).band("SPY", 0.0).upper) == (2, 1)
+
+
+def test_a_correction_does_not_lift_a_pin(folder):
+    registry = publish_several(folder, 2)
+    pinned = registry.rollback()
+    older = candidate(as_of="2020-01-02")
+    assert "pinned" in registry.publish(older, expected=pinned, corrects=True).held
 
 
 def test_a_pointer_that_moved_meanwhile_is_left_alone(folder):
@@ -132,14 +153,14 @@ def test_a_widening_is_carried_until_it_expires(folder):
     publish(registry)
     assert registry.widen(1.5, "election", "2020-03-05") == Pointer(2)
     assert registry.widen(1.5, "election", "2020-03-05") == Pointer(2)
-    assert registry.live()["trigger"] == {"cause": "widening", "detail": "election"}
+    assert registry.live().trigger == Trigger(cause="widening", detail="election")
     assert publish(registry) == Publication(2, False, 2)
     publish(registry, offset=2)
     assert load(folder, at="2020-03-04").band("SPY", 0.0)[:2] == (-3, 3)
     assert load(folder, at="2020-03-05").band("SPY", 0.0)[:2] == (-2, 2)
     now[0] = seconds("2020-03-05")
     publish(registry, offset=3)
-    assert registry.live()["widening"] is None
+    assert registry.live().widening is None
 
 
 def test_a_pinned_version_can_be_widened_and_stays_pinned(folder):

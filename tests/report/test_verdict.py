@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
+from tests.serving.artifacts import candidate, stream
 from trueband.registry.versions import Pointer
 from trueband.report.verdict import of_project
 from trueband.settings.moment import now
@@ -13,14 +16,9 @@ def health(**changes):
 
 def judged(*streams, held_out=(0.8, None), stale_after="2999-01-01", **changes):
     status = {"last_check": now().isoformat(), "error": None, "streams": streams} | changes
-    figures = dict(zip(("coverage", "coverage_interval"), held_out, strict=True))
-    live = {
-        "as_of": "2020-01-02T00:00:00",
-        "stale_after": stale_after,
-        "widening": None,
-        "alerts": [],
-        "streams": [{"evidence": {"levels": [{"coverage": 0.8, "calibrated": figures}]}}],
-    }
+    figures = {"rows": 99, "dates": 33, "coverage": held_out[0], "coverage_interval": held_out[1]}
+    evidence = {"levels": [{"coverage": 0.8, "calibrated": figures, "raw": None}]}
+    live = replace(candidate(stream() | {"evidence": evidence}), stale_after=stale_after)
     return of_project(status, Pointer(1), live, None, Monitor())
 
 

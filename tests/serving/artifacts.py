@@ -1,5 +1,6 @@
 """Small hand-made artifacts, whose bands can be worked out on paper."""
 
+from trueband.artifact.record import Artifact
 from trueband.registry.versions import Registry
 
 FUTURE = "2999-01-01T00:00:00"
@@ -50,7 +51,7 @@ def stream(model="default", horizon="5", stale_after=FUTURE, refitted="2020-01-0
 
 def candidate(*streams, offset=1.0, as_of="2020-03-02"):
     """With no streams given, SPY's band at a prediction of 0 is [-offset, offset]."""
-    return {
+    members = {
         "as_of": f"{as_of}T00:00:00",
         "stale_after": FUTURE,
         "trigger": {"cause": "manual", "detail": "Asked for."},
@@ -61,6 +62,7 @@ def candidate(*streams, offset=1.0, as_of="2020-03-02"):
         "alerts": [],
         "streams": list(streams) or [stream(levels=[level(offsets(float(offset)))])],
     }
+    return Artifact.from_json(members)
 
 
 def publish(store, *streams, approval=False, **options):

@@ -10,7 +10,7 @@ from trueband.cli.main import main
 from trueband.serving.reader import Following
 from trueband.serving.server import create_app
 
-COMPARED = ["lower", "upper", "fallback", "stale", "saturated", "version"]
+COMPARED = ["lower", "upper", "fallback", "stale", "saturated", "version", "out_of_range"]
 
 
 def invoke(*arguments):

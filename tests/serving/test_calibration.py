@@ -56,6 +56,18 @@ def test_an_unknown_or_ambiguous_stream_or_coverage_is_an_error():
             several.band("SPY", 0.0, **asked)
 
 
+def test_a_horizon_of_zero_is_given_like_any_other():
+    nowcasts = calibration(*(stream(horizon=str(it), floor=it + 3.0) for it in (-1, 0, 1)))
+    assert [nowcasts.band("SPY", 0.0, horizon=it).lower for it in (-1, 0, "0")] == [-2, -3, -3]
+    rows = pd.DataFrame({"symbol": "SPY", "prediction": 0.0, "horizon": [0, -1, np.nan]})
+    assert nowcasts.band_columns(rows, horizon=1)["band_lower"].tolist() == [-3, -2, -4]
+    assert nowcasts.band_columns(rows, horizon=0)["band_lower"].tolist() == [-3, -2, -3]
+
+
+def test_nothing_is_out_of_range_for_a_fit_that_records_none():
+    assert calibration().band("SPY", 1e300).out_of_range is False
+
+
 def test_stale_follows_the_stream_and_the_clock():
     now = [0.0]
     document = candidate(stream("late", stale_after="1970-01-02T00:00:00"), stream("fine"))

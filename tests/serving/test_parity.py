@@ -44,12 +44,15 @@ def test_every_shape_of_fit_is_served_alike(folder, tmp_path, anchor, spread, gr
     levels = [level(coverage=0.5), level(offsets(1.1, 1.7), groups if group_by else {}, 0.8, 0.5)]
     fit = {"anchor": anchor, "spread": spread, "group_by": group_by, "symbols": symbols}
     fit |= {"spread_weight": 0.7, "floor": 0.25, "levels": levels}
+    limits = {"T": 0.5, "7203": 2.0, "NEW": 0.1}
+    fit["expected_range"] = {"symbols": limits, "others": 1.5 if spread else None}
     publish(folder, stream("o'brien $x", stale_after="2020-03-09T00:00:00", **fit))
     if spread:
         Registry(folder).widen(1.5, "gap", "2999-01-01")
     bands = assert_same_bands(folder, forecasts(AWKWARD), tmp_path, suffix=suffix)
     assert (bands["lower"] <= bands["upper"]).all()
     assert 0 < bands["fallback"].mean() < 1
+    assert 0 < bands["out_of_range"].mean() < 1
 
 
 def test_several_streams_are_served_alike(folder, tmp_path):

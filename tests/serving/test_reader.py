@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.registry.stores import damage
-from tests.serving.artifacts import publish
+from tests.serving.artifacts import publish, stream
 from trueband.errors import InputError, StoreError
 from trueband.registry.times import seconds
 from trueband.registry.versions import Registry
@@ -50,6 +50,16 @@ def test_the_hash_can_be_checked_on_the_bytes_alone(folder):
     publish(folder)
     data = (folder / "versions/000001.json").read_bytes()
     assert hashlib.sha256(b"{" + data[75:]).hexdigest() == data[9:73].decode()
+
+
+def test_the_document_is_the_stored_json_with_members_that_we_do_not_know(folder):
+    publish(folder, stream(cap=3.0) | {"owner": "ops"})
+    Registry(folder).widen(2, "gap", "2999-01-01")
+    document = load(folder).document
+    assert (
+        json.dumps(document, separators=(",", ":")) == (folder / "versions/000002.json").read_text()
+    )
+    assert (document["streams"][0]["owner"], document["streams"][0]["fit"]["cap"]) == ("ops", 3)
 
 
 def test_what_was_live_then(store):

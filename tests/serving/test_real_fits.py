@@ -46,8 +46,8 @@ def test_the_reader_apply_http_and_sql_agree(log, folder, tmp_path, method, inpu
     columns = ["symbol", *INPUTS[inputs]]
     fitted = trueband.fit(log[["time", "outcome", *columns]], method=method, **options)
     registry = Registry(folder)
-    registry.publish(fitted.document, expected=registry.pointer())
-    jsonschema.validate(registry.live(), SCHEMA)
+    registry.publish(fitted.artifact, expected=registry.pointer())
+    jsonschema.validate(registry.live().to_json(), SCHEMA)
 
     forecasts = log[columns].tail(30).replace({"symbol": {"F": "NEW"}})
     bands = assert_same_bands(folder, forecasts, tmp_path)

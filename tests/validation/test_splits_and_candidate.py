@@ -4,7 +4,9 @@ import math
 import pandas as pd
 import pytest
 
+from tests.serving import artifacts
 from tests.validation.logs import failures
+from trueband.artifact.record import StreamRecord
 from trueband.settings.policy import Gate
 from trueband.validation.checks import check_candidate, check_splits
 
@@ -40,23 +42,12 @@ def test_a_fold_needs_both_roles(rows):
 def stream(dates=30, interval=(0.7, 0.81), lower=1.1, scale=0.01, **fit):
     pooled = {"lower": 1.3, "upper": 1.2, "saturated": False}
     level = {"coverage": 0.8, "pooled": pooled, "groups": {"low": pooled | {"lower": lower}}}
-    measured = {"coverage": 0.75, "coverage_interval": interval}
-    return {
-        "model": "default",
-        "horizon": "5",
-        "method": "regime",
-        "refit": {"dates": dates},
-        "evidence": {"levels": [{"coverage": 0.8, "calibrated": measured}]},
-        "fit": {
-            "anchor": "prediction",
-            "spread_weight": 0.0,
-            "floor": 0.0,
-            "symbols": {"SPY": {"scale": scale, "spread": 0.0, "regime": "low"}},
-            "unseen": {"scale": 0.015, "spread": 0.0},
-            "levels": [level],
-            **fit,
-        },
-    }
+    measured = {"rows": 99, "dates": 33, "coverage": 0.75, "coverage_interval": interval}
+    symbols = {"SPY": {"scale": scale, "spread": 0.0, "regime": "low"}}
+    members = artifacts.stream(**{"symbols": symbols, "levels": [level]} | fit)
+    members["refit"]["dates"] = dates
+    members["evidence"] = {"levels": [{"coverage": 0.8, "calibrated": measured, "raw": None}]}
+    return StreamRecord.from_json(members)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ __all__ = [
     "Artifact",
     "Confidence",
     "Evidence",
+    "ExpectedRange",
     "FindingRecord",
     "Fit",
     "GroupOffsets",
@@ -70,6 +71,17 @@ class SymbolState(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExpectedRange(Record):
+    """How far from zero a forecast may be without being flagged `out_of_range`.
+
+    `others` is for any symbol that is not listed. None means that it has no limit.
+    """
+
+    symbols: dict[str, float]
+    others: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fit(Record):
     """All that serving needs of a stream.
 
@@ -81,6 +93,7 @@ class Fit(Record):
         symbols, unseen: The state of each known symbol, and of any other.
         classes, class_score: For sets: the classes, and "lac" or "aps".
         levels: The offsets for each target coverage. The first is the default.
+        expected_range: It moves no band, so fits that differ in it alone are equal.
     """
 
     anchor: str
@@ -93,6 +106,7 @@ class Fit(Record):
     classes: tuple[str, ...] | None = None
     class_score: str | None = None
     levels: tuple[Level, ...]
+    expected_range: ExpectedRange | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,7 +64,7 @@ def _act(store: str, action: Callable[[Registry], Pointer]) -> Reply:
     if pointer.version is None:
         raise InputError(f"{registry.store.address} has no live version.")
     after = registry.read(pointer.version)
-    previous = before["version"] if before else None
+    previous = before.version if before else None
     moved = f", in place of version {previous}" if previous not in (None, pointer.version) else ""
     lines = [
         f"Version {pointer.version} is live{moved}.",
@@ -72,9 +72,11 @@ def _act(store: str, action: Callable[[Registry], Pointer]) -> Reply:
         if pointer.pinned
         else "It is not pinned: the next `run` or `monitor` may replace it.",
     ]
-    if in_force(after["widening"], time.time()):
-        lines.append(widening_text(after["widening"]))
-    elif before and in_force(before["widening"], time.time()):
+    if widening := in_force(after.widening, time.time()):
+        lines.append(widening_text(widening))
+    elif before and in_force(before.widening, time.time()):
         lines.append(f"This ends the widening of version {previous}. `trueband widen` renews it.")
     document = {"version": pointer.version, "previous": previous, "pinned": pointer.pinned}
-    return Reply("\n".join(lines), document | {"widening": after["widening"]})
+    return Reply(
+        "\n".join(lines), document | {"widening": after.widening and after.widening.to_json()}
+    )

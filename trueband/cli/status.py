@@ -21,9 +21,9 @@ def status(project: Path) -> Reply:
     found = problems(checked) + ([pointer.fault] if pointer.fault else [])
     if live is None:
         found.append("No version is live. `trueband run` publishes the first.")
-    elif checked["as_of"] and checked["as_of"] > live["stale_after"] and not found:
-        found.append(f"Version {live['version']} has been stale since {live['stale_after'][:10]}.")
-    widening = in_force(live["widening"], time.time()) if live else None
+    elif checked["as_of"] and checked["as_of"] > live.stale_after and not found:
+        found.append(f"Version {live.version} has been stale since {live.stale_after[:10]}.")
+    widening = in_force(live.widening, time.time()) if live else None
     refits = [stream["last_refit"] for stream in checked["streams"] if stream["last_refit"]]
     refit = max(refits, key=lambda it: it["as_of"], default=None)
     document = {
@@ -31,7 +31,7 @@ def status(project: Path) -> Reply:
         "state": state_of(checked),
         "version": pointer.version,
         "pinned": pointer.pinned,
-        "widening": widening,
+        "widening": widening and widening.to_json(),
         "last_check": checked["last_check"],
         "as_of": checked["as_of"],
         "last_refit": refit,
@@ -41,10 +41,10 @@ def status(project: Path) -> Reply:
     lines = [f"State:      {document['state']}{', unhealthy' if found else ''}"]
     if live:
         notes = ", pinned by a rollback" if pointer.pinned else ""
-        notes += " (served as stale)" if time.time() > seconds(live["stale_after"]) else ""
-        lines.append(f"Live:       version {live['version']}, as of {live['as_of'][:10]}{notes}")
+        notes += " (served as stale)" if time.time() > seconds(live.stale_after) else ""
+        lines.append(f"Live:       version {live.version}, as of {live.as_of[:10]}{notes}")
         if widening:
-            lines.append(f"Widened:    by {widening['factor']:g} until {widening['until']}")
+            lines.append(f"Widened:    by {widening.factor:g} until {widening.until}")
     if checked["last_check"]:
         lines.append(f"Last check: {checked['last_check']} UTC, as of {checked['as_of'][:10]}")
     if refit:

@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
+from trueband.artifact.codec import Json
+from trueband.artifact.evidence import Measures
+from trueband.artifact.record import StreamRecord, Widening
 from trueband.cli.command import Reply, command
 from trueband.errors import InputError
 from trueband.registry.diff import compare
-from trueband.registry.document import Document
 from trueband.registry.versions import Registry
 from trueband.serving.reader import load
 
@@ -21,7 +23,7 @@ at_option = click.option("--at", metavar="TIME", help="The version that was live
 
 
 def store_of(project: Path, store: str | None) -> str:
-    """The store that a command works on. --project may also name an artifact folder."""
+    """Find the store that a command works on. --project may also name an artifact folder."""
     location = store or str(project)
     marks = ("trueband.toml", "live.json", "versions")
     if "://" not in location and not any(Path(location, name).exists() for name in marks):
@@ -58,7 +60,7 @@ def versions(project: Path, last: int, history: bool, store: str | None) -> Repl
     return Reply(text, document | {"versions": listed, "history": entries})
 
 
-def _version_row(summary: Document) -> list[object]:
+def _version_row(summary: Json) -> list[object]:
     row = [summary["version"], summary["status"]]
     if "as_of" not in summary:
         return [*row, None, None, None, None]
@@ -72,52 +74,51 @@ def _version_row(summary: Document) -> list[object]:
 @store_option
 def show(project: Path, version: int | None, at: str | None, store: str | None) -> Reply:
     """Describe a version (default: the live one). --json prints the artifact."""
-    document = load(store_of(project, store), version, at).document
-    trigger, parent = document["trigger"], document["parent"]
+    artifact = load(store_of(project, store), version, at).artifact
+    trigger, parent = artifact.trigger, artifact.parent
     lines = [
-        f"Version {document['version']}, as of {_minute(document['as_of'])}, published "
-        f"{_minute(document['published_at'])} UTC{f' after version {parent}' if parent else ''}",
-        f"Cause: {trigger['cause']}. {trigger.get('detail') or ''}".rstrip(),
-        f"Hash: {document['hash']}",
-        *map(widening_text, filter(None, [document["widening"]])),
-        *(f"Alert: {alert}" for alert in document["alerts"]),
-        *(f"Warning: {it['message']}" for it in document["validation"] if not it["passed"]),
+        f"Version {artifact.version}, as of {_minute(artifact.as_of)}, published "
+        f"{_minute(artifact.published_at)} UTC{f' after version {parent}' if parent else ''}",
+        f"Cause: {trigger.cause}. {trigger.detail}".rstrip(),
+        f"Hash: {artifact.hash}",
+        *([widening_text(artifact.widening)] if artifact.widening else []),
+        *(f"Alert: {alert}" for alert in artifact.alerts),
+        *(f"Warning: {it.message}" for it in artifact.validation if not it.passed),
     ]
-    for stream in document["streams"]:
+    for stream in artifact.streams:
         lines += ["", *_stream_lines(stream)]
-    return Reply("\n".join(lines), document)
+    return Reply("\n".join(lines), artifact.to_json())
 
 
-def widening_text(widening: Document) -> str:
-    until = _minute(widening["until"])
-    return f"Widened {widening['factor']:g} times until {until} UTC: {_cell(widening['reason'])}"
+def widening_text(widening: Widening) -> str:
+    """Describe a widening in one line."""
+    until = _minute(widening.until)
+    return f"Widened {widening.factor:g} times until {until} UTC: {_cell(widening.reason)}"
 
 
-def _stream_lines(stream: Document) -> list[str]:
-    fit, refit = stream["fit"], stream["refit"]
-    evidence = {it["coverage"]: it for it in (stream["evidence"] or {}).get("levels", ())}
+def _stream_lines(stream: StreamRecord) -> list[str]:
+    fit, refit = stream.fit, stream.refit
     rows = []
-    for level in fit["levels"]:
-        held_out = evidence.get(level["coverage"], {})
-        measured = [_coverage(held_out.get(name)) for name in ("calibrated", "raw")]
-        pooled = level["pooled"]
-        offsets = [pooled["lower"], pooled["upper"], len(level["groups"]) or None]
-        rows.append([f"{level['coverage'] * 100:g}%", *offsets, *measured])
+    for level in fit.levels:
+        held_out = stream.evidence.at(level.coverage) if stream.evidence else None
+        measured = (held_out.calibrated, held_out.raw) if held_out else (None, None)
+        offsets = [level.pooled.lower, level.pooled.upper, len(level.groups) or None]
+        rows.append([f"{level.coverage * 100:g}%", *offsets, *map(_coverage, measured)])
     header = ["target", "lower offset", "upper offset", "groups", "held-out coverage", "raw"]
     return [
-        f"{stream['model']}/{stream['horizon']}: {stream['method']}, {len(fit['symbols']):,} "
-        f"symbol{'' if len(fit['symbols']) == 1 else 's'}, refitted {_minute(refit['as_of'])} "
-        f"({refit['cause']}), stale after {_minute(stream['stale_after'])}",
+        f"{stream.name}: {stream.method}, {len(fit.symbols):,} "
+        f"symbol{'' if len(fit.symbols) == 1 else 's'}, refitted {_minute(refit.as_of)} "
+        f"({refit.cause}), stale after {_minute(stream.stale_after)}",
         *(f"  {line}" for line in _table(header, rows)),
     ]
 
 
-def _coverage(measures: Document | None) -> str | None:
-    if not measures or measures["coverage"] is None:
+def _coverage(measures: Measures | None) -> str | None:
+    if measures is None or measures.coverage is None:
         return None
-    interval = measures.get("coverage_interval")
+    interval = measures.coverage_interval
     spread = f" ({interval[0]:.1%} to {interval[1]:.1%})" if interval else ""
-    return f"{measures['coverage']:.1%}{spread}"
+    return f"{measures.coverage:.1%}{spread}"
 
 
 @command
@@ -127,21 +128,21 @@ def _coverage(measures: Document | None) -> str | None:
 def diff(project: Path, old: int | None, new: int | None, store: str | None) -> Reply:
     """Compare two versions. NEW defaults to the live one, and OLD to its parent."""
     location = store_of(project, store)
-    after = load(location, new).document
-    if not (old := old or after["parent"]):
-        raise InputError(f"Version {after['version']} has no parent. Name two versions to compare.")
-    found = compare(load(location, old).document, after)
+    after = load(location, new).artifact
+    if not (old := old or after.parent):
+        raise InputError(f"Version {after.version} has no parent. Name two versions to compare.")
+    found = compare(load(location, old).artifact, after)
     lines = _change_lines(found["changes"])
     for verb in ("added", "removed"):
         lines += [f"  stream {name} {verb}" for name in found[f"streams_{verb}"]]
     for stream in found["streams"]:
         if changed := _change_lines(stream["changes"]) + _symbol_lines(stream["symbols"]):
             lines += [stream["stream"], *changed]
-    title = f"Version {old} -> {after['version']}"
+    title = f"Version {old} -> {after.version}"
     return Reply("\n".join([title, *(lines or ["  No difference."])]), found)
 
 
-def _change_lines(changes: list[Document]) -> list[str]:
+def _change_lines(changes: list[Json]) -> list[str]:
     by_group = [it for it in changes if ".groups." in it["field"]]
     many = len(by_group) > 18  # offsets by symbol would bury everything else
     lines = [
@@ -152,7 +153,7 @@ def _change_lines(changes: list[Document]) -> list[str]:
     return lines + [f"  {len(by_group):,} values of groups changed; --json has them"] * many
 
 
-def _symbol_lines(symbols: Document) -> list[str]:
+def _symbol_lines(symbols: Json) -> list[str]:
     lines = [
         f"  symbols {verb}: {', '.join(names[:10])}{' and more' if len(names) > 10 else ''}"
         for verb in ("added", "removed")

@@ -1,12 +1,12 @@
 """Write an output table, whole or not at all."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from trueband.atomic import replacing
 from trueband.errors import InputError
 
 # A spreadsheet would run such text as a formula. A signed number is only a number.
@@ -27,17 +27,12 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     if levels or isinstance(frame.index, pd.DatetimeIndex):
         frame = frame.reset_index(levels or None)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
     separator = next((s for end, s in _SEPARATORS.items() if path.name.lower().endswith(end)), None)
-    try:
+    with replacing(path) as draft:
         if separator:
             _inert(frame).to_csv(draft, sep=separator, index=False)
         else:
             pq.write_table(pa.table({str(name): _arrow(frame[name]) for name in frame}), draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _arrow(column: pd.Series) -> pa.Array:

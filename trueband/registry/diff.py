@@ -1,9 +1,33 @@
-"""What changed from one version to another."""
+"""Compares two versions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from statistics import median
 
-from trueband.registry.document import Document
+from trueband.artifact.codec import Json
+from trueband.artifact.record import Artifact, StreamRecord, SymbolState
+
+_BY_SYMBOL_OR_LEVEL = ("symbols", "expected_range", "levels")
+
+
+def compare(old: Artifact, new: Artifact) -> Json:
+    """List changed settings and offsets field by field, and sum up the symbols' changes."""
+    before, after = ({it.name: it for it in artifact.streams} for artifact in (old, new))
+    return {
+        "old": old.version,
+        "new": new.version,
+        "changes": _changes(_outline(old), _outline(new)),
+        "streams_added": sorted(after.keys() - before.keys()),
+        "streams_removed": sorted(before.keys() - after.keys()),
+        "streams": [
+            {
+                "stream": name,
+                "changes": _changes(_stream_outline(before[name]), _stream_outline(stream)),
+                "symbols": _symbol_changes(before[name].fit.symbols, stream.fit.symbols),
+            }
+            for name, stream in after.items()
+            if name in before
+        ],
+    }
 
 
 def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
@@ -14,7 +38,7 @@ def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
         yield path, value
 
 
-def _changes(old: Document, new: Document) -> list[Document]:
+def _changes(old: Json, new: Json) -> list[Json]:
     before, after = dict(_leaves(old, "")), dict(_leaves(new, ""))
     return [
         {"field": field, "old": before.get(field), "new": after.get(field)}
@@ -23,53 +47,32 @@ def _changes(old: Document, new: Document) -> list[Document]:
     ]
 
 
-def _outline(document: Document) -> Document:
-    kept = ("as_of", "code_version", "widening", "config")
-    return {name: document[name] for name in kept} | {"data": document["data"]["fingerprint"][:16]}
+def _outline(artifact: Artifact) -> Json:
+    return {
+        "as_of": artifact.as_of,
+        "code_version": artifact.code_version,
+        "widening": artifact.widening and artifact.widening.to_json(),
+        "config": artifact.config,
+        "data": artifact.data.fingerprint[:16],
+    }
 
 
-def _stream_outline(stream: Document) -> Document:
-    fit = {name: it for name, it in stream["fit"].items() if name not in ("symbols", "levels")}
+def _stream_outline(stream: StreamRecord) -> Json:
+    fit = {name: it for name, it in stream.fit.to_json().items() if name not in _BY_SYMBOL_OR_LEVEL}
     levels = {
-        f"{level['coverage'] * 100:g}%": level | {"coverage": None}
-        for level in stream["fit"]["levels"]
+        f"{level.coverage * 100:g}%": level.to_json() | {"coverage": None}
+        for level in stream.fit.levels
     }
-    refit = {name: stream["refit"].get(name) for name in ("as_of", "cause")}
-    return {"method": stream["method"], "as_of": stream["as_of"], "refit": refit, **fit, **levels}
+    refit = {"as_of": stream.refit.as_of, "cause": stream.refit.cause}
+    return {"method": stream.method, "as_of": stream.as_of, "refit": refit, **fit, **levels}
 
 
-def _symbol_changes(old: Document, new: Document) -> Document:
-    shared = old.keys() & new.keys()
-    ratios = [new[name]["scale"] / old[name]["scale"] for name in shared if old[name]["scale"]]
+def _symbol_changes(old: Mapping[str, SymbolState], new: Mapping[str, SymbolState]) -> Json:
+    pairs = [(old[name], new[name]) for name in old if name in new]
+    ratios = [after.scale / before.scale for before, after in pairs if before.scale]
     return {
-        "added": sorted(new.keys() - shared),
-        "removed": sorted(old.keys() - shared),
-        "changed": sum(old[name] != new[name] for name in shared),
+        "added": sorted(new.keys() - old.keys()),
+        "removed": sorted(old.keys() - new.keys()),
+        "changed": sum(before != after for before, after in pairs),
         "median_scale_ratio": median(ratios) if ratios else None,
-    }
-
-
-def compare(old: Document, new: Document) -> Document:
-    """Changed settings and offsets field by field, and the symbols' state in summary."""
-    before, after = (
-        {f"{it['model']}/{it['horizon']}": it for it in document["streams"]}
-        for document in (old, new)
-    )
-    return {
-        "old": old["version"],
-        "new": new["version"],
-        "changes": _changes(_outline(old), _outline(new)),
-        "streams_added": sorted(after.keys() - before.keys()),
-        "streams_removed": sorted(before.keys() - after.keys()),
-        "streams": [
-            {
-                "stream": name,
-                "changes": _changes(_stream_outline(before[name]), _stream_outline(stream)),
-                "symbols": _symbol_changes(
-                    before[name]["fit"]["symbols"], stream["fit"]["symbols"]
-                ),
-            }
-            for name, stream in after.items()
-            if name in before
-        ],
     }

@@ -10,16 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from trueband.artifact.codec import Json
+from trueband.artifact.hashing import seal
+from trueband.artifact.record import Artifact
 from trueband.errors import InputError, StoreError
-from trueband.registry.document import (
-    CorruptError,
-    Document,
-    numbered,
-    numbers,
-    read_version,
-    seal,
-    unseal,
-)
+from trueband.registry.document import CorruptError, numbered, numbers, read_version, unseal
 from trueband.registry.store import Blob, Store
 from trueband.registry.times import seconds, stamp
 
@@ -36,11 +31,11 @@ class Entry(NamedTuple):
     action: str = ""
     version: int | None = None  # the version acted on
     reason: str | None = None
-    summary: Document | None = None  # of `version`, so that listings need not open it
+    summary: Json | None = None  # of `version`, so that listings need not open it
     live: int | None = None
     live_hash: str | None = None
     pinned: bool = False
-    widening: Document | None = None  # the live version's, which outlives damage to its file
+    widening: Json | None = None  # the live version's, which outlives damage to its file
     back: int | None = None  # the entry whose live version a rollback restores
     latest: int = 0  # the highest version recorded, so that no number is used twice
 
@@ -110,14 +105,14 @@ def _copies(store: Store, newest: int) -> Iterator[Entry]:
 
 
 def newest_first(store: Store, head: Entry) -> Iterator[Entry]:
-    """Every readable entry, fetched a page at a time."""
+    """Yield every readable entry, fetching a page at a time."""
     if head.action:
         yield head
     yield from _copies(store, head.sequence - 1)
 
 
 def entry_at(store: Store, time: float) -> Entry:
-    """The entry in force at a time, by bisection."""
+    """Find the entry in force at a time, by bisection."""
     head = read_head(store).entry
 
     def entry(sequence: int) -> Entry:
@@ -135,12 +130,12 @@ def entry_at(store: Store, time: float) -> Entry:
 
 
 def before(store: Store, entry: Entry) -> Entry:
-    """One step along the path of a rollback. The empty entry is the path's end."""
+    """Take one step along the path of a rollback. The empty entry is the path's end."""
     return read_entry(store, entry.back) if entry.back else Entry()
 
 
-def last_good(store: Store, entry: Entry) -> tuple[Entry, Document | None, list[str]]:
-    """The live version of `entry`, or the nearest intact one that was live before it.
+def last_good(store: Store, entry: Entry) -> tuple[Entry, Artifact | None, list[str]]:
+    """Read the live version of `entry`, or the nearest intact one that was live before it.
 
     It follows the path of a rollback, so it never lands on a version that was rolled back or held.
     """
@@ -163,12 +158,13 @@ class State(NamedTuple):
 
     head: Head
     entry: Entry
-    document: Document | None
+    artifact: Artifact | None
     fault: str | None
 
 
 def read_state(store: Store) -> State:
+    """Read the pointer and the version to serve, falling back past any damage."""
     head = read_head(store)
-    good, document, faults = last_good(store, head.entry)
+    good, artifact, faults = last_good(store, head.entry)
     entry = head.entry._replace(live=good.live, live_hash=good.live_hash, back=good.back)
-    return State(head, entry, document, " ".join(filter(None, [head.fault, *faults])) or None)
+    return State(head, entry, artifact, " ".join(filter(None, [head.fault, *faults])) or None)

@@ -1,32 +1,40 @@
 """Views of a whole store: the list of its versions, and the check of all its hashes."""
 
+from trueband.artifact.codec import Json
+from trueband.artifact.record import Artifact
 from trueband.errors import StoreError
 from trueband.registry import history
-from trueband.registry.document import CorruptError, Document, numbers, read_version
+from trueband.registry.document import CorruptError, numbers, read_version
 from trueband.registry.store import Store
 
 _LEFT_BY = {"rollback": "rolled back", "repair": "corrupt"}
 
 
-def summarise(document: Document) -> Document:
-    """The few facts about a version that the history keeps."""
-    kept = ("version", "parent", "as_of", "published_at", "trigger", "widening", "hash")
-    return {name: document[name] for name in kept} | {
-        "methods": sorted({stream["method"] for stream in document["streams"]}),
-        "streams": len(document["streams"]),
-        "alerts": len(document.get("alerts") or ()),
+def summarise(artifact: Artifact) -> Json:
+    """Pick the few facts about a version that the history keeps."""
+    return {
+        "version": artifact.version,
+        "parent": artifact.parent,
+        "as_of": artifact.as_of,
+        "published_at": artifact.published_at,
+        "trigger": artifact.trigger.to_json(),
+        "widening": artifact.widening and artifact.widening.to_json(),
+        "hash": artifact.hash,
+        "methods": sorted({stream.method for stream in artifact.streams}),
+        "streams": len(artifact.streams),
+        "alerts": len(artifact.alerts),
     }
 
 
-def list_versions(store: Store, last: int | None = None) -> list[Document]:
-    """Summaries from the history, oldest first, each with a `status`.
+def list_versions(store: Store, last: int | None = None) -> list[Json]:
+    """List summaries from the history, oldest first, each with a `status`.
 
     That is live, superseded, rolled back, held, unrecorded (its publisher was killed) or corrupt.
     Only the live version and unrecorded ones are opened.
     """
     state = history.read_state(store)
     wanted = numbers(store, "versions")[-last if last else 0 :]
-    summaries: dict[int, Document] = {}
+    summaries: dict[int, Json] = {}
     # The first status found for a version is its latest, as the walk goes back in time.
     status = {state.head.entry.live: "corrupt"} | {state.entry.live: "live"}
     next_action = ""
@@ -45,7 +53,7 @@ def list_versions(store: Store, last: int | None = None) -> list[Document]:
     ]
 
 
-def _unrecorded(store: Store, version: int, status: str) -> Document:
+def _unrecorded(store: Store, version: int, status: str) -> Json:
     try:
         return summarise(read_version(store, version)) | {"status": status}
     except CorruptError:

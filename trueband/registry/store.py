@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from trueband import atomic
 from trueband.errors import InputError, StoreError
 
 Location = str | os.PathLike[str]
@@ -68,36 +68,18 @@ class Folder:
                 found = self.read(key)
                 if replacing not in (ANY, found.tag if found else None):
                     return False
-                self._replace(target, data)
+                # Durable, so that a power cut cannot keep the pointer and lose its version.
+                with atomic.replacing(target, draft=self._path / ".draft", durable=True) as draft:
+                    draft.write_bytes(data)
         except OSError as error:
             raise StoreError(
                 f"Cannot write {target}: {error.strerror or error}. The live version is unchanged."
             ) from None
         return True
 
-    def _replace(self, target: Path, data: bytes) -> None:
-        # The lock makes one draft name enough, so killed writers leave no growing litter.
-        draft = self._path / ".draft"
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-        # So that a power cut cannot keep the pointer and lose its version. Some systems cannot
-        # sync a folder, and the write has happened either way.
-        with suppress(OSError):
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-
 
 def open_store(location: Location) -> Store:
-    """The store at a folder or an s3:// address, or the one that a project folder names."""
+    """Open the store at a folder or an s3:// address, or the one that a project folder names."""
     address = os.fspath(location)
     if "://" not in address:
         address = _project_store(Path(address).expanduser())

@@ -5,9 +5,7 @@ A page is a template in this folder that extends `base.html` and may import `par
 
 import math
 import re
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -16,13 +14,14 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from trueband.atomic import replacing
 from trueband.errors import InputError
 
 MISSING = "\N{EN DASH}"
 
 
 def _shown(value: float | None, text: Callable[[float], str]) -> str:
-    """A number as text, with a true minus sign and never a minus on zero."""
+    """Format a number, with a true minus sign and never a minus on zero."""
     if value is None or math.isnan(value):
         return MISSING
     shown = text(value) if math.isfinite(value) else f"{value}".replace("inf", "\N{INFINITY}")
@@ -30,12 +29,12 @@ def _shown(value: float | None, text: Callable[[float], str]) -> str:
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
-    """A fraction: 0.8 gives 80.0%."""
+    """Format a fraction: 0.8 gives 80.0%."""
     return _shown(value, lambda v: f"{v:z,.{decimals}%}")
 
 
 def level(value: float) -> str:
-    """A coverage level, with no more digits than it has: 80%, 97.5%."""
+    """Format a coverage level, with no more digits than it has: 80%, 97.5%."""
     return f"{100 * value:.4g}%"
 
 
@@ -52,7 +51,7 @@ def whole(value: float | None) -> str:
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """A value in unknown units, to at least `digits` significant digits: 0.0123, 1.20, 12,346."""
+    """Format a value in unknown units to `digits` or more digits: 0.0123, 1.20, 12,346."""
 
     def text(v: float) -> str:
         if v and not 1e-6 <= abs(v) < 1e12:
@@ -64,26 +63,26 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def date(value: object) -> str:
-    """A time or its ISO text: the date alone at midnight, else to the minute."""
+    """Format a time or its ISO text: the date alone at midnight, else to the minute."""
     if value is None or str(value) == "NaT":
         return MISSING
     return str(value).replace("T", " ")[:16].removesuffix(" 00:00")
 
 
 def along(time: str, first: str, last: str) -> float:
-    """How far an ISO time is from `first` to `last`, in percent."""
+    """Measure how far an ISO time is from `first` to `last`, in percent."""
     at, start, end = map(datetime.fromisoformat, (time, first, last))
     return round(100 * ((at - start) / (end - start)), 2)
 
 
 def worded(message: str) -> Markup:
-    """A message for a terminal, escaped, with its `commands` set as code."""
+    """Escape a message written for a terminal, and set its `commands` as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 @cache
 def environment() -> Environment:
-    """Escapes every value, and fails on a name that a template was not given."""
+    """Set up Jinja to escape every value, and to fail on a name that it was not given."""
     found = Environment(
         loader=PackageLoader("trueband.report", ""),
         autoescape=True,
@@ -109,14 +108,10 @@ def check_page(path: Path) -> None:
 def write_page(path: Path, template: str, /, **values: Any) -> Path:
     """Render `template` to `path`. A reader sees the old page or the new one, never a part."""
     text = render(template, **values)
-    partial = path.parent / f".{uuid.uuid4().hex}.tmp"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, encoding="utf-8", errors="replace")
-        partial.replace(path)
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
         raise InputError(
             f"{path} cannot be written: {error.strerror}. Choose another place for it."
         ) from None

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from trueband.artifact.codec import Json
+from trueband.artifact.record import StreamRecord
 from trueband.errors import InputError
 from trueband.pipeline.health import read_status
 from trueband.policy.replay import Event
@@ -25,7 +26,6 @@ from trueband.settings.policy import Monitor
 from trueband.settings.project import Project
 from trueband.warehouse.connection import Connection, connect, frame, sql
 
-Document = dict[str, Any]
 LAST_DATES = 756
 LIVE_LEVELS = 4
 LAST_VERSIONS = 10
@@ -38,14 +38,21 @@ def write_report(
     streams: Sequence[str] = (),
     symbol: str | None = None,
 ) -> Path:
-    """Draw the `streams` named, or else those that most need a person."""
+    """Write a project's report as one HTML page, and return its path.
+
+    Args:
+        project: The project to report on.
+        out: The page to write. By default, report.html among the project's reports.
+        streams: The streams to draw. By default, those that most need a person.
+        symbol: The symbol whose bands are drawn. By default, the least covered.
+    """
     status, registry = read_status(project.status), Registry(project.store)
     live, versions = registry.live(), registry.versions(LAST_VERSIONS)
     newest = versions[-1] if versions else None
     # Whoever must approve a first version needs its evidence.
     waiting = newest and newest["status"] == "held"
     shown = live or (registry.read(newest["version"]) if newest and waiting else None)
-    fitted = {f"{it['model']}/{it['horizon']}": it for it in (shown["streams"] if shown else ())}
+    fitted = {it.name: it for it in (shown.streams if shown else ())}
     health = {it["stream"]: it for it in status["streams"]}
     names = sorted(fitted | health, key=lambda name: -verdict.severity(health.get(name)))
     _check_choice(fitted, streams, symbol)
@@ -63,9 +70,7 @@ def write_report(
         monitor=monitor,
         streams=[(name, fitted.get(name), health.get(name)) for name in names[:LISTED_STREAMS]],
         stream_count=len(names),
-        sections=[
-            _section(project, name, fitted[name], health.get(name), symbol) for name in drawn
-        ],
+        sections=[_section(project, fitted[name], health.get(name), symbol) for name in drawn],
         versions=versions[::-1],
         actions=[
             entry
@@ -76,43 +81,47 @@ def write_report(
     )
 
 
-def _check_choice(fitted: dict[str, Document], streams: Sequence[str], symbol: str | None) -> None:
+def _check_choice(
+    fitted: dict[str, StreamRecord], streams: Sequence[str], symbol: str | None
+) -> None:
     for name in streams:
         if name not in fitted:
             known = ", ".join(list(fitted)[:10]) or "none yet"
             raise InputError(f"There is no stream {name}. The streams are: {known}.")
-    if symbol and not any(symbol in it["fit"]["symbols"] for it in fitted.values()):
+    if symbol and not any(symbol in it.fit.symbols for it in fitted.values()):
         raise InputError(
             f"No stream has the symbol {symbol}. Without --symbol, the worst is drawn."
         )
 
 
 def _section(
-    project: Project, name: str, stream: Document, health: Document | None, symbol: str | None
-) -> Document:
-    monitor, fit = project.settings.monitor, stream["fit"]
+    project: Project, stream: StreamRecord, health: Json | None, symbol: str | None
+) -> Json:
+    monitor, name, fit, splits = project.settings.monitor, stream.name, stream.fit, stream.splits
+    if stream.evidence is None or splits is None:
+        raise InputError(f"Stream {name} has no held-out evidence. `trueband run` makes it.")
     tracks, warm_up, events = list[Track](), None, list[Event]()
     if project.warehouse.exists():
         with connect(project.warehouse) as connection:
             tracks, warm_up = _tracks(connection, stream, monitor)
             events = _events(connection, stream)
     blocks = [_block("Live", tracks)] if tracks else []
-    held_out, splits = stream["evidence"]["levels"], stream["splits"]
+    held_out = stream.evidence.levels
     blocks.append(
         {
             "label": "Held out",
-            "first": splits["holdout_start"],
-            "last": splits["holdout_end"],
+            "first": splits.holdout_start,
+            "last": splits.holdout_end,
             "levels": held_out,
-            "regimes": in_order(held_out[0]["regimes"]),
+            "regimes": in_order(dict(held_out[0].regimes)),
         }
     )
-    track, classes = warm_up or next(iter(tracks), None), fit["anchor"] == "classes"
-    cells = [it for level in fit["levels"] for it in (level["pooled"], *level["groups"].values())]
+    track, classes = warm_up or next(iter(tracks), None), fit.anchor == "classes"
+    cells = [it for level in fit.levels for it in (level.pooled, *level.groups.values())]
     return {
         "name": name,
-        "method": stream["method"],
-        "target": fit["levels"][0]["coverage"],
+        "method": stream.method,
+        "target": fit.levels[0].coverage,
         "classes": classes,
         "health": health,
         "blocks": blocks,
@@ -121,12 +130,12 @@ def _section(
         "events": events[::-1][:LISTED_EVENTS],
         "event_count": len(events),
         "splits": splits,
-        "refit": stream["refit"],
-        "saturated": any(cell["saturated"] for cell in cells),
+        "refit": stream.refit,
+        "saturated": any(cell.saturated for cell in cells),
     }
 
 
-def _block(label: str, tracks: Sequence[Track]) -> Document:
+def _block(label: str, tracks: Sequence[Track]) -> Json:
     return {
         "label": label,
         "first": tracks[0].time.min(),
@@ -137,27 +146,27 @@ def _block(label: str, tracks: Sequence[Track]) -> Document:
 
 
 def _tracks(
-    connection: Connection, stream: Document, monitor: Monitor
+    connection: Connection, stream: StreamRecord, monitor: Monitor
 ) -> tuple[list[Track], Track | None]:
-    """The live bands of each level, and the warm-up while those are too few to draw."""
+    """Read the live bands of each level, and the warm-up while those are too few to draw."""
 
     def read(coverage: float, live: bool) -> Track | None:
         chosen = {"coverage": coverage, "live": live, "dates": LAST_DATES}
-        keys = {name: stream[name] for name in ("model", "horizon")}
+        keys = {"model": stream.model, "horizon": stream.horizon}
         rows = frame(connection, sql("report_scores"), keys | chosen)
         return Track.of_scores(rows, coverage) if len(rows) else None
 
-    first, *others = [level["coverage"] for level in stream["fit"]["levels"][:LIVE_LEVELS]]
+    first, *others = [level.coverage for level in stream.fit.levels[:LIVE_LEVELS]]
     watched = read(first, live=True)
     tracks = [watched, *filter(None, (read(it, live=True) for it in others))] if watched else []
     enough = watched and len(watched.dates) > fewest_dates(monitor)
     return tracks, None if enough else read(first, live=False)
 
 
-def _events(connection: Connection, stream: Document) -> list[Event]:
+def _events(connection: Connection, stream: StreamRecord) -> list[Event]:
     query = """
         select as_of, kind, cause, detail from events
         where model = ? and horizon = ? order by as_of, kind
     """
-    rows = connection.execute(query, [stream["model"], stream["horizon"]]).fetchall()
+    rows = connection.execute(query, [stream.model, stream.horizon]).fetchall()
     return [Event(np.datetime64(as_of), *rest) for as_of, *rest in rows]

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def fewest_dates(monitor: Monitor) -> int:
-    """With fewer dates than this, the monitor does not judge drift either."""
+    """Return the fewest dates that a report judges by. The monitor needs as many for drift."""
     return max(monitor.window // SHORT, 1)
 
 
@@ -43,7 +43,7 @@ def pictured(
     classes: bool,
     symbol: str | None = None,
 ) -> dict[str, Any]:
-    """`symbol` is the one whose bands are drawn. By default it is the least covered."""
+    """Draw a stream's charts, with the bands of `symbol` or else of the least covered one."""
     from trueband.report import drawings  # matplotlib is slow to import
 
     target, symbols = track.calibrated.coverage, track.by_symbol()
@@ -84,9 +84,11 @@ def pictured(
     }
 
 
-def standing(figures: dict[str, Any], target: float, tolerance: float) -> str:
-    """near the target; under or over it; or unsure, when chance may explain the gap."""
-    gap, interval = figures["coverage"] - target, figures["coverage_interval"]
+def standing(
+    coverage: float, interval: Sequence[float] | None, target: float, tolerance: float
+) -> str:
+    """Class a coverage as near the target, under, over, or unsure if chance may explain the gap."""
+    gap = coverage - target
     if abs(gap) <= tolerance + 1e-12:
         return "near"
     if interval is None or interval[0] <= target <= interval[1]:

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from trueband.artifact.codec import Json
+from trueband.artifact.record import Artifact
 from trueband.pipeline.health import STATES, Status, problems, state_of
 from trueband.registry.versions import Pointer, in_force
 from trueband.report.page import date, level, percent
@@ -11,7 +13,6 @@ from trueband.report.section import fewest_dates, standing
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
 
-Document = dict[str, Any]
 MOST_NOTES = 8
 # From best to worst.
 _TONES = {"near": "good", "unsure": "warn", "over": "warn", "under": "bad"}
@@ -29,8 +30,8 @@ class Verdict(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def severity(health: Document | None) -> int:
-    """Orders streams by how much they need a person."""
+def severity(health: Json | None) -> int:
+    """Rank a stream by how much it needs a person."""
     if health is None:
         return 0
     return len(STATES) if health["refused"] else STATES.index(health["state"])
@@ -39,14 +40,14 @@ def severity(health: Document | None) -> int:
 def of_project(
     status: Status,
     pointer: Pointer,
-    live: Document | None,
-    newest: Document | None,
+    live: Artifact | None,
+    newest: Json | None,
     monitor: Monitor,
 ) -> Verdict:
-    """`newest` summarises the last version written, which may be held."""
+    """Judge a project. `newest` summarises the last version written, which may be held."""
     faults = problems(status) + ([pointer.fault] if pointer.fault else [])
     cautions = _cautions(pointer, live, newest)
-    notes = faults + cautions + (live["alerts"] if live else [])
+    notes = faults + cautions + (list(live.alerts) if live else [])
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [f"And {len(notes) - MOST_NOTES} more: see `trueband status`."]
     if live is None:
@@ -71,7 +72,7 @@ def _fault(status: Status) -> str:
     return next(headline for headline, holds in headlines.items() if holds)
 
 
-def _coverage(streams: list[Document], live: Document, monitor: Monitor) -> tuple[str, str]:
+def _coverage(streams: list[Json], live: Artifact, monitor: Monitor) -> tuple[str, str]:
     drifting = [it for it in streams if it["state"] == "watch"]
     if drifting:
         under = sum(it["coverage"] < it["target"] for it in drifting)
@@ -82,14 +83,20 @@ def _coverage(streams: list[Document], live: Document, monitor: Monitor) -> tupl
     if judged:
         rest = "" if judged == len(streams) else ", where there are enough outcomes to tell"
         return f"The bands are on target{rest}", "good"
-    firsts = [stream["evidence"]["levels"][0] for stream in live["streams"]]
-    found = [standing(it["calibrated"], it["coverage"], monitor.tolerance) for it in firsts]
+    firsts = [stream.evidence.levels[0] for stream in live.streams if stream.evidence]
+    found = [
+        standing(held.coverage, held.coverage_interval, it.coverage, monitor.tolerance)
+        for it in firsts
+        if (held := it.calibrated) and held.coverage is not None
+    ]
+    if not found:
+        return "The bands have not been checked yet", "warn"
     worst = max(found, key=list(_TONES).index)
     where = f", in {found.count(worst)} of {len(found)} streams" if len(set(found)) > 1 else ""
     return f"{_HELD_OUT[worst]}{where}. It is too early to judge them live", _TONES[worst]
 
 
-def _cautions(pointer: Pointer, live: Document | None, newest: Document | None) -> list[str]:
+def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> list[str]:
     found = []
     if pointer.pinned:
         found.append(
@@ -98,24 +105,27 @@ def _cautions(pointer: Pointer, live: Document | None, newest: Document | None) 
     if newest and newest["status"] == "held":
         number = newest["version"]
         found.append(f"Version {number} is held. `trueband promote {number}` makes it live.")
-    if live and (widening := in_force(live["widening"], time.time())):
+    if live and (widening := in_force(live.widening, time.time())):
         found.append(
-            f"Bands are widened {widening['factor']:g} times until {date(widening['until'])} UTC: "
-            f"{widening['reason']}"
+            f"Bands are widened {widening.factor:g} times until {date(widening.until)} UTC: "
+            f"{widening.reason}"
         )
-    if live and live["stale_after"] < now().isoformat():
+    if live and live.stale_after < now().isoformat():
         found.append(
-            f"The live version is as of {date(live['as_of'])}, so its bands are served as stale."
+            f"The live version is as of {date(live.as_of)}, so its bands are served as stale."
         )
     return found
 
 
-def of_backtest(cards: Sequence[Document], tolerance: float) -> Verdict:
-    """On the first method of each scorecard."""
+def of_backtest(cards: Sequence[Json], tolerance: float) -> Verdict:
+    """Judge a backtest, by the first method of each scorecard."""
     scored = [(it["coverage"], next(iter(it["methods"].values()))) for it in cards if it["methods"]]
     if not scored:
         return Verdict("The history is too short for any band to be scored", "warn")
-    found = [standing(figures, target, tolerance) for target, figures in scored]
+    found = [
+        standing(figures["coverage"], figures["coverage_interval"], target, tolerance)
+        for target, figures in scored
+    ]
     if len(scored) == 1:
         target, figures = scored[0]
         covered = percent(figures["coverage"])

@@ -6,7 +6,8 @@ with given as (
         'stream:' || cast($model as varchar) || '/' || cast($horizon as varchar) as tb_stream,
         'symbol:' || nullif(cast($symbol as varchar), '') as tb_symbol,
         'regime:' || nullif(cast($regime as varchar), '') as tb_regime,
-        cast($prediction as double precision) as tb_prediction,
+        nullif(cast($prediction as double precision), cast('NaN' as double precision))
+            as tb_prediction,
         nullif(cast($lower as double precision), cast('NaN' as double precision)) as tb_lower,
         nullif(cast($upper as double precision), cast('NaN' as double precision)) as tb_upper,
         nullif(cast($scale as double precision), cast('NaN' as double precision)) as tb_scale
@@ -55,7 +56,10 @@ joined as (
         r.fallback as band_fallback,
         current_timestamp > r.stale_after as band_stale,
         r.saturated as band_saturated,
-        r.version as band_version
+        r.version as band_version,
+        greatest(
+            coalesce(abs(tb_prediction), 0), coalesce(abs(tb_lower), 0), coalesce(abs(tb_upper), 0)
+        ) > r.forecast_limit as band_out_of_range
     from keyed
     left join trueband_rules as r
         on r.stream_key = tb_stream

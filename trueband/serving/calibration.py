@@ -7,19 +7,32 @@ from collections.abc import Callable, Mapping
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from trueband.artifact.codec import Json
+from trueband.artifact.record import Artifact
+from trueband.artifact.rule import unit
 from trueband.errors import InputError
-from trueband.registry.document import Document
-from trueband.serving.rules import Rule, Rules, number, optional, text
+from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules, number, optional, text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SUM_TOLERANCE = 0.02 + 1e-9
 _new = tuple.__new__  # a third of the time of Band(...)
 
 
 class Band(NamedTuple):
-    """One calibrated band. docs/serving.md explains the flags."""
+    """One calibrated band, the version that made it, and its flags.
+
+    Attributes:
+        fallback: The symbol or group was unseen, so pooled values were used.
+        stale: The stream is past the time by which it should have been replaced.
+        collapsed: The bounds would have crossed, so both are their midpoint.
+        saturated: The method asked for more than its past scores could give.
+        widened: A manual widening is in force.
+        confidence: The size of the prediction over the band's half-width.
+        selected: Whether that is among the `top_share` highest. None without that setting.
+        out_of_range: The prediction or a raw bound is far beyond the stream's past forecasts
+            and outcomes, as a price sent for a return would be.
+    """
 
     lower: float
     upper: float
@@ -31,6 +44,7 @@ class Band(NamedTuple):
     widened: bool
     confidence: float
     selected: bool | None
+    out_of_range: bool
 
 
 class ClassSet(NamedTuple):
@@ -44,26 +58,38 @@ class ClassSet(NamedTuple):
 
 
 class Calibration:
-    """A published version or an unpublished candidate, ready to serve.
+    """Serves bands and sets from one artifact. `trueband.load` and `trueband.fit` return one.
 
-    `notice` says why, when the reader had to settle for an older version than the live one.
+    Args:
+        artifact: A published version, or an unpublished candidate.
+        clock: Gives the seconds since 1970, which decide staleness and when a widening ends.
+
+    Attributes:
+        notice: Why the reader had to settle for an older version than the live one, if it did.
     """
 
-    def __init__(self, document: Document, clock: Callable[[], float] = time.time) -> None:
-        self._rules = Rules(document)
+    def __init__(self, artifact: Artifact, clock: Callable[[], float] = time.time) -> None:
+        self._rules = Rules(artifact)
         self._clock = clock
         self.notice: str | None = None
 
     def __repr__(self) -> str:
-        streams = ", ".join(f"{it['model']}/{it['horizon']}" for it in self.document["streams"])
-        return f"<Calibration version={self.version} as_of={self.document['as_of']} {streams}>"
+        streams = ", ".join(stream.name for stream in self.artifact.streams)
+        return f"<Calibration version={self.version} as_of={self.artifact.as_of} {streams}>"
 
     @property
-    def document(self) -> Document:
+    def artifact(self) -> Artifact:
+        """The artifact being served, as a typed record."""
+        return self._rules.artifact
+
+    @property
+    def document(self) -> Json:
+        """The artifact as the JSON that the store holds."""
         return self._rules.document
 
     @property
     def version(self) -> int | None:
+        """The version's number. None for a candidate."""
         return self._rules.version
 
     @property
@@ -83,8 +109,22 @@ class Calibration:
         horizon: str | int | None = None,
         coverage: float | None = None,
     ) -> Band:
-        """The band for one forecast. `trueband.serving.tables` has the same steps on arrays."""
+        """Return the calibrated band for one forecast.
+
+        Args:
+            symbol: What the forecast is for. A stream of one series needs none.
+            prediction: The point forecast, if the stream was fitted on those.
+            lower, upper: The raw band, if the stream was fitted on those.
+            scale: The model's own measure of this forecast's uncertainty.
+            regime: The row's regime. By default, the symbol's latest.
+            model, horizon: The stream. Either may be left out if that leaves only one.
+            coverage: One of the calibrated levels. By default, the first.
+
+        Raises:
+            InputError: The stream or coverage is unknown, or a number is missing or not finite.
+        """
         # This runs once a request, so the common case makes no Python call.
+        # `trueband.serving.tables` has the same steps on arrays.
         alone = regime is model is horizon is coverage is None
         try:
             rule = self._rules.kept[symbol if alone else (symbol, regime, model, horizon, coverage)]
@@ -98,10 +138,13 @@ class Calibration:
         else:
             prediction = optional(prediction, "prediction")
             low, high = _raw_anchors(rule, lower, upper)
-        unit = rule.unit if scale is lower is None else _unit(rule, lower, upper, scale)
+        row_unit = rule.unit if scale is lower is None else _row_unit(rule, lower, upper, scale)
+        out_of_range = prediction is not None and abs(prediction) > rule.limit
+        if lower is not None or upper is not None:
+            out_of_range = out_of_range or _beyond(lower, rule.limit) or _beyond(upper, rule.limit)
 
-        low -= unit * rule.lower
-        high += unit * rule.upper
+        low -= row_unit * rule.lower
+        high += row_unit * rule.upper
         collapsed = low > high
         if collapsed:
             low = high = (low + high) / 2
@@ -122,7 +165,7 @@ class Calibration:
         stale = now > rule.stale_after
         # fmt: off
         return _new(Band, (low, high, rule.version, rule.fallback, stale, collapsed,
-                           rule.saturated, widened, confidence, selected))
+                           rule.saturated, widened, confidence, selected, out_of_range))
         # fmt: on
 
     def classes(
@@ -134,7 +177,12 @@ class Calibration:
         horizon: str | int | None = None,
         coverage: float | None = None,
     ) -> ClassSet:
-        """The set for one classification, from the probability of each class."""
+        """Return the set of classes for one classification.
+
+        Args:
+            probabilities: The probability of each of the stream's classes. They sum to 1.
+            symbol, regime, model, horizon, coverage: As in `band`.
+        """
         rule = self._rules.find(symbol, regime, model, horizon, coverage)
         if rule.anchor != "classes":
             raise InputError("This stream gives bands, not sets: it takes no `probabilities`.")
@@ -156,9 +204,13 @@ class Calibration:
         horizon: str | int | None = None,
         columns: dict[str, str] | None = None,
     ) -> pd.DataFrame:
-        """The rows and columns of a table or file, plus `band_lower`, `band_upper` and the flags.
+        """Return the rows and columns of a table, plus `band_lower`, `band_upper` and the flags.
 
-        `model` and `horizon` stand in where rows give none. `columns` maps our names to yours.
+        Args:
+            table: A data frame or a file of forecasts. One bad row refuses all of it.
+            coverage: One of the calibrated levels. By default, the first.
+            model, horizon: The stream of rows that name none.
+            columns: Our column names mapped to yours, such as {"prediction": "yhat"}.
         """
         from trueband.inputs.read import read_requests
 
@@ -174,7 +226,7 @@ class Calibration:
         model: str | None = None,
         horizon: str | int | None = None,
     ) -> pd.DataFrame:
-        """Only the `band_*` columns, for rows that already have trueband's names and types."""
+        """Like `bands`, but return only the `band_*` columns, of rows with our names and types."""
         from trueband.serving.tables import band_columns
 
         return band_columns(self._rules, rows, self._clock(), coverage, model, horizon)
@@ -187,7 +239,14 @@ def _raw_anchors(rule: Rule, lower: float | None, upper: float | None) -> tuple[
     return (low, high) if rule.anchor == "band" else ((low + high) / 2,) * 2
 
 
-def _unit(rule: Rule, lower: float | None, upper: float | None, scale: float | None) -> float:
+def _beyond(bound: Any, limit: float) -> bool:
+    try:
+        return bound is not None and bool(abs(bound) > limit)
+    except TypeError:  # a bound that the band is made from has been checked by now
+        return False
+
+
+def _row_unit(rule: Rule, lower: float | None, upper: float | None, scale: float | None) -> float:
     spread = None
     if rule.spread_from == "scale":
         spread = optional(scale, "scale")
@@ -198,7 +257,7 @@ def _unit(rule: Rule, lower: float | None, upper: float | None, scale: float | N
         spread = None if lower is None or upper is None else abs(upper - lower) / 2
     if spread is None:
         return rule.unit
-    return max(rule.scale + rule.spread_weight * spread, rule.floor)
+    return unit(rule.scale, spread, rule.spread_weight, rule.floor)
 
 
 def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[float]:
@@ -217,6 +276,6 @@ def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[floa
 
 
 def _class_score(chance: float, chances: list[float], score: str | None) -> float:
-    """`trueband.conformal.classes` for one class, rounded as NumPy rounds."""
+    """Score one class as `class_scores` does an array, rounding as NumPy rounds."""
     raw = 1 - chance if score == "lac" else sum(other for other in chances if other >= chance)
     return round(raw * 1e12) / 1e12

@@ -24,10 +24,17 @@ def load(
     at: str | date | None = None,
     follow: bool = False,
 ) -> Calibration:
-    """Open the live version of an artifact folder, a project folder or an s3:// address.
+    """Open a published version for serving. By default it is the live one.
 
-    `version` picks another. `at` picks the one that was live at a time (UTC unless it has a
-    zone), with the clock stopped there. With `follow`, new versions are picked up as they go live.
+    Args:
+        store: An artifact folder, a project folder or an s3:// address.
+        version: The number of another version.
+        at: Take the version that was live at this time (UTC unless it has a zone), with the
+            clock stopped there.
+        follow: Pick up new versions as they go live.
+
+    Raises:
+        StoreError: The store has no such version, or no intact one.
     """
     if (version is not None) + (at is not None) + bool(follow) > 1:
         raise InputError("Give at most one of `version`, `at` and `follow`.")
@@ -47,13 +54,13 @@ def load(
 
 def _live(store: Store) -> Calibration:
     state = history.read_state(store)
-    if state.document is None:
+    if state.artifact is None:
         held = "`trueband promote` makes a held version live" if state.entry.latest else None
         raise StoreError(
             f"{state.fault or ''} {store.address} has no live version: "
             f"{held or '`trueband run` publishes one'}.".lstrip()
         )
-    calibration = Calibration(state.document)
+    calibration = Calibration(state.artifact)
     _notify(calibration, state.fault)
     return calibration
 
@@ -75,7 +82,7 @@ class Following(Calibration):
         self._poll_seconds = poll_seconds
         self._store = open_store(store)
         self.current = _live(self._store)
-        super().__init__(self.current.document)
+        super().__init__(self.current.artifact)
         self.notice = self.current.notice
         self._start()
         _followers.add(self)
@@ -87,7 +94,7 @@ class Following(Calibration):
                 entry, _, fault = history.read_head(self._store)
                 if entry.live is None:
                     fault = fault or f"{self._store.address} has no live version."
-                elif entry.live_hash != self.document["hash"]:
+                elif entry.live_hash != self.artifact.hash:
                     self.current = Calibration(
                         read_version(self._store, entry.live, entry.live_hash)
                     )

@@ -1,15 +1,21 @@
-"""From an artifact to the rule for one kind of row: its stream, level, symbol and group."""
+"""Finds the rule for one kind of row in an artifact: its stream, level, symbol and group."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from trueband.artifact.codec import Json
+from trueband.artifact.hashing import check_format
+from trueband.artifact.record import Artifact, Fit, Level, StreamRecord
+from trueband.artifact.rule import unit
 from trueband.errors import InputError
-from trueband.registry.document import Document, check_format
 from trueband.registry.times import seconds
 from trueband.settings.horizon import horizon_name
 
+SUM_TOLERANCE = 0.02 + 1e-9  # of a row's probabilities, from 1
 _MAX_KEPT = 100_000
 _MAX_KEPT_LENGTH = 300
 
@@ -28,6 +34,7 @@ class Rule:
     unit: float  # for a row that gives no spread of its own
     lower: float
     upper: float
+    limit: float  # a forecast further from zero is out of range
     fallback: bool
     saturated: bool
     threshold: float | None
@@ -41,17 +48,20 @@ class Rule:
 class Rules:
     """The rules of one artifact, each worked out when first asked for."""
 
-    def __init__(self, document: Document) -> None:
-        check_format(document, "The artifact")
-        self.document = document
-        self.version: int | None = document.get("version")
+    def __init__(self, artifact: Artifact) -> None:
+        check_format(artifact.format, "The artifact")
+        self.artifact, self.version = artifact, artifact.version
         self.name = f"version {self.version}" if self.version else "this calibration"
-        self.stale_after = min(_stale_after(stream) for stream in document["streams"])
+        self.stale_after = min(seconds(stream.stale_after) for stream in artifact.streams)
         # Keyed by the symbol alone where a call gives nothing else, which is the common case.
         self.kept: dict[object, Rule] = {}
 
+    @cached_property
+    def document(self) -> Json:
+        return self.artifact.to_json()
+
     def find(self, symbol: Any, regime: Any, model: Any, horizon: Any, coverage: Any) -> Rule:
-        """The rule for a row. None means that the row does not give that field."""
+        """Find the rule for a row. None means that the row does not give that field."""
         alone = regime is model is horizon is coverage is None
         key = symbol if alone else (symbol, regime, model, horizon, coverage)
         with suppress(KeyError, TypeError):
@@ -67,21 +77,20 @@ class Rules:
                 self.kept[key] = rule
         return rule
 
-    def stream(self, model: Any, horizon: Any) -> Document:
-        """The one stream that matches. A model never borrows another's offsets."""
+    def stream(self, model: Any, horizon: Any) -> StreamRecord:
+        """Find the one stream that matches. A model never borrows another's offsets."""
         model, horizon = text(model, "model"), text(horizon, "horizon")
-        horizon = horizon and horizon_name(horizon)
-        streams: list[Document] = self.document["streams"]
+        streams = self.artifact.streams
+        if horizon is not None and not any(it.horizon == horizon for it in streams):
+            horizon = horizon_name(horizon)
         found = [
-            it
-            for it in streams
-            if model in (None, it["model"]) and horizon in (None, it["horizon"])
+            it for it in streams if model in (None, it.model) and horizon in (None, it.horizon)
         ]
         if len(found) == 1:
             return found[0]
-        known = ", ".join(f"{it['model']}/{it['horizon']}" for it in (found or streams)[:20])
+        known = ", ".join(it.name for it in (found or streams)[:20])
         if found:
-            fields = [it for it in ("model", "horizon") if len({each[it] for each in found}) > 1]
+            fields = differing_fields(found)
             raise InputError(
                 f"Give `{'` and `'.join(fields)}`: {self.name} has several streams ({known})."
             )
@@ -89,66 +98,71 @@ class Rules:
         wanted = " and ".join(f"`{name}` {it!r}" for name, it in asked.items() if it is not None)
         raise InputError(f"No stream has {wanted}: {self.name} has {known}.")
 
-    def level(self, stream: Document, coverage: float | None) -> Document:
-        """The stream's offsets for a coverage. The first level is the default."""
-        levels: list[Document] = stream["fit"]["levels"]
-        for level in levels:
-            if coverage is None or abs(level["coverage"] - coverage) < 1e-9:
+    def level(self, stream: StreamRecord, coverage: float | None) -> Level:
+        """Find the stream's offsets for a coverage. The first level is the default."""
+        for level in stream.fit.levels:
+            if coverage is None or abs(level.coverage - coverage) < 1e-9:
                 return level
-        known = ", ".join(f"{level['coverage']:g}" for level in levels)
+        known = ", ".join(f"{level.coverage:g}" for level in stream.fit.levels)
         raise InputError(f"`coverage` {coverage:g} was not calibrated: {self.name} has {known}.")
 
     def build(
-        self, stream: Document, coverage: float | None, symbol: str | None, regime: str | None
+        self, stream: StreamRecord, coverage: float | None, symbol: str | None, regime: str | None
     ) -> Rule:
         """Work a rule out. A symbol of None stands for any that the stream has not seen."""
-        fit, level = stream["fit"], self.level(stream, coverage)
-        state = fit["symbols"].get(symbol, fit["unseen"])
-        groups = level["groups"]
-        classes = fit.get("classes") or []
-        if fit["group_by"] == "class":
-            names = classes
-        else:
-            regime = state.get("regime") if regime is None else regime
-            names = [{"symbol": symbol, "regime": regime}.get(fit["group_by"])]
-        chosen = [groups.get(name, level["pooled"]) for name in names]
-        pooled = fit["group_by"] is not None and any(name not in groups for name in names)
-        limits = chosen if fit["group_by"] == "class" else chosen * len(classes)
-        widening = None if classes else self.document.get("widening")
+        fit, level = stream.fit, self.level(stream, coverage)
+        seen = symbol if symbol in fit.symbols else None
+        state = fit.unseen if seen is None else fit.symbols[seen]
+        classes = fit.classes or ()
+        regime = state.regime if regime is None else regime
+        by_group = {"class": classes, "symbol": [symbol], "regime": [regime]}
+        names = by_group[fit.group_by] if fit.group_by else [None]
+        own = [None if name is None else level.groups.get(name) for name in names]
+        chosen = [offsets or level.pooled for offsets in own]
+        limits = chosen if fit.group_by == "class" else chosen * len(classes)
+        widening = None if classes else self.artifact.widening
         return Rule(
             version=self.version,
-            anchor=fit["anchor"],
-            spread_from=fit["spread"],
-            scale=state["scale"],
-            spread=state["spread"],
-            spread_weight=fit["spread_weight"],
-            floor=fit["floor"],
-            unit=max(state["scale"] + fit["spread_weight"] * state["spread"], fit["floor"]),
-            lower=chosen[0]["lower"],
-            upper=chosen[0]["upper"],
-            fallback=pooled or symbol not in fit["symbols"],
-            saturated=any(offsets["saturated"] for offsets in chosen),
-            threshold=(level.get("confidence") or {}).get("threshold"),
-            stale_after=_stale_after(stream),
-            widen_until=seconds(widening["until"]) if widening else -math.inf,
-            widen_by=widening["factor"] if widening else 1.0,
-            class_score=fit.get("class_score"),
-            class_limits={name: it["upper"] for name, it in zip(classes, limits, strict=True)},
+            anchor=fit.anchor,
+            spread_from=fit.spread,
+            scale=state.scale,
+            spread=state.spread,
+            spread_weight=fit.spread_weight,
+            floor=fit.floor,
+            unit=unit(state.scale, state.spread, fit.spread_weight, fit.floor),
+            lower=chosen[0].lower,
+            upper=chosen[0].upper,
+            limit=_limit(fit, seen),
+            fallback=seen is None or (fit.group_by is not None and not all(own)),
+            saturated=any(offsets.saturated for offsets in chosen),
+            threshold=level.confidence.threshold if level.confidence else None,
+            stale_after=seconds(stream.stale_after),
+            widen_until=seconds(widening.until) if widening else -math.inf,
+            widen_by=widening.factor if widening else 1.0,
+            class_score=fit.class_score,
+            class_limits={name: it.upper for name, it in zip(classes, limits, strict=True)},
         )
 
 
-def implied_symbol(stream: Document) -> str:
-    """The symbol of a row that names none."""
-    symbols: dict[str, Document] = stream["fit"]["symbols"]
+def _limit(fit: Fit, symbol: str | None) -> float:
+    expected = fit.expected_range
+    limit = expected.symbols.get(symbol or "", expected.others) if expected else None
+    return math.inf if limit is None else limit
+
+
+def differing_fields(streams: Sequence[StreamRecord]) -> list[str]:
+    """List which of "model" and "horizon" a row needs to pick one of these streams."""
+    return [name for name in ("model", "horizon") if len({getattr(it, name) for it in streams}) > 1]
+
+
+def implied_symbol(stream: StreamRecord) -> str:
+    """Return the symbol of a row that names none."""
+    symbols = stream.fit.symbols
     return next(iter(symbols)) if len(symbols) == 1 else "series"
 
 
-def _stale_after(stream: Document) -> float:
-    return seconds(stream["stale_after"]) if stream.get("stale_after") else math.inf
-
-
 def text(value: Any, field: str) -> str | None:
-    """A name as artifacts spell it: 7203 and 7203.0 are "7203"; NaN and "" are not given."""
+    """Spell a name as artifacts do: 7203 and 7203.0 are "7203"; NaN and "" are not given."""
     if value is None or isinstance(value, str):
         return value or None
     if not hasattr(value, "__float__"):
@@ -157,7 +171,7 @@ def text(value: Any, field: str) -> str | None:
 
 
 def number(value: Any, field: str) -> float:
-    """A finite float, or an error that names the field."""
+    """Return a finite float, or raise an error that names the field."""
     if value is None:
         raise InputError(f"`{field}` is missing.")
     try:
@@ -169,6 +183,6 @@ def number(value: Any, field: str) -> float:
 
 
 def optional(value: Any, field: str) -> float | None:
-    """A number that a row may leave out, as None or as NaN."""
+    """Read a number that a row may leave out, as None or as NaN."""
     absent = value is None or (isinstance(value, float) and math.isnan(value))
     return None if absent else number(value, field)

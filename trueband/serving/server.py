@@ -46,6 +46,9 @@ class _Service:
         )
         self.rows = Counter("trueband_rows", "Rows served.", registry=metrics)
         self.fallbacks = Counter("trueband_fallback_rows", "Rows on a fallback.", registry=metrics)
+        self.out_of_range = Counter(
+            "trueband_out_of_range_rows", "Rows with a forecast out of range.", registry=metrics
+        )
         self.seconds = Histogram(
             "trueband_request_seconds", "Time to answer.", buckets=_BUCKETS, registry=metrics
         )
@@ -92,6 +95,8 @@ class _Service:
             self.rows.inc(len(results))
             if fallbacks := sum(result.fallback for result in results):
                 self.fallbacks.inc(fallbacks)
+            if wild := sum(getattr(result, "out_of_range", False) for result in results):
+                self.out_of_range.inc(wild)
             self.seconds.observe(time.perf_counter() - began)
             if endpoint.key:
                 return _json({"version": calibration.version, endpoint.key: results})
@@ -112,7 +117,7 @@ class _Service:
             {
                 "status": "degraded" if notice else "stale" if current.stale else "ok",
                 "version": current.version,
-                "as_of": current.document["as_of"],
+                "as_of": current.artifact.as_of,
                 "stale": current.stale,
                 "notice": notice if self.allows(request) else None,  # it names the store
             }
@@ -158,7 +163,7 @@ def _results(endpoint: Endpoint, calibration: Calibration, rows: list[Any]) -> l
 
 
 def create_app(following: Following, token: str | None = None) -> FastAPI:
-    """The ASGI application. With a token, only /health and the API's description are open."""
+    """Make the ASGI application. With a token, only /health and the API's description are open."""
     service = _Service(following, token)
     # Swagger UI would load scripts from outside, so /docs is a page of our own.
     app = FastAPI(title="trueband", version="1", docs_url=None, redoc_url=None)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from trueband.artifact.rule import unit
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.band import confidence, place
 from trueband.conformal.classes import class_scores
 from trueband.errors import InputError
-from trueband.serving.calibration import SUM_TOLERANCE
-from trueband.serving.rules import Rule, Rules, text
+from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules, text
 
 
 class _Rows:
@@ -43,10 +43,10 @@ class _Rows:
 def band_columns(
     rules: Rules, frame: pd.DataFrame, now: float, coverage: float | None, model: Any, horizon: Any
 ) -> pd.DataFrame:
-    """The `band_*` columns of each row, on the frame's index."""
+    """Compute the `band_*` columns of each row, on the frame's index."""
     rows = _match(rules, frame, coverage, model, horizon)
     # An empty table still gets the columns that its rows would have had.
-    shapes = rows.rules or [rules.build(it, None, None, None) for it in rules.document["streams"]]
+    shapes = rows.rules or [rules.build(it, None, None, None) for it in rules.artifact.streams]
     added: dict[str, Any] = {}
     if any(rule.anchor != "classes" for rule in shapes):
         with np.errstate(all="ignore"):  # overflow is refused by name
@@ -78,7 +78,11 @@ def _match(
     found = []
     for kind, key in enumerate(keys):
         try:
-            stream = text(key.get("model"), "model") or model, key.get("horizon") or horizon
+            # As text, a horizon of 0 is given and an empty cell is not.
+            stream = (
+                text(key.get("model"), "model") or model,
+                text(key.get("horizon"), "horizon") or horizon,
+            )
             found.append(rules.find(key.get("symbol"), key.get("regime"), *stream, coverage))
         except InputError as error:
             raise InputError(f"{error} See {_describe(frame, kinds == kind)}.") from None
@@ -99,12 +103,10 @@ def _bands(rows: _Rows, now: float, with_confidence: bool) -> dict[str, Any]:
     rows.refuse(by_scale & (scale < 0), "`scale` is negative")
     spread = np.where(rows.where("spread_from", "band"), np.abs(upper - lower) / 2, np.nan)
     spread = np.where(by_scale, scale, spread)
-    own = np.maximum(
-        rows.ruled("scale") + rows.ruled("spread_weight") * spread, rows.ruled("floor")
-    )
-    unit = np.where(np.isnan(spread), rows.ruled("unit"), own)
+    own = unit(rows.ruled("scale"), spread, rows.ruled("spread_weight"), rows.ruled("floor"))
+    units = np.where(np.isnan(spread), rows.ruled("unit"), own)
 
-    low, high, collapsed = place(low, high, unit, rows.ruled("lower"), rows.ruled("upper"))
+    low, high, collapsed = place(low, high, units, rows.ruled("lower"), rows.ruled("upper"))
     widened = now < rows.ruled("widen_until")
     if widened.any():
         extra = np.where(widened, (rows.ruled("widen_by") - 1) * (high - low) / 2, 0)
@@ -118,7 +120,9 @@ def _bands(rows: _Rows, now: float, with_confidence: bool) -> dict[str, Any]:
         threshold = rows.ruled("threshold")
         added["confidence"] = size
         added["selected"] = pd.arrays.BooleanArray(size >= threshold, np.isnan(threshold))
-    return added | {"collapsed": collapsed, "widened": widened}
+    largest = np.fmax(np.abs(prediction), np.fmax(np.abs(lower), np.abs(upper)))
+    out_of_range = largest > rows.ruled("limit")
+    return added | {"collapsed": collapsed, "widened": widened, "out_of_range": out_of_range}
 
 
 def _sets(rows: _Rows) -> NDArray[np.object_]:
