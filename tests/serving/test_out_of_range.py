@@ -42,6 +42,11 @@ def test_returns_take_a_crash_but_no_price_percent_figure_or_wild_bound(predicte
         assert not flagged(symbol, -0.1, lower=-0.2, upper=0.2)
 
 
+def test_a_volatile_stock_still_takes_no_return_of_over_100_percent():
+    flagged = flagger(np.random.default_rng(0).normal(0, 0.15, (DATES, 1)), 0.0)
+    assert [flagged("0", value) for value in (0.9, 1.5)] == [False, True]
+
+
 def test_one_wild_row_in_the_log_does_not_excuse_the_next():
     predictions = np.zeros((DATES, 1))
     predictions[-5] = 187

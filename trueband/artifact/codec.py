@@ -25,18 +25,20 @@ class Record:
     @classmethod
     def from_json(cls, members: Json) -> Self:
         """Read a parsed JSON object. A missing member that has no default is a TypeError."""
+        kind: type = cls
         values = {
             name: value if decode is None or value is None else decode(value)
-            for name, decode in _decoders(cls).items()
+            for name, decode in _decoders(kind).items()
             if (value := members.get(name, MISSING)) is not MISSING
         }
         return cls(_read=members, **values)
 
     def to_json(self) -> Json:
         """The record as a JSON object. It shares parts with the record, so do not edit it."""
+        kind: type = type(self)
         read = self._read
         members = dict(read or ())
-        for name, default in _defaults(type(self)).items():
+        for name, default in _defaults(kind).items():
             value = getattr(self, name)
             if read is None or name in read or value != default:
                 members[name] = value if type(value) in _SCALARS else _encode(value)
@@ -82,7 +84,7 @@ def _encode(value: Any) -> Any:
 
 
 @cache
-def _defaults(kind: type[Record]) -> dict[str, Any]:
+def _defaults(kind: type) -> dict[str, Any]:
     return {
         it.name: it.default if it.default_factory is MISSING else it.default_factory()
         for it in fields(kind)
@@ -91,7 +93,7 @@ def _defaults(kind: type[Record]) -> dict[str, Any]:
 
 
 @cache
-def _decoders(kind: type[Record]) -> dict[str, Decoder | None]:
+def _decoders(kind: type) -> dict[str, Decoder | None]:
     hints = get_type_hints(kind)
     return {name: _decoder(hints[name]) for name in _defaults(kind)}
 

@@ -37,8 +37,10 @@ def expected_range(history: History, rows: Ints) -> ExpectedRange | None:
     counts = not changes and (outcome == np.floor(outcome)).all()
     ranked = np.sort(sizes[sizes > 0])
     median = ranked[len(ranked) // 2]
-    least = max(median, LEAST_COUNT) if counts else median
-    limits = (CHANGE_HEADROOM if changes else AMOUNT_HEADROOM) * np.maximum(sizes, least)
+    typical = np.maximum(sizes, max(median, LEAST_COUNT) if counts else median)
+    limits = (CHANGE_HEADROOM if changes else AMOUNT_HEADROOM) * typical
+    if changes:  # a return of over 100% is a percent figure, unless the symbol has come near that
+        limits = np.where(typical < 1, np.minimum(limits, 1), limits)
     # Returns have no unit, so however they differ, those of a new symbol are no larger.
     alike = (changes and median <= 1) or ranked[-1] < MIXED_SIZES * ranked[0]
     judged = (sizes > 0) & (np.bincount(symbol, minlength=len(sizes)) >= FEWEST_ROWS)

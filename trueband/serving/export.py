@@ -50,8 +50,8 @@ def rule_table(artifact: Artifact, coverage: float | None = None) -> pd.DataFram
 def _rows(rules: Rules, stream: StreamRecord, coverage: float | None) -> Iterator[dict[str, Any]]:
     # Keys carry a prefix, so that no name can collide with a fallback's key, and no CSV reader
     # or spreadsheet can take one for a number, a boolean or a formula.
-    symbols = {f"symbol:{name}": name for name in stream.fit.symbols}
-    symbols |= {"none": implied_symbol(stream), "unseen": None}
+    named = {f"symbol:{name}": name for name in stream.fit.symbols}
+    symbols = named | {"none": implied_symbol(stream), "unseen": None}
     level = rules.level(stream, coverage)
     known = level.groups if stream.fit.group_by == "regime" else ()
     regimes = {f"regime:{name}": name for name in known} | {"none": None, "unseen": ""}
