@@ -7,6 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from tests.serving.artifacts import publish
 from trueband.artifact.hashing import content_hash, seal
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
@@ -34,6 +35,11 @@ def test_each_input_gives_its_output(case):
 def test_the_hashes_of_format_1_do_not_change():
     assert seal(ARTIFACT) == (ARTIFACT["hash"], (PORTS / "artifact.json").read_bytes())
     assert content_hash(Artifact.from_json(ARTIFACT)) == ARTIFACT["content_hash"]
+
+
+def test_a_first_version_has_every_member_that_the_schema_requires(folder):
+    publish(folder)
+    jsonschema.validate(json.loads((folder / "versions/000001.json").read_bytes()), SCHEMA)
 
 
 @pytest.mark.parametrize("horizon", ["0", "-1", "12", "90min"])

@@ -65,7 +65,8 @@ def check_format(found: object, name: str) -> None:
 
 def as_stored(candidate: Artifact) -> Artifact:
     """Return the candidate as a reader would parse it, so that it hashes then as it does now."""
-    members = candidate.to_json()
+    # A version must have these even as null, and a candidate that was read from JSON may not.
+    members = {"parent": None, "widening": None} | candidate.to_json()
     try:
         text = json.dumps(members, allow_nan=False)
     except ValueError:
