@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.panel import forward_returns, read_closes
 from tests.panels import shock, simulate
 from trueband.api import Inputs
-from trueband.policy.replay import Event
+from trueband.replay import Event
 from trueband.settings.policy import Policy
 
 YEAR = 252

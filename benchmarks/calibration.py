@@ -14,8 +14,13 @@ import pandas as pd
 import trueband
 from benchmarks import peers
 from benchmarks.panel import forward_returns, read_closes
-from trueband.conformal.agaci import bernstein_mean, bernstein_start, bernstein_step, pinball_regret
-from trueband.evaluation.measures import Scored, rolling_coverage
+from trueband.conformal.methods.agaci import (
+    bernstein_mean,
+    bernstein_start,
+    bernstein_step,
+    pinball_regret,
+)
+from trueband.evaluation.metrics import Scored, quarter_coverage
 
 UNSCORED_DATES = 750
 UNSCORED_OF_A_SYMBOL = 120
@@ -65,7 +70,7 @@ def panel(path: str, horizon: int, coverage: float, methods: Sequence[str]) -> p
 def figures(scored: Scored) -> dict[str, float]:
     """Shares in percent, and the interval score in units of each symbol's mean absolute outcome."""
     size = scored.by_symbol(np.abs(scored.outcome))[scored.symbol]
-    quarters = rolling_coverage(scored)
+    quarters = quarter_coverage(scored)
     long_lived = np.bincount(scored.symbol) >= len(np.unique(scored.date)) / 2
     gaps = np.abs(scored.by_symbol(scored.covered)[long_lived] - scored.coverage)
     return {

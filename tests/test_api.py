@@ -62,7 +62,7 @@ def test_shuffled_rows_give_the_same_document():
         (LOG, {"coverage": 80}, "fraction"),
         (LOG, {"metod": "aci"}, "Did you mean `method`"),
         (LOG, {"method": "cqr"}, "no lower and upper"),
-        (LOG, {"per": "regime"}, "adaptive sets its own"),
+        (LOG, {"per": "regime"}, "`per` is 'regime'.* for the method adaptive"),
         (LOG, {"as_of": "2001-01-01"}, "no forecasts by"),
         (series([1, np.inf]), {}, "line"),
         (LOG.assign(scale=-1.0), {}, "scale"),

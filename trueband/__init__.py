@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trueband.api import backtest, fit
-    from trueband.conformal.quantile import conformal_quantile, group_quantiles
+    from trueband.conformal.base import Method
+    from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
     from trueband.serving.calibration import Band, Calibration
@@ -20,8 +21,10 @@ __all__ = [
     "ConformalRegressor",
     "EmbargoedSplit",
     "InputError",
+    "Method",
     "RefusedError",
     "StoreError",
+    "TooFewError",
     "TruebandError",
     "backtest",
     "conformal_quantile",
@@ -32,7 +35,8 @@ __all__ = [
 
 _HOMES = {
     "api": ("backtest", "fit"),
-    "conformal.quantile": ("conformal_quantile", "group_quantiles"),
+    "conformal.base": ("Method",),
+    "conformal.quantile": ("TooFewError", "conformal_quantile", "group_quantiles"),
     "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
     "serving.calibration": ("Band", "Calibration"),

@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.fitting import Fitter, TooFewError
-from trueband.conformal.history import History
+from trueband.artifact.build import build_artifact
+from trueband.artifact.record import Provenance, StreamRecord
+from trueband.confidence import thresholds
+from trueband.conformal.arrays import Ints
+from trueband.conformal.assemble import assemble_model
+from trueband.conformal.band import confidence
+from trueband.conformal.base import Method
+from trueband.conformal.history import History, ModelHistory
+from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
 from trueband.inputs.repeats import KEY
 from trueband.inputs.table import Table
-from trueband.policy.backtest import Backtest, run_backtest
-from trueband.policy.document import candidate, stream_document
-from trueband.policy.replay import Replay, Trigger
 from trueband.reading import read_log
+from trueband.replay import Progress, Replay
+from trueband.replay.backtest import FIRST, Backtest, run_backtest
 from trueband.serving.calibration import Calibration
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
@@ -29,7 +35,7 @@ def fit(
     prices: Any = None,
     *,
     actuals: Any = None,
-    method: str = "adaptive",
+    method: str | Method = "adaptive",
     coverage: float | Sequence[float] = 0.8,
     horizon: int | str | None = None,
     as_of: str | date | None = None,
@@ -38,8 +44,23 @@ def fit(
 ) -> Calibration:
     """Calibrate on the rolling window of a forecast log, with no held-out check and no gate.
 
-    Without `as_of`, every outcome in the log counts as known. `options` are the other settings of
-    trueband.toml: those of the recipe by name, and a section as a dict.
+    Args:
+        log: The forecasts: a data frame, a file, or any other source that docs/data.md lists.
+        prices: Prices, which give each symbol's volatility and any outcome that the log lacks.
+        actuals: Outcomes by symbol and time, to join on each forecast's target time.
+        method: A method's name, or a `Method` of your own.
+        coverage: One target, such as 0.8, or several. The first is served by default.
+        horizon: For a log that names none: a number of steps (by default 5), or a duration ("5d").
+        as_of: Use only what was known by then. Without it, every outcome in the log is known.
+        columns: The log's own column for each field, where it is not found by name.
+        options: The other settings of trueband.toml: the recipe's by name, a section as a dict.
+
+    Returns:
+        What `trueband.load` would, had the fit been published.
+
+    Raises:
+        InputError: An input or an option cannot be used.
+        RefusedError: A stream has too few outcomes.
 
     >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=19), "prediction": 0.0})
     >>> log["outcome"] = range(1, 20)
@@ -48,15 +69,38 @@ def fit(
     """
     policy = _policy(method, coverage, horizon, options)
     inputs = Inputs.read(log, prices, policy, columns, moment(as_of, "as_of"), actuals=actuals)
-    streams = []
-    for stream, (history, _) in inputs.streams.items():
-        try:
-            last = len(history.steps) - 1 if inputs.as_of is None else history.step_at(inputs.as_of)
-            replay = Replay.start(Fitter(history, policy.recipe), policy, last, Trigger("first"))
-        except (TooFewError, InputError) as error:
-            raise type(error)(f"Stream {stream}: {error}") from None
-        streams.append(stream_document(*stream, replay, replay.walk.issue(last)))
-    return Calibration(candidate(streams, policy, Trigger("first")))
+    streams = [
+        StreamRecord(
+            model=model,
+            horizon=horizon,
+            method=progress.method,
+            recipe=policy.recipe.model_dump(mode="json"),
+            as_of=progress.as_of.isoformat(timespec="seconds"),
+            stale_after=progress.stale_after.isoformat(timespec="seconds"),
+            fit=progress.fit,
+            refit=progress.refit,
+            data=Provenance(fingerprint=progress.fingerprint),
+        )
+        for model, history in inputs.models.items()
+        for horizon, progress in _first_version(model, history, policy, inputs.as_of).items()
+    ]
+    config = inputs.policy.model_dump(mode="json")
+    return Calibration(build_artifact(streams=streams, config=config, trigger=FIRST).to_json())
+
+
+def _first_version(
+    model: str, history: ModelHistory, policy: Policy, as_of: np.datetime64 | None
+) -> dict[str, Progress]:
+    time = max(it.dates[-1] for it in history.streams.values()) if as_of is None else as_of
+    starts = dict.fromkeys(history.horizons, (time, FIRST))
+    try:
+        replay = Replay(history, policy, starts=starts, gated=False)
+    except InputError as error:
+        raise InputError(f"Model {model}: {error}") from None
+    replay.advance(time)
+    for horizon, refusal in replay.waiting.items():
+        raise TooFewError(f"Stream {Stream(model, horizon)}: {refusal}")
+    return replay.streams()
 
 
 def backtest(
@@ -64,21 +108,38 @@ def backtest(
     prices: Any = None,
     *,
     actuals: Any = None,
-    method: str = "adaptive",
+    method: str | Method = "adaptive",
     coverage: float | Sequence[float] = 0.8,
     horizon: int | str | None = None,
     start: str | date | None = None,
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """The log, plus the `band_lower` and `band_upper` that each row would have been served.
+    """Replay the policy over a log, and add the band that each row would have been served.
 
-    The first version is made at `start`, or as early as the history allows; rows before it get
-    empty bands. `options` are as in `fit`, and `refit="quarterly"` turns drift refits off.
+    Args:
+        log, prices, actuals, method, coverage, horizon, columns: As in `fit`.
+        start: The date of the first version. By default, the first that the gate allows.
+        options: As in `fit`. `refit="quarterly"` turns drift refits off.
+
+    Returns:
+        The log with `band_lower` and `band_upper`, or `band_set` for class probabilities. They are
+        empty before the first version. Further levels add columns such as `band_lower_95`.
+
+    Raises:
+        InputError: An input or an option cannot be used.
+        RefusedError: No row at all could be banded.
+
+    >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=60), "prediction": 0.0})
+    >>> bands = backtest(log.assign(outcome=[-1, 2] * 30), method="split", horizon=1)
+    >>> bands[["band_lower", "band_upper"]].iloc[-1].tolist()
+    [-2.0, 2.0]
     """
     policy = _policy(method, coverage, horizon, options)
     inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
-    return inputs.table.output(inputs.band_columns(inputs.backtest(policy, start), policy))
+    results = inputs.backtest(policy, start)
+    inputs.refuse_no_bands(results)
+    return inputs.table.output(inputs.band_columns(results, policy))
 
 
 def _policy(method: Any, coverage: Any, horizon: Any, options: dict[str, Any]) -> Policy:
@@ -91,9 +152,11 @@ class Inputs:
     """A log read once, for any number of backtests."""
 
     table: Table
+    models: dict[str, ModelHistory]
     # Each stream's history, with the label in `table.rows` of each of its rows.
-    streams: dict[Stream, tuple[History, "np.typing.NDArray[np.int64]"]]
+    streams: dict[Stream, tuple[History, Ints]]
     as_of: np.datetime64 | None
+    policy: Policy  # with the calendar that the log was read on
 
     @classmethod
     def read(
@@ -107,19 +170,40 @@ class Inputs:
         actuals: Any = None,
     ) -> "Inputs":
         read = read_log(log, prices, actuals, policy, columns=columns, as_of=as_of, folder=folder)
-        table, streams = read.table, {}
+        frames: dict[str, dict[str, tuple[pd.DataFrame, pd.DataFrame]]] = {}
         for stream, known in read.streams.items():
-            history = known.history(policy)
+            frames.setdefault(stream.model, {})[stream.horizon] = known.rows, known.prices
+        models = {model: assemble_model(own, read.policy) for model, own in frames.items()}
+        streams = {}
+        for stream, known in read.streams.items():
+            history = models[stream.model].streams[stream.horizon]
             streams[stream] = history, known.rows["row"].to_numpy()[history.position]
-        return cls(table, streams, None if as_of is None else np.datetime64(as_of))
+        known_by = None if as_of is None else np.datetime64(as_of)
+        return cls(read.table, models, streams, known_by, read.policy)
 
     def backtest(self, policy: Policy, start: str | date | None = None) -> dict[Stream, Backtest]:
+        """Replay every model under `policy`."""
         first = moment(start, "start")
         begin = None if first is None else np.datetime64(first)
         return {
-            stream: run_backtest(history, policy, begin)
-            for stream, (history, _) in self.streams.items()
+            Stream(model, horizon): result
+            for model, history in self.models.items()
+            for horizon, result in run_backtest(history, policy, begin).items()
         }
+
+    def refuse_no_bands(self, results: Mapping[Stream, Backtest]) -> None:
+        """Raise an error that says why, if no row of any stream got a band."""
+        if not all(np.isnan(result.lower[0]).all() for result in results.values()):
+            return
+        if all(np.isnan(result.outcome).all() for result in results.values()):
+            raise InputError(
+                f"No row was banded: no forecast in {self.table.name} has an outcome. If it has an "
+                "outcome column under another name, say which, with `--column outcome=NAME` or "
+                '`columns={"outcome": "NAME"}`. Otherwise give actuals or prices.'
+            )
+        stream, result = max(results.items(), key=lambda it: np.isfinite(it[1].outcome).sum())
+        why = result.waiting or "No forecast after its first version has the columns that it bands."
+        raise TooFewError(f"No row was banded. Stream {stream}: {why}")
 
     def band_columns(self, results: Mapping[Stream, Backtest], policy: Policy) -> pd.DataFrame:
         """The `band_*` columns for the table's rows. Levels after the first get a suffix."""
@@ -149,8 +233,9 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
                 for row in np.flatnonzero(~warming):
                     members[row] = names[result.sets[level, row]].tolist()
             added[f"band_set{suffix}"] = members
-        if result.confidence is not None and result.threshold is not None:
-            size, threshold = result.confidence[level], result.threshold[level]
+        if policy.recipe.top_share and not history.classes:
+            size = confidence(history.centre, result.lower[level], result.upper[level])
+            threshold = thresholds(history, result.extras, level)
             added[f"band_confidence{suffix}"] = size
             selected = pd.arrays.BooleanArray(size >= threshold, warming | np.isnan(threshold))
             added[f"band_selected{suffix}"] = selected

@@ -1,6 +1,6 @@
 """Backtests of several methods on a project's sources, scored side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,18 +13,19 @@ from trueband.api import Inputs
 from trueband.forecasters import catalog
 from trueband.inputs.read import read_prices
 from trueband.inputs.repeats import drop_repeats
-from trueband.policy.backtest import Backtest, run_backtest
-from trueband.policy.scorecard import BASELINE, baseline, scorecard
+from trueband.replay.backtest import Backtest, run_backtest
+from trueband.replay.scorecard import BASELINE, baseline, scorecard
 from trueband.runtime.parallel import fan_out
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
 from trueband.settings.project import Settings
-from trueband.settings.recipe import Recipe
 from trueband.warehouse.known import Stream
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """Each method's backtest of each stream, and their figures."""
+
     inputs: Inputs
     policies: dict[str, Policy]
     results: dict[Stream, dict[str, Backtest]]  # by method, with the baseline last
@@ -41,27 +42,38 @@ class Comparison:
 
 
 def compare(
-    settings: Settings, folder: Path, methods: Sequence[str], start: str | None
+    settings: Settings,
+    folder: Path,
+    methods: Sequence[str],
+    start: str | None,
+    options: Mapping[str, Any] | None = None,
 ) -> Comparison:
-    """With no `methods`, that of the settings."""
+    """Backtest several methods and the baseline on the same sources.
+
+    Args:
+        settings: The sources and the policy.
+        folder: Where relative paths start.
+        methods: Their names. With none, the method of the settings.
+        start: The date of the first version.
+        options: Recipe options, over those of the settings. Each method gets those that it has.
+    """
     policy, first = settings.policy(), moment(start, "--start")
     begin = None if first is None else np.datetime64(first)
-    recipes = [
-        Recipe.parse(policy.recipe.model_dump() | {"method": method}, "options")
-        for method in methods or [policy.recipe.method]
-    ]
-    policies = {str(it.method): policy.model_copy(update={"recipe": it}) for it in recipes}
-    inputs = _read(settings, folder)
+    recipes = policy.recipe.variants(methods, options or {})
+    policies = {it.method: policy.model_copy(update={"recipe": it}) for it in recipes}
+    policy = policies[recipes[0].method]
+    inputs = _read(settings, policy, folder)
     work = {}
-    for stream, (history, _) in inputs.streams.items():
+    for model, history in inputs.models.items():
         for method, variant in policies.items():
-            work[stream, method] = partial(run_backtest, history, variant, begin)
-        if not history.classes:
-            work[stream, BASELINE] = partial(baseline, history, policy, begin)
+            work[model, method] = partial(run_backtest, history, variant, begin)
+        work[model, BASELINE] = partial(baseline, history, policy, begin)
     results: dict[Stream, dict[str, Backtest]] = {stream: {} for stream in inputs.streams}
     done = fan_out(lambda piece: piece(), work.values(), settings.dask)
-    for (stream, method), result in zip(work, done, strict=True):
-        results[stream][method] = result
+    for (model, method), by_horizon in zip(work, done, strict=True):
+        for horizon, result in by_horizon.items():
+            results[Stream(model, horizon)][method] = result
+    inputs.refuse_no_bands({stream: it[recipes[0].method] for stream, it in results.items()})
     cards = [
         stream._asdict()
         | (
@@ -74,7 +86,7 @@ def compare(
     return Comparison(inputs, policies, results, cards)
 
 
-def _read(settings: Settings, folder: Path) -> Inputs:
+def _read(settings: Settings, policy: Policy, folder: Path) -> Inputs:
     log: Any = settings.forecasts
     if log is None:
         prices = drop_repeats(read_prices(settings.prices, folder=folder).accepted())
@@ -82,6 +94,4 @@ def _read(settings: Settings, folder: Path) -> Inputs:
         log = catalog.forecast(
             model.model, prices, horizons=[settings.horizon], options=model.options
         )
-    return Inputs.read(
-        log, settings.prices, settings.policy(), folder=folder, actuals=settings.actuals
-    )
+    return Inputs.read(log, settings.prices, policy, folder=folder, actuals=settings.actuals)

@@ -7,9 +7,11 @@ import pandas as pd
 
 import trueband
 from trueband.api import Inputs
-from trueband.conformal.fitting import Fitter
-from trueband.policy.document import candidate, stream_document
-from trueband.policy.replay import Replay, Trigger
+from trueband.artifact.build import build_artifact
+from trueband.artifact.record import StreamRecord
+from trueband.conformal.history import ModelHistory
+from trueband.replay import Replay
+from trueband.replay.backtest import FIRST
 from trueband.settings.policy import Policy
 
 BOUNDS = ["band_lower", "band_upper"]
@@ -32,16 +34,43 @@ def stream(log, prices=None, **options):
     return history, policy
 
 
-def started(history, policy, step):
-    fitter = Fitter(history, policy.recipe)
-    return Replay.start(fitter, policy, step, Trigger("first"), keep_tables=True)
+def model(log, prices=None, as_of=None, **options):
+    """The history of a log with one model, and the policy of these options."""
+    policy = Policy.from_options(**options)
+    (history,) = Inputs.read(log, prices, policy, as_of=as_of).models.values()
+    return history, policy
+
+
+def started(history, policy, date, **more):
+    """A replay of one stream, as horizon 5, with its first version on the `date`-th date."""
+    time = history.dates[date]
+    replay = Replay(ModelHistory({"5": history}), policy, starts={"5": (time, FIRST)}, **more)
+    replay.advance(time)
+    return replay
+
+
+def advance(replay, date):
+    """Go on to the `date`-th date. Returns the stream's progress."""
+    replay.advance(replay.history.streams["5"].dates[date])
+    return replay.streams()["5"]
 
 
 def served(replay):
     """What a reader would load if the replay's last date were published."""
-    document = stream_document("default", "5", replay, replay.tables[replay.step])
-    text = json.dumps(candidate([document], replay.policy, Trigger("first")), allow_nan=False)
-    return trueband.Calibration(json.loads(text))
+    streams = [
+        StreamRecord(
+            model="default",
+            horizon=horizon,
+            method=it.method,
+            as_of=it.as_of.isoformat(),
+            stale_after=it.stale_after.isoformat(),
+            fit=it.fit,
+            refit=it.refit,
+        )
+        for horizon, it in replay.streams().items()
+    ]
+    artifact = build_artifact(streams=streams, config={}, trigger=FIRST)
+    return trueband.Calibration(json.loads(json.dumps(artifact.to_json(), allow_nan=False)))
 
 
 def scored(bands):

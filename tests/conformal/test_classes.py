@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import served, started, stream
+from tests.conformal.streams import advance, served, started, stream
 from tests.panels import simulate
 from trueband.conformal.classes import class_scores
 
@@ -51,8 +51,7 @@ def test_sets_cover_and_raise_no_alert(method, score):
     log, options = classified(), {"method": method, "class_score": score, "horizon": 1}
     assert holds_label(trueband.backtest(log, **options)).mean() == pytest.approx(0.8, abs=0.015)
     replay = started(*stream(log, **options), 60)
-    replay.advance(299)
-    assert "alert" not in {event.kind for event in replay.events}
+    assert "alert" not in {event.kind for event in advance(replay, 299).events}
 
 
 @pytest.mark.parametrize("method", ["split", "aci"])
@@ -64,8 +63,8 @@ def test_per_class_sets_cover_the_rare_class_too_and_are_what_is_served(method):
     assert holds_label(sets).groupby("label").mean().tolist() == pytest.approx([0.8] * 3, abs=0.05)
 
     history, policy = stream(log, per="class", **options)
-    replay = started(history, policy, history.step_at(np.datetime64("2018-05-01")))
-    replay.advance(299)
+    replay = started(history, policy, history.date_at(np.datetime64("2018-05-01")))
+    advance(replay, 299)
     calibration = served(replay)
     for row in sets.tail(20).itertuples():
         found = calibration.classes(row.symbol, {"a": row.p_a, "b": row.p_b, "c": row.p_c})

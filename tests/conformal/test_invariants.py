@@ -1,6 +1,5 @@
 """What must hold for every method, with and without groups and scales."""
 
-import copy
 import functools
 
 import numpy as np
@@ -8,13 +7,12 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import BOUNDS, assert_valid, coverage, served, started, stream
+from examples.moving_scale import MovingScale
+from tests.conformal.streams import BOUNDS, assert_valid, coverage, model, served, started, stream
 from tests.panels import shock, simulate
-from trueband.conformal.fitting import Fitter
-from trueband.conformal.online import begin_walk
-from trueband.conformal.volatility import MEMORY
-from trueband.conformal.walk import WARM_UP
-from trueband.policy.replay import Replay
+from trueband.replay import Replay, dates_needed
+from trueband.replay.backtest import FIRST
+from trueband.settings.policy import Policy
 from trueband.settings.recipe import METHODS
 
 TRACKERS = ("aci", "agaci", "dtaci", "pid")
@@ -30,6 +28,7 @@ RECIPES = {
     "split tails": {"method": "split", "tails": "separate"},
     "cqr scaled tails": {"method": "cqr", "scaled": True, "tails": "separate"},
     "aci band": {"method": "aci", "anchor": "band", "tails": "separate"},
+    "example": {"method": MovingScale(rate=0.03)},
     "pid forecast": {"method": "pid", "forecast_scores": True},
     "adaptive symmetric": {"method": "adaptive", "tails": "symmetric"},
     "adaptive unpriced": {"method": "adaptive", "prices": False},
@@ -104,9 +103,9 @@ def test_the_artifact_serves_the_backtests_bands(name):
     prices, options = arguments(name, prices)
     history, policy = stream(log, prices, **options)
     bands = reference(name)
-    replay = started(history, policy, history.step_at(bands.dropna()["time"].min().to_numpy()))
+    replay = started(history, policy, history.date_at(bands.dropna()["time"].min().to_numpy()))
     for date in dates[[100, 112, 140, 199]]:
-        replay.advance(history.step_at(date.to_numpy()))
+        replay.advance(date)
         calibration = served(replay)
         for row in bands[bands["time"] == date].itertuples():
             given = row.symbol, row.prediction, row.lower, row.upper
@@ -115,23 +114,54 @@ def test_the_artifact_serves_the_backtests_bands(name):
             assert wide[:2] == pytest.approx((row.band_lower_90, row.band_upper_90))
 
 
-def test_a_walk_resumed_on_a_cut_history_goes_on_as_the_full_one(name):
-    log, prices, dates = simulate(900, 3, volatility=shock(900, 850, 3, 20), band=1, seed=4)
-    prices, options = arguments(name, prices)
-    history, policy = stream(log, prices, window=80, **options)
-    full = started(history, policy, 830)
-    full.advance(840)
-    fit, states, progress = copy.deepcopy((full.walk.fit, full.walk.states, full.progress))
-    full.advance(899)
+@functools.cache
+def long_panel():
+    """Two horizons with a crash. A symbol leaves long before it, and one is listed during it."""
+    logs = []
+    for horizon in (1, 5):
+        volatility = shock(900, 865, 3, 20)
+        log, prices, dates = simulate(
+            900, 5, horizon=horizon, volatility=volatility, band=1, seed=4
+        )
+        logs.append(log.assign(horizon=horizon))
+    gone = (log["symbol"] == "S00") & (log["time"] < dates[870])
+    gone |= (log["symbol"] == "S01") & (log["time"] > dates[10])
+    return pd.concat([log[~gone] for log in logs], ignore_index=True), prices[~gone], dates
 
-    dropped = 840 - policy.window - WARM_UP - MEMORY
-    kept = log["time"] >= dates[dropped]
-    short, _ = stream(log[kept], prices if prices is None else prices[kept], window=80, **options)
-    walk = begin_walk(Fitter(short, policy.recipe), fit)
-    walk.resume(states)
-    for step in range(830, 841):
-        walk.apply(full.tables[step], step - dropped)
-    Replay(walk, policy, progress, 840 - dropped).advance(899 - dropped)
-    assert progress.refit["as_of"] == full.progress.refit["as_of"] > str(dates[840])
-    np.testing.assert_allclose(walk.upper[:, -177:], full.walk.upper[:, -177:], rtol=1e-9)
-    np.testing.assert_allclose(walk.lower[:, -177:], full.walk.lower[:, -177:], rtol=1e-9)
+
+@functools.cache
+def known(priced, first, last):
+    """The long panel's history from one date on, as it was known on another."""
+    log, prices, dates = long_panel()
+    log, prices = log[log["time"] >= dates[first]], prices[prices["date"] >= dates[first]]
+    return model(log, prices if priced else None, as_of=dates[last])[0]
+
+
+def test_going_on_from_saved_state_on_a_later_history_equals_one_replay(name):
+    _, prices, dates = long_panel()
+    prices, options = arguments(name, prices)
+    policy, priced = Policy.from_options(window=80, **options), prices is not None
+    starts = {"1": (dates[845], FIRST), "5": (dates[850], FIRST)}
+    whole = Replay(known(priced, 0, 899), policy, starts=starts)
+    whole.advance(dates[899])
+    earlier = Replay(known(priced, 0, 860), policy, starts=starts)
+    earlier.advance(dates[860])
+    history = known(priced, 860 - dates_needed(policy, "5") + 5, 899)
+    later = Replay(history, policy, starts=starts, saved=earlier.save())
+    later.advance(dates[899])
+
+    assert ("S00" in earlier.history.symbols, "S01" in history.symbols) == (False, False)
+    parts = earlier.streams(), later.streams()
+    for horizon, expected in whole.streams().items():
+        before, after = (part[horizon] for part in parts)
+        assert before.events + after.events == expected.events
+        assert after.refit.as_of > str(dates[861])
+        assert (after.fingerprint, after.health) == (expected.fingerprint, expected.health)
+        pd.testing.assert_frame_equal(
+            in_order(before.scores, after.scores), in_order(expected.scores), rtol=1e-9, atol=0
+        )
+
+
+def in_order(*scores):
+    rows = pd.concat(scores).astype({"symbol": str, "regime": object})
+    return rows.sort_values(["coverage", "time", "symbol"], ignore_index=True)

@@ -41,7 +41,8 @@ def test_constant_errors_give_a_band_that_holds_them(method, error):
 def test_one_date_is_too_little_for_a_backtest_and_enough_for_a_fit(method):
     log = pd.DataFrame({"symbol": range(1, 20), "time": "2024-01-01", "prediction": 0.0})
     log["outcome"] = log["symbol"]
-    assert trueband.backtest(log, method=method)[BOUNDS].isna().all(axis=None)
+    with pytest.raises(trueband.RefusedError, match=r"No row was banded.* needs 40 dates"):
+        trueband.backtest(log, method=method)
     band = trueband.fit(log, method=method).band("1", 0.0)
     assert 15 <= band.upper <= 19
 

@@ -7,43 +7,54 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import coverage, series, served, started, stream, width
+from tests.conformal.streams import advance, coverage, series, served, started, stream, width
 from tests.panels import shock, simulate
-from trueband.conformal.aci import Aci, DtAci
-from trueband.conformal.agaci import RATES, AgAci, bernstein_mean, bernstein_start, bernstein_step
-from trueband.conformal.offsets import Pool
-from trueband.conformal.pid import Pid
-from trueband.conformal.tracker import Basis, Feedback
+from trueband.conformal.methods.aci import Aci
+from trueband.conformal.methods.agaci import (
+    RATES,
+    AgAci,
+    bernstein_mean,
+    bernstein_start,
+    bernstein_step,
+)
+from trueband.conformal.methods.dtaci import DtAci
+from trueband.conformal.methods.pid import Pid
+from trueband.conformal.methods.tracker import Basis, Feedback
+from trueband.conformal.mondrian import SortedScores
 
 # The scores 1..99 at 90%, so a miss rate of a has the offset ceil(100 (1 - a)).
-BASIS = Basis(0.1, False, np.array([[90.0]]), Pool(np.arange(1.0, 100)[:, None], np.array([99])), 1)
+BASIS = Basis(
+    0.1, False, np.array([[90.0]]), SortedScores(np.arange(1.0, 100)[:, None], np.array([99])), 1
+)
 
 
 def feed(tracker, state, *scores):
     """One date with these scores. Returns what is served next."""
-    memo, cell = tracker.serve(state, BASIS).memo, np.zeros(len(scores), int)
+    experts, group = tracker.propose(state, BASIS).experts, np.zeros(len(scores), int)
     tails = np.outer(scores, [-1.0, 1.0])
-    tracker.update(state, BASIS, Feedback(cell, tails, memo[cell], cell[:1], np.array([len(cell)])))
-    return tracker.serve(state, BASIS)
+    tracker.step(
+        state, BASIS, Feedback(group, tails, experts[group], group[:1], np.array([len(group)]))
+    )
+    return tracker.propose(state, BASIS)
 
 
 def test_three_misses_take_aci_to_a_capped_band():
-    aci = Aci(0.05)
+    aci = Aci(rate=0.05)
     state = aci.start(BASIS)
     for level, offset, capped in ((0.055, 95, False), (0.01, 99, False), (-0.035, 99, True)):
         band = feed(aci, state, 500)
-        assert state["levels"].item() == pytest.approx(level)
+        assert state["miss_rates"].item() == pytest.approx(level)
         assert (band.offsets.item(), band.saturated.item()) == (offset, capped)
 
 
 def test_aci_steps_once_a_date_on_the_mean_miss():
-    aci = Aci(0.05)
+    aci = Aci(rate=0.05)
     state = aci.start(BASIS)
     feed(aci, state, 91, 90, 1, 1)
-    assert state["levels"].item() == pytest.approx(0.1 + 0.05 * (0.1 - 0.25))
+    assert state["miss_rates"].item() == pytest.approx(0.1 + 0.05 * (0.1 - 0.25))
 
 
-@pytest.mark.parametrize("tracker", [Aci(0.05), AgAci(), DtAci(), Pid()], ids=type)
+@pytest.mark.parametrize("tracker", [Aci(rate=0.05), AgAci(), DtAci(), Pid()], ids=type)
 def test_a_long_crash_is_capped_flagged_and_does_not_wind_up(tracker):
     state = tracker.start(BASIS)
     for _ in range(300):
@@ -77,7 +88,7 @@ def test_dtaci_moves_each_expert_at_its_rate_and_favours_the_one_that_was_right(
     state = dtaci.start(BASIS)
     feed(dtaci, state, 500)
     levels = 0.1 - 0.9 * rates
-    np.testing.assert_allclose(state["levels"].ravel(), levels)
+    np.testing.assert_allclose(state["miss_rates"].ravel(), levels)
     np.testing.assert_allclose(state["weights"], 1 / 8)
 
     feed(dtaci, state, 500)
@@ -88,14 +99,17 @@ def test_dtaci_moves_each_expert_at_its_rate_and_favours_the_one_that_was_right(
 
 
 def test_pid_adds_a_tracked_step_and_a_saturating_integral():
-    pid, spread = Pid(0.01), 90 - 10
+    pid, spread = Pid(rate=0.01), 90 - 10
     band = feed(pid, pid.start(BASIS), 95)
     integral = spread * math.tan(0.9 * math.log(2) / (2 * 26))
     assert band.offsets.item() == pytest.approx(90 + 0.01 * spread * 0.9 + integral)
 
 
 def test_pid_can_follow_a_forecast_of_the_scores():
-    plain, ahead = (feed(pid, pid.start(BASIS), 20) for pid in (Pid(0.01), Pid(0.01, True)))
+    plain, ahead = (
+        feed(pid, pid.start(BASIS), 20)
+        for pid in (Pid(rate=0.01), Pid(rate=0.01, forecast_scores=True))
+    )
     assert ahead.offsets.item() - plain.offsets.item() == pytest.approx(0.1 * (20 - 50))
 
 
@@ -113,7 +127,7 @@ def test_a_saturated_band_is_flagged_in_the_artifact():
     outcomes = [*np.random.default_rng(0).random(100), 50, 60, 70, 80, 90]
     history, policy = stream(series(outcomes), method="aci", rate=0.1, horizon=1, refit="quarterly")
     replay = started(history, policy, 95)
-    replay.advance(105)
+    advance(replay, 105)
     band = served(replay).band(prediction=0.0)
     assert band.saturated
     assert band.upper == max(outcomes[:95])

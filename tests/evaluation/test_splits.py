@@ -1,20 +1,29 @@
 """The splits, and the held-out check that runs on them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.conformal.streams import stream
+from tests.conformal.streams import model
 from tests.panels import simulate
-from trueband.conformal.fitting import Fitter, TooFewError
+from trueband.conformal.history import ModelHistory
+from trueband.conformal.quantile import TooFewError
+from trueband.evaluation.evidence import evaluate
 from trueband.evaluation.folds import fold_of
-from trueband.evaluation.heldout import hold_out
+from trueband.evaluation.holdout import hold_out
 from trueband.evaluation.splits import plan_splits
+from trueband.settings.recipe import Recipe
 
 
-def plan(log, prices=None, step=None, **options):
-    history, policy = stream(log, prices, **options)
-    step = step or int(history.issued[-1])
-    return plan_splits(Fitter(history, policy.recipe), step, policy), policy.recipe
+def plan(log, prices=None, date=None, **options):
+    history, policy = model(log, prices, **options)
+    (stream,) = history.streams.values()
+    (made,) = plan_splits(history, policy, stream.dates[date or stream.issued[-1]]).values()
+    return made, policy
+
+
+def evidence(made, policy, rival=None):
+    return evaluate(ModelHistory({"5": made.history}), {"5": made}, policy, rival)["5"].evidence
 
 
 @pytest.mark.parametrize(
@@ -48,17 +57,17 @@ def test_too_few_symbols_are_split_by_time_alone():
 
 def test_a_short_history_is_told_how_many_dates_it_needs():
     with pytest.raises(TooFewError, match=r"on 44 dates .* needs 45 dates"):
-        plan(simulate(49, 8).log)
+        raise plan(simulate(49, 8).log)[0]
 
 
-def test_nothing_after_the_step_is_in_a_fold():
-    assert plan(simulate(200, 8).log, step=150)[0].rows()["known"].max() == 150
+def test_nothing_after_the_date_is_in_a_fold():
+    assert plan(simulate(200, 8).log, date=150)[0].rows()["known"].max() == 150
 
 
 @pytest.mark.parametrize(
     "recipe",
     [{"method": name} for name in ("adaptive", "split", "normalized", "regime", "aci", "pid")]
-    + [{"method": "split", "per": "symbol"}],
+    + [{"method": "split", "per": "symbol"}, {"method": "examples.moving_scale:MovingScale"}],
     ids=str,
 )
 def test_nothing_shared_is_learned_from_a_held_out_symbol(recipe):
@@ -72,7 +81,7 @@ def test_nothing_shared_is_learned_from_a_held_out_symbol(recipe):
         prices.assign(close=prices["close"].mask(its, jolts * prices["close"])),
         **recipe,
     )
-    before, after = hold_out(made, settings), hold_out(changed, settings)
+    before, after = (hold_out({"5": it}, settings.recipe)["5"] for it in (made, changed))
     beside = np.isin(np.array(made.history.symbols)[made.history.symbol[before.rows]], others)
     assert beside.any()
     np.testing.assert_allclose(after.upper[:, beside], before.upper[:, beside], rtol=1e-12)
@@ -80,7 +89,26 @@ def test_nothing_shared_is_learned_from_a_held_out_symbol(recipe):
 
 def test_evidence_shows_raw_beside_calibrated():
     log, prices, _ = simulate(500, 24, correlation=0.05, band=1)
-    (level,) = hold_out(*plan(log, prices, method="cqr")).evidence()
-    assert level["raw"]["coverage"] == pytest.approx(0.68, abs=0.03)
-    assert level["calibrated"]["coverage"] == pytest.approx(0.8, abs=0.03)
-    assert set(level["regimes"]) == {"low", "middle", "high"}
+    (level,) = evidence(*plan(log, prices, method="cqr")).levels
+    assert level.raw.coverage == pytest.approx(0.68, abs=0.03)
+    assert level.calibrated.coverage == pytest.approx(0.8, abs=0.03)
+    assert set(level.regimes) == {"low", "middle", "high"}
+
+
+def test_a_recipe_is_compared_with_a_live_one_that_differs_and_still_fits():
+    log, prices, _ = simulate(200, 8, sizes=np.geomspace(0.2, 5, 8))
+    made = plan(log, prices, method="split")
+    against = evidence(*made, Recipe(method="normalized", coverage=0.5)).against_live
+    assert (against.method, against.interval[0] > 0) == ("normalized", True)
+    gone = Recipe.from_stored({"method": "uninstalled:Method", "depth": 3})
+    for rival in (Recipe(method="split", coverage=0.5), Recipe(method="cqr"), gone):
+        assert evidence(*made, rival).against_live is None
+
+
+def test_each_horizon_is_checked_as_it_would_be_alone():
+    logs = [simulate(150, 8, horizon=it).log.assign(horizon=it) for it in (1, 5, 40)]
+    history, policy = model(pd.concat(logs), method="aci")
+    plans = plan_splits(history, policy, simulate(150).dates[-1])
+    assert isinstance(plans.pop("40"), TooFewError)
+    together = evaluate(history, plans, policy)["5"].evidence
+    assert together == evidence(*plan(logs[1], method="aci"))

@@ -4,7 +4,7 @@ import pytest
 from arch.bootstrap import StepM
 
 from tests.forecasters.panels import prices, series
-from trueband.conformal.blocks import date_counts
+from trueband.conformal.bootstrap import date_counts
 from trueband.forecasters.panel import Panel
 from trueband.studies.signal_evidence import best_set, recommend, step_down, weigh
 from trueband.studies.signal_protocols import top_share

@@ -1,4 +1,7 @@
-"""Names for the array types that the methods pass around."""
+"""The array types that the methods pass around, and three operations on them."""
+
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,9 +10,30 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
+Hashes = NDArray[np.uint64]
 Rows = Ints | slice
+State = dict[str, Any]  # what can be saved: arrays, plain values, and lists and dicts of them
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def iso(time: np.datetime64) -> str:
-    """A time as artifacts spell it."""
+    """Spell a time as artifacts do."""
     return str(time.astype("datetime64[s]"))
+
+
+def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:
+    """Extend the first axis with copies of entry 0, which is the unknown symbol's or the pool's."""
+    return np.concatenate([values, np.repeat(values[:1], length - len(values), axis=0)])
+
+
+def subsample(rows: Ints, most: int) -> Ints:
+    """Take at most `most` rows, evenly spread. The stride is uneven, so no symbol is skipped."""
+    if len(rows) <= most:
+        return rows
+    return rows[(_ticks(most) * (len(rows) / most)).astype(np.int64)]
+
+
+@cache
+def _ticks(count: int) -> Floats:
+    ticks = np.arange(count)
+    return ticks + ticks * 0.6180339887 % 1

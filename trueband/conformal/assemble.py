@@ -1,17 +1,49 @@
-"""Builds a History from the rows that were known, and refuses rows that no method can use."""
+"""Builds a model's history from the rows and prices that were known."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
-from trueband.conformal.history import Arrivals, History
+from trueband.conformal.history import Arrivals, History, ModelHistory, Prices
 from trueband.errors import InputError
 
-MAX_CELLS = 200_000_000  # dates times symbols in one stream
+if TYPE_CHECKING:
+    from trueband.settings.policy import Policy
+
+MAX_ENTRIES = 200_000_000  # dates times symbols in one stream
+
+
+def assemble_model(
+    streams: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]], policy: "Policy"
+) -> ModelHistory:
+    """Turn one model's rows into arrays. They must have passed `refuse_unusable`.
+
+    Args:
+        streams: For each horizon, `Known.rows` (at least one) and `Known.prices`. An outcome that
+            is NaN never matures, whatever its `outcome_time`.
+        policy: Gives the length of a date, and `flat` for the classes up, flat and down.
+    """
+    symbols = _names(frame["symbol"] for frames in streams.values() for frame in frames)
+    regimes = _names(rows["regime"] for rows, _ in streams.values())
+    return ModelHistory(
+        {
+            horizon: assemble(
+                rows,
+                prices,
+                step=policy.step_length,
+                flat=policy.recipe.flat,
+                symbols=symbols,
+                regimes=regimes,
+                log_returns=policy.target == "log_return",
+            )
+            for horizon, (rows, prices) in streams.items()
+        }
+    )
 
 
 def assemble(
@@ -19,18 +51,15 @@ def assemble(
     prices: pd.DataFrame,
     *,
     step: timedelta,
-    flat: float | None = None,
-    symbols: Sequence[str] = ("",),
-    regimes: Sequence[str] = ("",),
+    flat: float | None,
+    symbols: Sequence[str],
+    regimes: Sequence[str],
+    log_returns: bool = False,
 ) -> History:
-    """`symbols` and `regimes` are the names that earlier state already has numbers for."""
-    _refuse_unusable(rows, prices)
-    names = _extended(symbols, rows["symbol"], prices["symbol"])
-    labels = _extended(regimes, rows["regime"])
-    symbol, time = _numbered(rows["symbol"], names), _times(rows["time"])
-    alphabetical = np.argsort(np.argsort(np.array(names)))
+    """Turn one horizon's rows into arrays. `symbols` and `regimes` list all of the model's."""
+    symbol, time = _numbered(rows["symbol"], symbols), _times(rows["time"])
     issue, issue_times = pd.factorize(time, sort=True)
-    position = np.argsort(issue * len(names) + alphabetical[symbol])
+    position = np.argsort(issue * len(symbols) + symbol)
     issue, symbol = issue[position], symbol[position]
     time = issue_times[issue]
 
@@ -41,63 +70,50 @@ def assemble(
     classes, probabilities, outcome = _classes(rows, position, column("outcome"), flat)
     lower, upper, prediction = column("lower"), column("upper"), column("prediction")
     has_outcome = ~np.isnan(outcome)
-    quote, price_times = pd.factorize(_times(prices["time"]), sort=True)
+    quotes = Prices(
+        _numbered(prices["symbol"], symbols),
+        _times(prices["time"]),
+        prices["price"].to_numpy(np.float64),
+    )
+    quote, price_times = pd.factorize(quotes.time, sort=True)
     size = np.timedelta64(step)
     # Without an as-of date the newest outcomes count as known, though no calendar has their day.
     outcome_time = _times(rows["outcome_time"])[position][has_outcome]
     outcome_time[np.isnat(outcome_time)] = price_times.max(initial=time[-1]) + size
     arrival, outcome_times = pd.factorize(outcome_time)
-    steps = _calendar(size, np.concatenate([issue_times, outcome_times, price_times]))
-    if len(steps) * len(names) > MAX_CELLS:
+    dates = _calendar(size, np.concatenate([issue_times, outcome_times, price_times]))
+    if len(dates) * len(symbols) > MAX_ENTRIES:
         raise InputError(
-            f"{len(steps):,} dates by {len(names) - 1:,} symbols is over the limit of "
-            f"{MAX_CELLS:,} for one stream. Use a shorter history or a longer `step`."
+            f"{len(dates):,} dates by {len(symbols) - 1:,} symbols is over the limit of "
+            f"{MAX_ENTRIES:,} for one stream. Use a shorter history or a longer `step`."
         )
-    known = np.full(len(time), len(steps))
-    known[has_outcome] = np.searchsorted(steps, outcome_times)[arrival]
+    known = np.full(len(time), len(dates))
+    known[has_outcome] = np.searchsorted(dates, outcome_times)[arrival]
     crossed = lower > upper
+    maps = rows.get("quantiles")
     return History(
-        steps=steps,
-        symbols=names,
-        regimes=labels,
+        dates=dates,
+        symbols=tuple(symbols),
+        regimes=tuple(regimes),
         classes=classes,
         position=position,
         time=time,
-        issued=(np.searchsorted(steps, issue_times, side="right") - 1)[issue],
-        arrivals=Arrivals.at(known, len(steps)),
+        issued=(np.searchsorted(dates, issue_times, side="right") - 1)[issue],
+        arrivals=Arrivals.on(known, len(dates)),
         symbol=symbol,
-        regime=_numbered(rows["regime"], labels)[position],
+        regime=_numbered(rows["regime"], regimes)[position],
         prediction=prediction,
         lower=np.where(crossed, upper, lower) if crossed.any() else lower,
         upper=np.where(crossed, lower, upper) if crossed.any() else upper,
         crossed=crossed,
         scale=column("scale"),
         outcome=outcome,
+        logarithm=rows["derived"].to_numpy(bool)[position] & log_returns,
         probabilities=probabilities,
-        returns=_returns(prices, quote, price_times, steps, names) if len(prices) else None,
+        quantile_maps=None if maps is None or maps.isna().all() else maps,
+        prices=quotes,
+        returns=_returns(quotes, quote, price_times, dates, len(symbols)) if len(prices) else None,
     )
-
-
-def _refuse_unusable(rows: pd.DataFrame, prices: pd.DataFrame) -> None:
-    for name in ("prediction", "lower", "upper", "outcome", "scale"):
-        _refuse(rows, np.isinf(rows[name].to_numpy(np.float64)), f"an infinite {name}")
-    _refuse(rows, (rows["scale"] < 0).to_numpy(), "a negative scale")
-    early = (rows["outcome_time"] <= rows["time"]).to_numpy()
-    _refuse(rows, early, "an outcome_time that is not after the forecast's time")
-    price = prices["price"].to_numpy(np.float64)
-    _refuse(prices, ~(np.isfinite(price) & (price > 0)), "a price that is not a positive number")
-    if len(prices) and set(rows["symbol"].unique()).isdisjoint(prices["symbol"].unique()):
-        raise InputError(
-            f"No symbol of the forecasts, such as {rows['symbol'].iloc[0]}, is among the prices' "
-            f"symbols, such as {prices['symbol'].iloc[0]}. Spell them alike in both."
-        )
-    derived = rows.loc[rows["derived"], ["prediction", "lower", "upper", "outcome"]].abs().median()
-    if derived[["prediction", "lower", "upper"]].min() > 10 * derived["outcome"] > 0:
-        raise InputError(
-            f"Forecasts are typically {derived.iloc[:3].min():.3g} in size, but the outcomes "
-            f"derived from prices are {derived['outcome']:.3g}. Give returns as decimals, set "
-            '`target = "price"` if they forecast the price itself, or add an outcome column.'
-        )
 
 
 def _refuse(rows: pd.DataFrame, bad: Bools, what: str) -> None:
@@ -113,9 +129,9 @@ def _times(column: "pd.Series[pd.Timestamp]") -> Times:
     return column.to_numpy("datetime64[us]")
 
 
-def _extended(numbered: Sequence[str], *columns: "pd.Series[str]") -> tuple[str, ...]:
-    present = {name for column in columns for name in column.dropna().unique()}
-    return (*numbered, *sorted(present.difference(numbered)))
+def _names(columns: "Iterable[pd.Series[str]]") -> tuple[str, ...]:
+    """The unknown name, and then those present in alphabetical order."""
+    return tuple(sorted({"", *(name for column in columns for name in column.dropna().unique())}))
 
 
 def _numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
@@ -125,21 +141,18 @@ def _numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
 
 
 def _calendar(size: np.timedelta64, moments: Times) -> Times:
-    """The first step from each moment at which something happened, and one before them all."""
-    into_step = (moments - np.datetime64(0, "us")) % size
-    steps = moments + (size - into_step) % size
-    return np.unique(np.append(steps, (moments - into_step).min()))
+    """The first date from each moment at which something happened, and one before them all."""
+    into_date = (moments - np.datetime64(0, "us")) % size
+    dates = moments + (size - into_date) % size
+    return np.unique(np.append(dates, (moments - into_date).min()))
 
 
-def _returns(
-    prices: pd.DataFrame, quote: Ints, times: Times, steps: Times, names: Sequence[str]
-) -> Floats:
-    """Steps by symbols: the log return from the price before to each step's last, else 0."""
-    first_steps = np.searchsorted(steps, times)
-    step, symbol = first_steps[quote], _numbered(prices["symbol"], names)
-    order = slice(None) if (steps[first_steps] == times).all() else np.argsort(quote)
-    table = np.full((len(steps), len(names)), np.nan)
-    table[step[order], symbol[order]] = prices["price"].to_numpy()[order]
+def _returns(prices: Prices, quote: Ints, times: Times, dates: Times, symbols: int) -> Floats:
+    """Dates by symbols: the log return from the price before to each date's last, else 0."""
+    first_dates = np.searchsorted(dates, times)
+    order = slice(None) if (dates[first_dates] == times).all() else np.argsort(quote)
+    table = np.full((len(dates), symbols), np.nan)
+    table[first_dates[quote][order], prices.symbol[order]] = prices.price[order]
     before = pd.DataFrame(table).ffill().shift().to_numpy()
     return np.ascontiguousarray(np.nan_to_num(np.log(table / before), copy=False))
 

@@ -1,4 +1,4 @@
-"""A recipe, settled against what a stream holds: which anchor, scale, groups and tails it uses."""
+"""A method's options, settled against the columns that a stream has."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -6,74 +6,87 @@ from fractions import Fraction
 import numpy as np
 
 from trueband.conformal.history import History
-from trueband.conformal.quantile import tail_level
+from trueband.conformal.quantile import rows_needed, side_probability
 from trueband.errors import InputError
-from trueband.settings.recipe import ONLINE_METHODS, Recipe
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Design:
-    """Most methods differ only in these choices and in how their level moves."""
+    """The form of a stream's bands, which its artifact records."""
 
-    method: str
-    anchor: str  # prediction, midpoint, band or classes
-    scale: str | None  # learned, volatility or column
-    spread: str | None  # the row's own input to its scale: scale or band
-    group_by: str | None  # symbol, regime or class
-    own_regimes: bool  # the log has a regime column
-    separate: bool
+    anchor: str  # what offsets start from: prediction, midpoint, band or classes
+    by_volatility: bool = False  # each symbol's scale follows its volatility
+    spread: str | None = None  # the row's own input to its unit: scale or band
+    group_by: str | None = None  # symbol, regime or class
+    separate: bool = False  # each tail is ranked apart
 
     @property
-    def online(self) -> bool:
-        return self.method in ONLINE_METHODS
+    def scaled(self) -> bool:
+        return self.by_volatility or self.spread is not None
 
-    def level(self, coverage: float) -> Fraction:
-        return tail_level(coverage, self.separate)
+    def probability(self, coverage: float) -> Fraction:
+        """Return the probability that each side's scores are ranked at."""
+        return side_probability(coverage, self.separate)
+
+    def rows_needed(self, coverages: tuple[float, ...]) -> int:
+        """Return the fewest rows that give every level a finite offset."""
+        return rows_needed(self.probability(max(coverages)))
 
 
-def settle(recipe: Recipe, history: History) -> Design:
-    """Fill in the options that the recipe leaves open."""
-    method: str = recipe.method
-    per = recipe.per or ("regime" if method == "regime" else "stream")
+def choose_design(
+    history: History,
+    *,
+    anchor: str | None = None,
+    scaled: bool = False,
+    per: str = "stream",
+    separate: bool = False,
+) -> Design:
+    """Settle the usual options, or refuse one that the stream has no columns for.
+
+    Args:
+        history: The stream.
+        anchor: "prediction", which without one is the raw band's middle, or "band". None is the
+            prediction if there is one, and otherwise the band.
+        scaled: Divide the scores by the `scale` column, or without one by the volatility.
+        per: What has offsets of its own: "stream", "regime", "symbol" or "class".
+        separate: Give each tail its own offset.
+    """
     group_by = None if per == "stream" else per
-    own_regimes = bool(history.regime.any())
     if history.classes:
-        if method in ("cqr", "normalized") or recipe.scaled or recipe.tails == "separate":
+        if anchor == "band" or scaled or separate:
             raise InputError(
                 "Class probabilities have no band, scale or tails. Use the method split, weighted, "
-                "regime or an online one, without `scaled` and `tails`."
+                "regime or an online one, without `anchor`, `scaled` and `tails`."
             )
-        method = "aci" if method == "adaptive" else method
-        return Design(method, "classes", None, None, group_by, own_regimes, separate=False)
+        return Design(anchor="classes", group_by=group_by)
     if per == "class":
         raise InputError('`per = "class"` needs probability columns, named p_<class>.')
-    has_band = not np.isnan(history.lower + history.upper).all()
-    has_scale = not np.isnan(history.scale).all()
-    anchor = _anchor(recipe, has_band, has_point=not np.isnan(history.prediction).all())
-    if method == "adaptive":
-        if group_by or recipe.scaled is False or anchor == "band":
-            raise InputError(
-                "adaptive sets its own scale and groups. Remove per, scaled and anchor."
-            )
-        spread = "scale" if has_scale else "band" if has_band else None
-        separate = recipe.tails != "symmetric"
-        return Design(method, anchor, "learned", spread, "symbol", own_regimes, separate)
-    scale = None
-    if recipe.scaled or method == "normalized":
-        scale = "column" if has_scale else "volatility"
-    spread = "scale" if scale == "column" else None
-    return Design(method, anchor, scale, spread, group_by, own_regimes, recipe.tails == "separate")
+    by_column = scaled and has_scale(history)
+    return Design(
+        anchor=_anchor(history, anchor),
+        by_volatility=scaled and not by_column,
+        spread="scale" if by_column else None,
+        group_by=group_by,
+        separate=separate,
+    )
 
 
-def _anchor(recipe: Recipe, has_band: bool, has_point: bool) -> str:
-    if recipe.method == "cqr" or recipe.anchor == "band":
-        if not has_band:
+def has_band(history: History) -> bool:
+    return not np.isnan(history.lower + history.upper).all()
+
+
+def has_scale(history: History) -> bool:
+    return not np.isnan(history.scale).all()
+
+
+def _anchor(history: History, wanted: str | None) -> str:
+    if wanted == "band":
+        if not has_band(history):
             raise InputError(
-                f"{recipe.method} is set to correct a raw band, but the forecasts have no lower "
-                "and upper. Add them, or use a method for points, such as adaptive or split."
+                "The recipe is set to correct a raw band, but the forecasts have no lower and "
+                "upper. Add them, or use a method for points, such as adaptive or split."
             )
         return "band"
-    if has_point:
+    if not np.isnan(history.prediction).all():
         return "prediction"
-    around_a_point = recipe.method in ("adaptive", "split", "normalized") or recipe.anchor
-    return "midpoint" if around_a_point else "band"
+    return "midpoint" if wanted else "band"

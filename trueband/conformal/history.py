@@ -1,53 +1,67 @@
-"""One stream's known forecasts and prices, as arrays on a calendar of dates.
+"""A model's known forecasts and prices, as arrays on a calendar of dates for each horizon.
 
-A date, or step, is a moment at which offsets may change: a midnight, by default. Whatever is known
-by a step may shape the bands of forecasts issued from that step on.
+A date is a moment at which offsets may change: a midnight, by default. Whatever is known by a date
+may shape the bands of forecasts issued from that date on.
 """
 
-import hashlib
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.conformal import digests
+from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Times, subsample
 from trueband.conformal.quantile import group_order
 from trueband.conformal.volatility import MEMORY, Volatility
+
+Moment = datetime | np.datetime64
 
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    """Rows in the order in which their outcomes arrive."""
+    """Rows in the order in which their outcomes became known."""
 
-    step: Ints  # for each row; the number of steps if its outcome never arrives
+    date: Ints  # for each row; the number of dates if its outcome is not known
     order: Ints
     starts: Ints
 
     @classmethod
-    def at(cls, step: Ints, steps: int) -> "Arrivals":
-        return cls(step, *group_order(step, steps + 1))
+    def on(cls, date: Ints, dates: int) -> "Arrivals":
+        return cls(date, *group_order(date, dates + 1))
 
     def between(self, first: int, last: int) -> Ints:
+        """Return the rows that matured from one date to another, both included."""
         return self.order[self.starts[first] : self.starts[last + 1]]
 
-    @cached_property
-    def dates(self) -> Ints:
-        """The steps at which any outcome arrives."""
-        return np.flatnonzero(np.diff(self.starts[:-1]))
+
+class Prices(NamedTuple):
+    """The prices as they were read, in no particular order."""
+
+    symbol: Ints
+    time: Times
+    price: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Rows are sorted by time, then symbol. Symbol 0 and regime 0 stand for an unknown one."""
+    """One stream's rows, sorted by time and then symbol, with an array for each column.
 
-    steps: Times
+    Symbols and regimes are numbers into `symbols` and `regimes`, where 0 is an unknown one. The
+    arrays hold the future too: on a date, a method may read only what was known by then.
+    """
+
+    dates: Times
     symbols: tuple[str, ...]
     regimes: tuple[str, ...]
     classes: tuple[str, ...]
     position: Ints  # of each row in the frame that it came from
     time: Times
-    issued: Ints  # the last step at or before `time`
+    issued: Ints  # the last date at or before `time`
     arrivals: Arrivals
     symbol: Ints
     regime: Ints
@@ -57,110 +71,172 @@ class History:
     crossed: Bools  # the raw bounds came in the wrong order, and have been swapped
     scale: Floats
     outcome: Floats  # for a classification, the number of the true class
+    logarithm: Bools  # the outcome is a log return that was computed from prices
     probabilities: Floats | None  # rows by classes
-    returns: Floats | None  # steps by symbols: the log return that became known at each step
+    quantile_maps: "pd.Series[object] | None"  # as read, in the frame's order; see `quantiles`
+    prices: Prices
+    returns: Floats | None  # dates by symbols: the log return that became known on each date
 
     @cached_property
     def starts(self) -> Ints:
-        """Where each step's rows start, and where the last one's end."""
-        return np.searchsorted(self.issued, np.arange(len(self.steps) + 1))
+        """Where each date's rows start, and where the last one's end."""
+        return np.searchsorted(self.issued, np.arange(len(self.dates) + 1))
 
-    def issued_at(self, step: int) -> slice:
-        return slice(self.starts[step], self.starts[step + 1])
+    def issued_on(self, date: int) -> slice:
+        """Return the rows that are served the offsets of `date`."""
+        return slice(self.starts[date], self.starts[date + 1])
 
-    def step_at(self, time: np.datetime64) -> int:
-        """The last step at or before `time`; -1 if there is none."""
-        return int(np.searchsorted(self.steps, time, side="right")) - 1
+    def date_at(self, time: Moment | None) -> int:
+        """Return the last date at or before `time`, or -1. With no time, the last of all."""
+        if time is None:
+            return len(self.dates) - 1
+        return int(np.searchsorted(self.dates, np.datetime64(time, "us"), side="right")) - 1
 
-    def dates_by(self, step: int) -> Ints:
-        """The steps up to `step` at which an outcome became known."""
-        dates = self.arrivals.dates
-        return dates[: np.searchsorted(dates, step, side="right")]
+    @cached_property
+    def outcome_dates(self) -> Ints:
+        """The dates on which any outcome became known."""
+        return np.flatnonzero(np.diff(self.arrivals.starts[:-1]))
 
-    def matured(self, step: int, dates: int) -> Ints:
-        """The rows whose outcomes became known on the last `dates` such dates up to `step`."""
-        window = self.dates_by(step)[-dates:]
-        return self.arrivals.between(window[0], step) if len(window) else window
+    def outcome_dates_by(self, date: int) -> Ints:
+        """Return the dates up to `date` on which any outcome became known."""
+        return self.outcome_dates[: np.searchsorted(self.outcome_dates, date, side="right")]
+
+    def matured(self, date: int, length: int) -> Ints:
+        """Return the rows that matured on the last `length` outcome dates up to `date`."""
+        window = self.outcome_dates_by(date)[-length:]
+        return self.arrivals.between(window[0], date) if len(window) else window
 
     def delay(self, rows: Ints) -> int:
-        """How many steps these rows' outcomes typically took."""
-        sample = thinned(rows, 2_000)
-        return int(np.ceil(np.median(self.arrivals.step[sample] - self.issued[sample])))
+        """Return how many dates these rows' outcomes typically took."""
+        sample = subsample(rows, 2_000)
+        return int(np.ceil(np.median(self.arrivals.date[sample] - self.issued[sample])))
 
     @cached_property
     def centre(self) -> Floats:
+        """Each row's prediction, or without one the middle of its raw band."""
         return np.where(np.isnan(self.prediction), (self.lower + self.upper) / 2, self.prediction)
 
     @cached_property
+    def quantiles(self) -> dict[float, Floats]:
+        """The raw quantiles by probability, in rising order. NaN on a row that lacks one."""
+        if self.quantile_maps is None:
+            return {}
+        maps = pa.array(self.quantile_maps.tolist(), pa.map_(*[pa.float64()] * 2), from_pandas=True)
+        row = np.repeat(np.arange(len(maps)), np.diff(maps.offsets))
+        column, probabilities = pd.factorize(maps.keys.to_numpy(), sort=True)
+        table = np.full((len(probabilities), len(maps)), np.nan)
+        table[column, row] = maps.items.to_numpy(zero_copy_only=False)
+        return dict(zip(probabilities.tolist(), table[:, self.position], strict=True))
+
+    @cached_property
     def growth(self) -> Floats:
-        """Steps by symbols: the log returns summed so far."""
+        """Dates by symbols: the log returns summed so far."""
         return np.cumsum(self.returns if self.returns is not None else [[0.0]], axis=0)
 
     @cached_property
-    def error_volatility(self) -> Volatility:
-        rows = self.arrivals.between(0, len(self.steps) - 1)
-        errors = (self.outcome - self.centre)[rows]
-        shape = len(self.steps), len(self.symbols)
-        cells = (self.arrivals.step * shape[1] + self.symbol)[rows]
-        counts = np.maximum(np.bincount(cells, minlength=shape[0] * shape[1]), 1)
+    def residual_volatility(self) -> Volatility:
+        """The volatility of the residuals, each counted on the date when it became known."""
+        rows = self.arrivals.between(0, len(self.dates) - 1)
+        residuals = (self.outcome - self.centre)[rows]
+        shape = len(self.dates), len(self.symbols)
+        entry = (self.arrivals.date * shape[1] + self.symbol)[rows]
+        counts = np.maximum(np.bincount(entry, minlength=shape[0] * shape[1]), 1)
 
         def mean(values: Floats) -> Floats:
-            return (np.bincount(cells, np.nan_to_num(values), len(counts)) / counts).reshape(shape)
+            return (np.bincount(entry, np.nan_to_num(values), len(counts)) / counts).reshape(shape)
 
-        return Volatility(mean(np.abs(errors)), lambda: mean(errors))
+        return Volatility(mean(np.abs(residuals)), mean(residuals))
 
     @cached_property
     def volatility(self) -> Volatility:
-        """From prices, or without them from matured errors."""
+        """The volatility of the prices, or without them of the residuals."""
         returns = self.returns
-        if returns is None:
-            return self.error_volatility
-        return Volatility(np.abs(returns), lambda: returns)
+        return self.residual_volatility if returns is None else Volatility(np.abs(returns), returns)
 
     def latest(self, values: Floats) -> Floats:
-        """Steps by symbols: the value on each symbol's last forecast by each step, or NaN."""
-        table = np.full((len(self.steps) + 1, len(self.symbols)), np.nan)
+        """Return, dates by symbols, the value on each symbol's last forecast so far, or NaN."""
+        table = np.full((len(self.dates) + 1, len(self.symbols)), np.nan)
         given = ~np.isnan(values)
-        table[np.searchsorted(self.steps, self.time[given]), self.symbol[given]] = values[given]
+        table[np.searchsorted(self.dates, self.time[given]), self.symbol[given]] = values[given]
         return pd.DataFrame(table[:-1]).ffill(limit=MEMORY).to_numpy()
 
-    def fingerprint(self, since: np.datetime64) -> str:
-        """A hash of the values from `since` on. Row order and provenance do not count."""
-        rows = slice(np.searchsorted(self.time, since), None)
-        digest = hashlib.sha256()
-        parts = [
-            _name_hashes(self.symbols)[self.symbol[rows]],
-            _name_hashes(self.regimes)[self.regime[rows]],
-            np.append(self.steps, self.steps[-1:])[self.arrivals.step[rows]],
-            *(values[rows] for values in (self.time, self.prediction, self.lower, self.upper)),
-            self.scale[rows],
-            self.outcome[rows],
-        ]
-        if self.probabilities is not None:
-            parts.append(self.probabilities[rows])
+    @cached_property
+    def digests(self) -> Hashes:
+        """For each date, a hash of the forecasts, outcomes and prices that became known on it."""
+        return digests.by_date(self)
+
+    def fingerprint(self, date: int, length: int) -> str:
+        """Hash what became known by `date`, since the first forecast of its window was issued."""
+        first = int(self.issued[self.matured(date, length).min()])
+        return digests.fingerprint(self.digests[first : date + 1])
+
+    def renumbered(self, symbols: tuple[str, ...], regimes: tuple[str, ...]) -> Self:
+        """Number the symbols and regimes by these lists, which hold all of them."""
+        symbol = pd.Index(symbols).get_indexer(pd.Index(self.symbols))
+        returns = None
         if self.returns is not None:
-            recent = self.returns[np.searchsorted(self.steps, since) :]
-            by_name = np.argsort(np.array(self.symbols))
-            moved = np.count_nonzero(recent, axis=0)[by_name] > 0
-            parts.append(recent.take(by_name[moved], axis=1))
-        for part in parts:
-            digest.update(part.tobytes())
-        return digest.hexdigest()
+            returns = np.zeros((len(self.dates), len(symbols)))
+            returns[:, symbol] = self.returns
+        return replace(
+            self,
+            symbols=symbols,
+            regimes=regimes,
+            symbol=symbol[self.symbol],
+            regime=pd.Index(regimes).get_indexer(pd.Index(self.regimes))[self.regime],
+            prices=self.prices._replace(symbol=symbol[self.prices.symbol]),
+            returns=returns,
+        )
 
 
-def thinned(rows: Ints, most: int) -> Ints:
-    """At most `most` of the rows, evenly spread. The stride is uneven, so no symbol is skipped."""
-    if len(rows) <= most:
-        return rows
-    return rows[(_ticks(most) * (len(rows) / most)).astype(np.int64)]
+@dataclass(frozen=True, eq=False)
+class ModelHistory:
+    """A model's history at each horizon. All horizons number their symbols and regimes alike."""
 
+    streams: Mapping[str, History]
 
-@cache
-def _ticks(count: int) -> Floats:
-    ticks = np.arange(count)
-    return ticks + ticks * 0.6180339887 % 1
+    @property
+    def horizons(self) -> tuple[str, ...]:
+        return tuple(self.streams)
 
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return next((history.symbols for history in self.streams.values()), ("",))
 
-def _name_hashes(names: tuple[str, ...]) -> Ints:
-    digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in names)
-    return np.frombuffer(digests, dtype=np.int64)
+    @property
+    def regimes(self) -> tuple[str, ...]:
+        return next((history.regimes for history in self.streams.values()), ("",))
+
+    def only(self, horizons: Container[str]) -> "ModelHistory":
+        """Leave out the horizons that are not among these."""
+        return ModelHistory({name: it for name, it in self.streams.items() if name in horizons})
+
+    def digests(self) -> tuple[Times, Hashes]:
+        """Return the dates on which anything became known, and a hash of all that did on each.
+
+        The order of the rows does not count, nor where they came from. A history that starts later
+        has the same hashes, once the outcomes of the forecasts that it lacks have all matured.
+        """
+        parts = {name: (it.dates, it.digests) for name, it in self.streams.items()}
+        return digests.merged(parts)
+
+    def numbered_after(self, symbols: Sequence[str], regimes: Sequence[str]) -> "ModelHistory":
+        """Keep the numbers that a saved state has for these names, and put new names after them."""
+        names = (
+            tuple(dict.fromkeys([*symbols, *self.symbols])),
+            tuple(dict.fromkeys([*regimes, *self.regimes])),
+        )
+        if names == (self.symbols, self.regimes):
+            return self
+        return ModelHistory({name: it.renumbered(*names) for name, it in self.streams.items()})
+
+    def walk(self, spans: Mapping[str, range]) -> Iterator[dict[str, int]]:
+        """Step through each horizon's span of dates in time order.
+
+        Yields, for each of the model's dates, the horizons that have it and its position in each.
+        """
+        moments: dict[int, dict[str, int]] = {}
+        for horizon, span in spans.items():
+            times = self.streams[horizon].dates[span.start : span.stop].astype(np.int64).tolist()
+            for date, time in enumerate(times, span.start):
+                moments.setdefault(time, {})[horizon] = date
+        return (moments[time] for time in sorted(moments))

@@ -1,113 +1,28 @@
-"""Offsets from a window of scores, for the pool and for each group.
+"""What a method serves on one date: all that an artifact holds of a stream."""
 
-A cell is the pool (cell 0) or one group. Scores have a column a tail: how far the outcome fell
-below the lower anchor and above the upper one, in units of the row's scale.
-"""
-
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
-
-import numpy as np
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.blocks import block_length, date_counts
-from trueband.conformal.quantile import conformal_quantile, group_order, weighted_quantile
-
-MIN_GROUP_DATES = 20
-BOOTSTRAP_BOUND = 0.95
 
 
-def sides(scores: Floats, separate: bool) -> Floats:
-    """The scores that offsets are ranked on: one a tail, or the larger of the two."""
-    return scores if separate else np.maximum(scores[:, :1], scores[:, 1:])
+@dataclass(eq=False, kw_only=True)
+class Offsets:
+    """The offsets in effect from one date on, with symbols and groups as numbers.
 
+    A row's band is [low - unit * values[level, group, 0], high + unit * values[level, group, 1]],
+    where low and high are its anchor, and its unit comes from its symbol's `scale` and its spread.
+    """
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """The scored rows of one fit."""
-
-    scores: Floats  # rows by sides
-    cell: Ints
-    date: Ints
-    cells: int
-
-    @cached_property
-    def members(self) -> list[Ints | slice]:
-        """The rows of each cell. A group with too few dates has none."""
-        if self.cells == 1:
-            return [slice(None)]
-        order, starts = group_order(self.cell, self.cells)
-        needed = min(MIN_GROUP_DATES, len(np.unique(self.date)))
-        groups = np.split(order, starts[1:-1])[1:]
-        return [slice(None)] + [
-            rows if len(np.unique(self.date[rows])) >= needed else rows[:0] for rows in groups
-        ]
-
-    def offsets(self, level: Fraction, weights: Floats | None = None) -> Floats:
-        """Cells by sides. Infinite where a cell has too few scores."""
-        return np.array(
-            [
-                [
-                    conformal_quantile(side, level, None if weights is None else weights[rows])
-                    for side in self.scores[rows].T
-                ]
-                for rows in self.members
-            ]
-        )
-
-    def upper_bounds(self, level: Fraction, weights: Floats | None, delay: int) -> Floats:
-        """Cells by sides: each offset's upper 95% bound under a block bootstrap of the dates."""
-        date = np.unique(self.date, return_inverse=True)[1]
-        by_date = np.bincount(date, self.scores.max(axis=1)) / np.bincount(date)
-        counts = date_counts(len(by_date), block_length(by_date, delay))
-        bounds = self.offsets(level, weights)
-        for cell, side in zip(*np.nonzero(np.isfinite(bounds)), strict=True):
-            rows = np.arange(len(date))[self.members[cell]]
-            rows = rows[np.argsort(self.scores[rows, side])]
-            scores, dates = self.scores[rows, side], date[rows]
-            mass = 1.0 if weights is None else weights[rows]
-            drawn = [weighted_quantile(scores, count[dates] * mass, level) for count in counts]
-            bound = np.quantile(np.minimum(drawn, scores[-1]), BOOTSTRAP_BOUND, method="higher")
-            bounds[cell, side] = max(bounds[cell, side], bound)
-        return bounds
-
-    def pool(self) -> "Pool":
-        parts = [np.sort(self.scores[rows], axis=0) for rows in self.members]
-        return Pool(np.concatenate(parts), np.array([len(part) for part in parts]))
-
-
-@dataclass(frozen=True, eq=False)
-class Pool:
-    """Each cell's sorted scores, for the online methods that look up a moving level."""
-
-    scores: Floats  # rows by sides, cell after cell
-    sizes: Ints
-
-    def at(self, miss_rate: Floats) -> tuple[Floats, Bools]:
-        """Offsets for miss rates that are cells by sides by experts, and where they are capped.
-
-        A level beyond the scores would need an infinite offset. It gets the largest score.
-        """
-        size, start, side = self._layout
-        rank = np.ceil((size + 1) * (1 - miss_rate) - 1e-9).astype(np.int64)
-        return self.scores[start + np.minimum(np.maximum(rank, 1), size) - 1, side], rank > size
-
-    def miss_rate(self, cell: Ints, scores: Floats) -> Floats:
-        """Rows by sides: the highest miss rate whose offset would still have covered each score."""
-        size, start, _ = self._layout
-        wanted = cell[:, None] + 1j * scores
-        below = [np.searchsorted(*pair) for pair in zip(self._keys, wanted.T, strict=True)]
-        rate: Floats = 1 - (np.column_stack(below) - start[cell, 0]) / (size[cell, 0] + 1)
-        return rate
-
-    @cached_property
-    def _layout(self) -> tuple[Ints, Ints, Ints]:
-        size = self.sizes[:, None, None]
-        return size, np.cumsum(size, axis=0) - size, np.arange(self.scores.shape[1])[:, None]
-
-    @cached_property
-    def _keys(self) -> "np.typing.NDArray[np.complex128]":
-        # Complex numbers sort by real part first, so one search serves every cell.
-        cell = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        return np.ascontiguousarray(cell + 1j * self.scores.T)
+    values: Floats  # levels by groups by tails
+    active: Bools  # the groups with offsets of their own; any other gets the pool's
+    saturated: Bools  # levels by groups: the method wanted more than its scores could give
+    scale: Floats  # for each symbol
+    seen: Bools  # the symbols that the artifact lists; any other must have symbol 0's values
+    spread: Floats | None = None  # for each symbol's rows that give none
+    regime: Ints | None = None  # likewise
+    spread_weight: float = 0.0
+    floor: float = 0.0
+    # Further fields of the artifact's `Level`, by name, with a value for each level.
+    extras: Mapping[str, Sequence[Any]] = field(default_factory=dict)

@@ -7,7 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trueband.conformal.arrays import Floats, Ints
-from trueband.errors import InputError
+from trueband.errors import InputError, RefusedError
+
+
+class TooFewError(RefusedError):
+    """There is not yet enough history to fit or to validate."""
 
 
 def exact(coverage: float | Fraction) -> Fraction:
@@ -17,25 +21,26 @@ def exact(coverage: float | Fraction) -> Fraction:
     return Fraction(str(coverage))
 
 
-def tail_level(coverage: float, separate: bool) -> Fraction:
-    """The level of one offset. With an offset a tail, each may miss half of the time allowed."""
+def side_probability(coverage: float, separate: bool) -> Fraction:
+    """The probability that one side is ranked at. Each of two may take half of the misses."""
     return (1 + exact(coverage)) / 2 if separate else exact(coverage)
 
 
-def rows_needed(level: Fraction) -> int:
-    """The fewest scores whose quantile at `level` is finite."""
-    return math.ceil(level / (1 - level))
+def rows_needed(probability: Fraction) -> int:
+    """The fewest scores whose quantile at `probability` is finite."""
+    return math.ceil(probability / (1 - probability))
 
 
-def unbiased(level: Fraction, worth: float) -> Fraction:
-    """The level to rank at so that a sample worth this many independent rows covers `level`.
+def unbiased(probability: Fraction, effective_rows: float) -> Fraction:
+    """Raise `probability`, for a sample that says only as much as this many independent rows.
 
     The quantile at c of n independent scores covers (c n + 1/2) / (n + 1) on average. The conformal
     rank makes up for that by counting rows, which says too little when they move together.
     """
-    if worth == math.inf:
-        return level
-    return min(level + (level - Fraction(1, 2)) / Fraction(max(worth, 2)), (1 + level) / 2)
+    if effective_rows == math.inf:
+        return probability
+    raised = probability + (probability - Fraction(1, 2)) / Fraction(max(effective_rows, 2))
+    return min(raised, (1 + probability) / 2)
 
 
 def conformal_quantile(
@@ -49,21 +54,21 @@ def conformal_quantile(
     >>> conformal_quantile(range(1, 20), 0.9)
     18.0
     """
-    level, values = exact(coverage), _vector(scores, "scores")
+    probability, values = exact(coverage), _vector(scores, "scores")
     if weights is None:
-        return _ranked(values.copy(), level)
+        return _ranked(values.copy(), probability)
     mass = _vector(weights, "weights")
     if mass.shape != values.shape or not (np.isfinite(mass) & (mass >= 0)).all():
         raise InputError("weights must be finite and not negative, one for each score.")
     order = np.argsort(values)[: np.count_nonzero(values == values)]
-    return weighted_quantile(values[order], mass[order], level)
+    return weighted_quantile(values[order], mass[order], probability)
 
 
-def weighted_quantile(ascending: Floats, weights: Floats, level: Fraction) -> float:
+def weighted_quantile(ascending: Floats, weights: Floats, probability: Fraction) -> float:
     """The conformal quantile of sorted scores with weights."""
     reached = np.cumsum(weights)
     # The margin only undoes rounding in the product, so that weights of 1 give the plain rank.
-    needed = float(level) * (weights.sum() + 1) * (1 - 1e-13)
+    needed = float(probability) * (weights.sum() + 1) * (1 - 1e-13)
     position = np.searchsorted(reached, needed)
     return float(ascending[position]) if position < len(ascending) else math.inf
 
@@ -74,11 +79,11 @@ def group_quantiles(scores: ArrayLike, groups: ArrayLike, coverage: float | Frac
     >>> group_quantiles([1, 2, 3, 4, 9], [0, 0, 0, 0, 1], 0.8).tolist()
     [4.0, inf]
     """
-    level, values, numbers = exact(coverage), _vector(scores, "scores"), np.asarray(groups)
+    probability, values, numbers = exact(coverage), _vector(scores, "scores"), np.asarray(groups)
     if numbers.shape != values.shape or numbers.dtype.kind not in "iu" or (numbers < 0).any():
         raise InputError("groups must be whole numbers from 0, one for each score.")
     order, starts = group_order(numbers, int(numbers.max(initial=0)) + 1)
-    return np.array([_ranked(part, level) for part in np.split(values[order], starts[1:-1])])
+    return np.array([_ranked(part, probability) for part in np.split(values[order], starts[1:-1])])
 
 
 def group_order(groups: Ints, count: int) -> tuple[Ints, Ints]:
@@ -88,10 +93,10 @@ def group_order(groups: Ints, count: int) -> tuple[Ints, Ints]:
     return order, np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))])
 
 
-def _ranked(values: Floats, level: Fraction) -> float:
+def _ranked(values: Floats, probability: Fraction) -> float:
     """Reorders `values`."""
     count = int(np.count_nonzero(values == values))
-    rank = -((count + 1) * level.numerator // -level.denominator)
+    rank = -((count + 1) * probability.numerator // -probability.denominator)
     if rank > count:
         return math.inf
     values.partition(rank - 1)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats, Ints, Rows
-from trueband.conformal.history import History, thinned
+from trueband.conformal.arrays import Floats, Ints, Rows, subsample
+from trueband.conformal.history import History
 
 TERCILES = ("", "low", "middle", "high")
 
@@ -13,26 +13,28 @@ TERCILES = ("", "low", "middle", "high")
 class Regimes:
     """Regimes are numbered by `names`; 0 means that none is known."""
 
-    def __init__(self, history: History, own: bool) -> None:
-        self._history, self._own = history, own
-        self.names = history.regimes if own else TERCILES
+    def __init__(self, history: History) -> None:
+        self._history, self.own = history, bool(history.regime.any())
+        self.names = history.regimes if self.own else TERCILES
 
     def edges(self, rows: Ints) -> Floats:
         """The terciles of these rows' volatility at issue; empty with the log's own regimes."""
-        if self._own:
+        if self.own:
             return np.zeros(0)
-        realised = self._realised(thinned(rows, 100_000))
+        realised = self._realised(subsample(rows, 100_000))
         realised = realised[~np.isnan(realised)]
         return np.quantile(realised, [1 / 3, 2 / 3]) if len(realised) else np.zeros(0)
 
-    def of_symbols(self, step: int, edges: Floats) -> Ints:
-        if self._own:
-            latest: Ints = self._latest[step]
+    def of_symbols(self, date: int, edges: Floats) -> Ints:
+        """Each symbol's regime on a date."""
+        if self.own:
+            latest: Ints = self._latest[date]
             return latest
-        return _tercile(self._history.volatility.realised[step], edges)
+        return _tercile(self._history.volatility.realised[date], edges)
 
     def of_rows(self, rows: Rows, edges: Floats) -> Ints:
-        if not self._own:
+        """Each row's regime at issue. A row that names none has its symbol's last."""
+        if not self.own:
             return _tercile(self._realised(rows), edges)
         history = self._history
         given = history.regime[rows]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Ints, iso
-from trueband.conformal.fitting import Fitter, TooFewError
-from trueband.conformal.history import History
+from trueband.conformal.history import History, ModelHistory, Moment
+from trueband.conformal.quantile import TooFewError
 from trueband.evaluation.folds import fold_of
 from trueband.settings.policy import Policy, Splits
 
@@ -18,6 +19,8 @@ MIN_EMBARGO = 10
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """The rows that one fold is calibrated on, and those that it is tested on."""
+
     number: int
     shared: Bools | None  # the symbols that may be fitted on; None when split by time alone
     calibration: Ints
@@ -39,7 +42,7 @@ class Plan:
         return self.folds[0].shared is not None
 
     def rows(self) -> pd.DataFrame:
-        """One row for each fold and forecast in it, with its dates as step numbers too."""
+        """One row for each fold and forecast in it, with its dates as positions too."""
         history = self.history
         parts = [
             (fold.number, role, rows)
@@ -55,7 +58,7 @@ class Plan:
                 "symbol": _named(history.symbol[rows], history.symbols),
                 "time": history.time[rows],
                 "issued": history.issued[rows],
-                "known": history.arrivals.step[rows],
+                "known": history.arrivals.date[rows],
             }
         )
 
@@ -68,13 +71,14 @@ class Plan:
             last_known=("known", "max"),
         )
 
-    def summary(self) -> dict[str, object]:
+    def summary(self) -> dict[str, Any]:
+        """The fields of the artifact's `Splits`."""
         history = self.history
         first = min(fold.calibration.min() for fold in self.folds)
         times = {
             "calibration_start": history.time[first],
-            "boundary": history.steps[self.boundary],
-            "holdout_start": history.steps[self.boundary + self.embargo + 1],
+            "boundary": history.dates[self.boundary],
+            "holdout_start": history.dates[self.boundary + self.embargo + 1],
             "holdout_end": history.time[max(fold.holdout.max() for fold in self.folds)],
         }
         return {
@@ -90,6 +94,7 @@ class Plan:
 
 
 def embargo_for(delay: int, splits: Splits) -> int:
+    """The dates between the last calibration outcome and the first holdout forecast."""
     return max(2 * delay, MIN_EMBARGO) if splits.embargo is None else splits.embargo
 
 
@@ -103,10 +108,32 @@ def held_out_symbols(
         yield from ((int(number), fold == number) for number in used)
 
 
-def plan_splits(fitter: Fitter, step: int, policy: Policy) -> Plan:
-    """Split the rolling window as known at `step`, or say how much more history it needs."""
-    history = fitter.history
-    rows = history.matured(step, policy.window)
+def plan_splits(
+    history: ModelHistory, policy: Policy, as_of: Moment | None
+) -> dict[str, Plan | TooFewError]:
+    """Split each horizon's rolling window, or say how much more history that horizon needs.
+
+    Args:
+        history: The model.
+        policy: Gives the window, the splits, the gate's minimum and the coverage to calibrate.
+        as_of: Only outcomes known by then are split. With None, all are.
+
+    Raises:
+        InputError: The recipe needs columns that a horizon lacks.
+    """
+    plans: dict[str, Plan | TooFewError] = {}
+    for horizon, stream in policy.recipe.calibrator(history).streams.items():
+        try:
+            date = stream.history.date_at(as_of)
+            plans[horizon] = plan_stream(stream.history, date, policy, stream.rows_needed)
+        except TooFewError as error:
+            plans[horizon] = error
+    return plans
+
+
+def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -> Plan:
+    """Split one horizon's window as known on `date`, or raise `TooFewError`."""
+    rows = history.matured(date, policy.window)
     issued = history.issued[rows]
     dates = np.flatnonzero(np.bincount(issued))
     delay = history.delay(rows) if len(rows) else 0
@@ -116,14 +143,14 @@ def plan_splits(fitter: Fitter, step: int, policy: Policy) -> Plan:
     shortage = TooFewError(
         f"{len(rows):,} rows on {len(dates)} dates have a known outcome. A version needs "
         f"{policy.gate.min_dates + gap} dates ({policy.gate.min_dates} of evidence and {gap} for "
-        f"the purge and embargo), and {fitter.rows_needed} rows to calibrate each fold at "
+        f"the purge and embargo), and {rows_needed} rows to calibrate each fold at "
         f"{max(policy.recipe.coverage):.4g} coverage. Add history, or wait for more outcomes."
     )
     if len(dates) < policy.gate.min_dates + gap:
         raise shortage
     start = dates[-math.ceil(policy.splits.holdout * (len(dates) - gap))]
     boundary = int(start) - embargo - 1
-    earlier, later = rows[history.arrivals.step[rows] <= boundary], rows[issued >= start]
+    earlier, later = rows[history.arrivals.date[rows] <= boundary], rows[issued >= start]
     present = np.bincount(history.symbol[later], minlength=len(history.symbols)) > 0
     folds = [
         Fold(
@@ -131,11 +158,11 @@ def plan_splits(fitter: Fitter, step: int, policy: Policy) -> Plan:
         )
         for number, out in held_out_symbols(history.symbols, present, policy.splits.folds)
     ]
-    if not folds or min(len(fold.calibration) for fold in folds) < fitter.rows_needed:
+    if not folds or min(len(fold.calibration) for fold in folds) < rows_needed:
         folds = [Fold(0, None, earlier, later)]
-    if len(earlier) < fitter.rows_needed:
+    if len(earlier) < rows_needed:
         raise shortage
-    return Plan(history, folds, embargo, boundary, step)
+    return Plan(history, folds, embargo, boundary, date)
 
 
 def _named(codes: Ints, names: Sequence[str]) -> "pd.Categorical[str]":

@@ -1,16 +1,16 @@
 """The report of a backtest: the first method in full, and the others beside it."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trueband.comparison import Comparison
-from trueband.conformal.fitting import Fitter, TooFewError
-from trueband.evaluation.measures import Scored
-from trueband.evaluation.splits import plan_splits
-from trueband.policy.backtest import Backtest
+from trueband.conformal.history import History
+from trueband.conformal.regimes import Regimes
+from trueband.evaluation.metrics import Scored
+from trueband.evaluation.splits import Plan, plan_splits
+from trueband.replay.backtest import Backtest
 from trueband.report import verdict
 from trueband.report.page import write_page
 from trueband.report.section import DRAWN_STREAMS, LISTED_EVENTS, LISTED_STREAMS, pictured
@@ -46,10 +46,10 @@ def write_report(comparison: Comparison, out: Path) -> Path:
 def _section(comparison: Comparison, stream: Stream, cards: list[Document]) -> Document:
     method, policy = next(iter(comparison.policies.items()))
     history, results = comparison.inputs.streams[stream][0], comparison.results[stream]
-    fitter, events = Fitter(history, policy.recipe), results[method].events
-    track, classes, splits = _track(fitter, list(results.values())), bool(history.classes), None
-    with suppress(TooFewError):
-        splits = plan_splits(fitter, int(history.issued[-1]), policy).summary()
+    events, classes = results[method].events, bool(history.classes)
+    track = _track(history, list(results.values()), policy.recipe.coverage[0])
+    model = comparison.inputs.models[stream.model].only([stream.horizon])
+    plan = plan_splits(model, policy, history.time[-1])[stream.horizon]
     card = cards[0]
     figures = {"calibrated": card["methods"][method], "raw": card["methods"].get("raw")}
     block = {
@@ -70,14 +70,14 @@ def _section(comparison: Comparison, stream: Stream, cards: list[Document]) -> D
         "track": pictured(str(stream), track, events, policy.monitor, classes),
         "events": events[::-1][:LISTED_EVENTS],
         "event_count": len(events),
-        "splits": splits,
+        "splits": plan.summary() if isinstance(plan, Plan) else None,
         "refit": None,
     }
 
 
-def _track(fitter: Fitter, results: list[Backtest]) -> Track:
+def _track(history: History, results: list[Backtest], coverage: float) -> Track:
     """The first method's first level, on the rows of its scorecard."""
-    history, first = fitter.history, results[0]
+    first, regimes = results[0], Regimes(history)
     banded = [np.isfinite(first.outcome), *(np.isfinite(it.lower[0]) for it in results)]
     rows = np.flatnonzero(np.logical_and.reduce(banded))
     scored = Scored(
@@ -85,8 +85,8 @@ def _track(fitter: Fitter, results: list[Backtest]) -> Track:
         lower=first.lower[0, rows],
         upper=first.upper[0, rows],
         symbol=history.symbol[rows],
-        date=history.arrivals.step[rows],
-        coverage=fitter.recipe.coverage[0],
+        date=history.arrivals.date[rows],
+        coverage=coverage,
         delay=history.delay(rows),
     )
     return Track(
@@ -94,8 +94,8 @@ def _track(fitter: Fitter, results: list[Backtest]) -> Track:
         raw_lower=history.lower[rows],
         raw_upper=history.upper[rows],
         time=history.time[rows],
-        dates=history.steps,
+        dates=history.dates,
         symbols=history.symbols,
-        regime=fitter.regimes.of_rows(rows, fitter.regimes.edges(rows)),
-        regimes=fitter.regimes.names,
+        regime=regimes.of_rows(rows, regimes.edges(rows)),
+        regimes=regimes.names,
     )

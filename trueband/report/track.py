@@ -10,7 +10,8 @@ import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, Times
 from trueband.conformal.regimes import TERCILES
-from trueband.evaluation.measures import Scored, measure
+from trueband.evaluation.metrics import Scored, measure
+from trueband.evaluation.rolling import rolling_mean
 
 MOST_REGIMES = 8
 WORST_SYMBOLS = 6
@@ -107,7 +108,9 @@ class Track:
         }
         if self.raw:
             values["raw"] = self.raw.covered
-        return self._daily(values).rolling(window, min_periods=fewest).mean().dropna()
+        daily = self._daily(values)
+        rolled = {name: rolling_mean(daily[name].to_numpy(), window) for name in values}
+        return pd.DataFrame(rolled, daily.index).iloc[max(fewest - 1, 0) :]
 
     def widths(self) -> pd.DataFrame:
         """Each date's mean width."""

@@ -1,5 +1,6 @@
 """When to refit, how to hold data out, and what the gate demands."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -69,10 +70,17 @@ class Policy(Section):
             given["monitor"] = {**given.get("monitor", {}), "refit": options.pop("refit")}
         return cls.parse(given | {"recipe": {**given.get("recipe", {}), **options}}, "options")
 
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Read the `config` of an artifact or a warehouse. See `Recipe.from_stored`."""
+        others = {name: value for name, value in stored.items() if name != "recipe"}
+        recipe = Recipe.from_stored(stored.get("recipe", {}))
+        return cls.parse(others, "the stored settings").model_copy(update={"recipe": recipe})
+
     @property
     def window(self) -> int:
-        """The dates in the rolling window: two years, or four for adaptive's scale model."""
-        return self.recipe.window or (1008 if self.recipe.method == "adaptive" else 504)
+        """The dates of outcomes in the rolling window."""
+        return self.recipe.window_length
 
     @property
     def step_length(self) -> timedelta:

@@ -15,7 +15,7 @@ import pandas as pd
 
 import trueband
 from trueband.errors import InputError
-from trueband.evaluation.measures import Scored, measure
+from trueband.evaluation.metrics import Scored, measure
 from trueband.forecasters import catalog
 from trueband.runtime.parallel import fan_out
 from trueband.settings.recipe import Recipe

@@ -7,7 +7,7 @@ import pandas as pd
 from arch.bootstrap import MCS
 
 from trueband.conformal.arrays import Floats
-from trueband.conformal.blocks import REPLICATES, block_length, date_counts
+from trueband.conformal.bootstrap import REPLICATES, block_length, date_counts
 from trueband.studies.signal_trading import Book
 from trueband.studies.signal_trial import CHOSEN, RAW, Trial
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from trueband.confidence import thresholds
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.band import confidence
-from trueband.conformal.history import History
-from trueband.evaluation.heldout import hold_out
+from trueband.conformal.history import History, ModelHistory
+from trueband.evaluation.holdout import hold_out
 from trueband.evaluation.splits import Fold, Plan
-from trueband.policy.backtest import run_backtest
+from trueband.replay.backtest import run_backtest
 from trueband.settings.policy import Policy
 
 WALK_FORWARD, PUBLISHED = "walk-forward", "published"
@@ -73,13 +74,11 @@ class Filtered:
 
 def walk_forward(history: History, policy: Policy, start: np.datetime64) -> Filtered:
     """The product's backtest and threshold. Where ties leave no threshold, every row is traded."""
-    made = run_backtest(history, policy, start)
-    lower, upper = made.lower[0], made.upper[0]
-    banded = ~np.isnan(lower)
-    if made.confidence is None or made.threshold is None:
-        return Filtered(lower, upper, banded, banded)
-    tied = banded & np.isnan(made.threshold[0])
-    return Filtered(lower, upper, tied | (made.confidence[0] >= made.threshold[0]), tied)
+    (made,) = run_backtest(ModelHistory({policy.horizon: history}), policy, start).values()
+    lower, upper, threshold = made.lower[0], made.upper[0], thresholds(history, made.extras, 0)
+    tied = ~np.isnan(lower) & np.isnan(threshold)
+    selected = confidence(history.centre, lower, upper) >= threshold
+    return Filtered(lower, upper, tied | selected, tied)
 
 
 def published(history: History, policy: Policy, start: np.datetime64, signal: Floats) -> Filtered:
@@ -89,9 +88,10 @@ def published(history: History, policy: Policy, start: np.datetime64, signal: Fl
     """
     if policy.recipe.method != "adaptive":
         history = replace(history, scale=np.abs(signal))
-    boundary, end = history.step_at(start), len(history.steps) - 1
+    boundary, end = history.date_at(start), len(history.dates) - 1
     fold = Fold(0, None, history.matured(boundary, end), np.flatnonzero(history.time >= start))
-    held = hold_out(Plan(history, [fold], 0, boundary, end), policy.recipe)
+    plan = Plan(history, [fold], 0, boundary, end)
+    (held,) = hold_out({policy.horizon: plan}, policy.recipe).values()
     rows, (lower, upper) = held.rows, np.full((2, len(signal)), np.nan)
     lower[rows], upper[rows] = held.lower[0], held.upper[0]
     selected, tied = np.zeros((2, len(signal)), bool)

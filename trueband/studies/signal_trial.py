@@ -8,8 +8,8 @@ import pandas as pd
 
 from trueband.api import Inputs
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.fitting import TooFewError
 from trueband.conformal.history import History
+from trueband.conformal.quantile import TooFewError
 from trueband.evaluation.splits import embargo_for
 from trueband.forecasters import signal
 from trueband.forecasters.panel import Panel

@@ -12,7 +12,7 @@ from scipy.special import bdtr, chdtrc, xlogy
 
 from trueband.conformal.arrays import Bools, Ints
 from trueband.conformal.quantile import group_order
-from trueband.evaluation.measures import Scored
+from trueband.evaluation.metrics import Scored
 
 MIN_EXPECTED_MISSES = 5  # below this the chi-squared approximation fails
 BASEL_OUTCOMES = 250

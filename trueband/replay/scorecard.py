@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, iso
-from trueband.conformal.history import History
-from trueband.evaluation.independent import symbol_tests
-from trueband.evaluation.measures import Scored, measure, rolling_coverage, score_difference
-from trueband.policy.backtest import Backtest, run_backtest
+from trueband.conformal.design import has_scale
+from trueband.conformal.history import History, ModelHistory
+from trueband.evaluation.coverage_tests import symbol_tests
+from trueband.evaluation.metrics import Scored, measure, quarter_coverage, score_difference
+from trueband.replay.backtest import Backtest, run_backtest
 from trueband.settings.policy import Monitor, Policy
 from trueband.settings.recipe import Recipe
 
@@ -19,13 +20,21 @@ WORST_SYMBOLS = 5
 YEAR = np.timedelta64(365 * 24 + 6, "h")
 
 
-def baseline(history: History, policy: Policy, start: np.datetime64 | None) -> Backtest:
-    """Split conformal on errors over their recent volatility, refitted each quarter."""
+def baseline(
+    history: ModelHistory, policy: Policy, start: np.datetime64 | None
+) -> dict[str, Backtest]:
+    """Backtest split conformal on residuals over their volatility, refitted each quarter.
+
+    Horizons that are classifications are left out.
+    """
     recipe = Recipe(method="normalized", coverage=policy.recipe.coverage)
     plain = policy.model_copy(update={"recipe": recipe, "monitor": Monitor(refit="quarterly")})
-    if not np.isnan(history.scale).all():
-        history = replace(history, scale=np.full(len(history.scale), np.nan))
-    return run_backtest(history, plain, start)
+    without_scale = {
+        horizon: replace(it, scale=np.full(len(it.scale), np.nan)) if has_scale(it) else it
+        for horizon, it in history.streams.items()
+        if not it.classes
+    }
+    return run_backtest(ModelHistory(without_scale), plain, start) if without_scale else {}
 
 
 def scorecard(
@@ -55,7 +64,7 @@ def scorecard(
     methods = {}
     for name, it in bands.items():
         methods[name] = measure(it) | _steadiness(history, it)
-        methods[name]["tests"] = symbol_tests(it, history.arrivals.step[rows])
+        methods[name]["tests"] = symbol_tests(it, history.arrivals.date[rows])
         methods[name]["against_first"] = (
             None if it is reference else score_difference(it, reference)
         )
@@ -72,7 +81,7 @@ def scorecard(
 
 
 def _steadiness(history: History, scored: Scored) -> dict[str, Any]:
-    rolling = rolling_coverage(scored)
+    rolling = quarter_coverage(scored)
     by_symbol, counts = scored.by_symbol(scored.covered), np.bincount(scored.symbol)
     # A symbol with a short record would be the worst by chance alone.
     judged = np.flatnonzero(counts >= counts.max() / 4)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.blocks import mean_interval
+from trueband.conformal.bootstrap import mean_interval
+from trueband.evaluation.rolling import rolling_mean
 
 QUARTER = 63  # dates
 
@@ -67,22 +68,21 @@ def measure(scored: Scored) -> dict[str, Any]:
     }
 
 
-def rolling_coverage(scored: Scored, dates: int = QUARTER) -> Floats:
-    """The mean of each date's coverage over every run of `dates` dates."""
-    covered, sizes = scored.by_date(scored.covered)
-    if len(sizes) < dates:
-        return np.zeros(0)
-    return np.convolve(covered / sizes, np.full(dates, 1 / dates), "valid").astype(np.float64)
+def quarter_coverage(scored: Scored, dates: int = QUARTER) -> Floats:
+    """The rolling coverage over every full run of `dates` dates."""
+    return rolling_mean(np.divide(*scored.by_date(scored.covered)), dates)[dates - 1 :]
 
 
-def score_difference(ours: Scored, theirs: Scored) -> dict[str, Any]:
-    """How much higher our interval score is on the same rows, as a share of theirs.
+def score_difference(scored: Scored, reference: Scored) -> dict[str, Any]:
+    """How much higher the interval score is than the reference's on the same rows, as a share.
 
     Each symbol's scores are taken relative to the two methods' mean for it, so that the largest
     symbols do not decide alone.
     """
-    typical = ours.by_symbol((ours.interval_score + theirs.interval_score) / 2)[ours.symbol]
+    typical = scored.by_symbol((scored.interval_score + reference.interval_score) / 2)[
+        scored.symbol
+    ]
     typical = np.where(typical > 0, typical, 1)
-    excess = (ours.interval_score - theirs.interval_score) / typical
-    excess /= (theirs.interval_score / typical).mean() or 1
-    return {"difference": float(excess.mean()), "interval": ours.interval(excess)}
+    excess = (scored.interval_score - reference.interval_score) / typical
+    excess /= (reference.interval_score / typical).mean() or 1
+    return {"difference": float(excess.mean()), "interval": scored.interval(excess)}

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from trueband.conformal.blocks import block_length
-from trueband.evaluation.measures import Scored, measure, rolling_coverage, score_difference
+from trueband.conformal.bootstrap import block_length
+from trueband.evaluation.metrics import Scored, measure, quarter_coverage, score_difference
 
 
 def scored(outcome, half=1.0, delay=1):
@@ -41,8 +41,8 @@ def test_blocks_are_never_shorter_than_the_horizon():
 
 def test_rolling_coverage_weighs_each_date_alike():
     rows = scored([[0, 0], [0, 9], [9, 9]]).where(np.array([1, 0, 1, 1, 1, 1], bool))
-    assert rolling_coverage(rows, 2).tolist() == [0.75, 0.25]
-    assert not len(rolling_coverage(rows, 4))
+    assert quarter_coverage(rows, 2).tolist() == [0.75, 0.25]
+    assert not len(quarter_coverage(rows, 4))
 
 
 def test_a_band_that_is_too_wide_scores_significantly_worse():

@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import coverage, served, started, stream
+from tests.conformal.streams import advance, coverage, model, served, started, stream
 from tests.panels import shock, simulate
-from trueband.policy.backtest import run_backtest
-from trueband.policy.replay import Trigger
+from trueband.replay import Trigger
+from trueband.replay.backtest import run_backtest
 
 HELD_FIXED = {"method": "split", "refit": "quarterly", "monitor": {"every_months": 120}}
 
 
 def events(log, prices, start, kind, **options):
-    happened = run_backtest(*stream(log, prices, **options), start.to_numpy()).events
-    return [event for event in happened if event.kind == kind]
+    (result,) = run_backtest(*model(log, prices, **options), start.to_numpy()).values()
+    return [event for event in result.events if event.kind == kind]
 
 
 def test_quarterly_refits_fall_on_each_calendar_quarters_first_date():
@@ -65,11 +65,11 @@ def test_every_symbol_twice_gives_the_same_aci_steps_and_verdicts():
     log = simulate(400, 10, volatility=shock(400, 330, 3)).log
     log = log.assign(prediction=0.0, outcome=(log["outcome"] * 50).round())
     twice = pd.concat([log, log.assign(symbol=log["symbol"] + " again")])
-    single, double = (started(*stream(it, method="aci"), 300) for it in (log, twice))
-    for replay in (single, double):
-        replay.advance(399)
-    np.testing.assert_array_equal(double.walk.upper[0, ::20], single.walk.upper[0, ::10])
-    assert double.walk.states[0]["levels"] == pytest.approx(single.walk.states[0]["levels"])
+    single, double = (advance(started(*stream(it, method="aci"), 300), 399) for it in (log, twice))
+    np.testing.assert_array_equal(
+        double.scores["band_upper"][::20], single.scores["band_upper"][::10]
+    )
+    assert double.fit.levels == single.fit.levels
     assert double.events == single.events
     assert {"alert", "refit"} == {event.kind for event in single.events}
 
@@ -78,17 +78,18 @@ def test_every_symbol_twice_gives_the_same_aci_steps_and_verdicts():
 def test_daily_steps_and_one_catch_up_agree(method):
     log, prices, _ = simulate(300, volatility=shock(300, 240, 3))
     daily, at_once = (started(*stream(log, prices, method=method), 200) for _ in range(2))
-    for step in range(201, 300):
-        daily.advance(step)
-    at_once.advance(299)
-    np.testing.assert_array_equal(daily.walk.upper, at_once.walk.upper)
-    assert daily.events == at_once.events
+    for time in daily.history.streams["5"].dates[201:300]:
+        daily.advance(time)
+    daily, at_once = advance(daily, 299), advance(at_once, 299)
+    pd.testing.assert_frame_equal(daily.scores, at_once.scores, check_exact=True)
+    assert (daily.events, daily.fit) == (at_once.events, at_once.fit)
 
 
 def test_a_forced_refit_is_recorded_with_its_cause():
-    replay = started(*stream(simulate(200).log, method="split"), 150)
-    replay.advance(151, Trigger("manual"))
-    assert (replay.progress.refit["cause"], replay.progress.refit["dates"]) == ("manual", 147)
+    history, policy = stream(simulate(200).log, method="split")
+    replay = started(history, policy, 150, forced=[(history.dates[151], Trigger(cause="manual"))])
+    refit = advance(replay, 151).refit
+    assert (refit.cause, refit.dates) == ("manual", 147)
 
 
 def test_a_window_without_usable_rows_is_a_refusal_not_the_end():
@@ -103,7 +104,6 @@ def test_a_drift_refit_in_calm_times_keeps_the_wild_regimes_offset():
     log = simulate(400, horizon=1, volatility=np.where(wild, 5, 1) * shock(400, 330, 0.5)).log
     log["regime"] = np.where(wild, "wild", "calm").repeat(8)
     replay = started(*stream(log, method="regime", horizon=1), 320)
-    replay.advance(399)
+    assert advance(replay, 399).refit.dates == 30
     band = served(replay).band("S00", 0.0, regime="wild")
-    assert replay.progress.refit["dates"] == 30
     assert (band.upper, band.fallback) == (pytest.approx(1.2816 * 0.05, rel=0.2), False)

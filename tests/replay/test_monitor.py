@@ -1,6 +1,6 @@
 import pytest
 
-from trueband.policy.watch import Watch
+from trueband.replay.monitor import CoverageMonitor
 from trueband.settings.policy import Monitor
 
 MONITOR = Monitor()
@@ -13,8 +13,8 @@ def feed(watch, dates, below, above):
 
 
 def test_no_outcomes_is_no_evidence():
-    watch = Watch(PANEL)
-    assert (watch.state(0.8, MONITOR), watch.coverage()) == ("no evidence", None)
+    watch = CoverageMonitor(PANEL)
+    assert (watch.health(0.8, MONITOR).state, watch.misses.coverage()) == ("no evidence", None)
     assert not watch.drifted(0.8, MONITOR)
 
 
@@ -22,27 +22,27 @@ def test_no_outcomes_is_no_evidence():
     ("missed", "state"), [(0.2, "ok"), (0.23, "ok"), (0.24, "watch"), (0.1, "watch")]
 )
 def test_over_three_points_off_is_drift_but_no_alert(missed, state):
-    watch = Watch(PANEL)
+    watch = CoverageMonitor(PANEL)
     assert not feed(watch, 100, missed / 2, missed / 2)
-    assert watch.state(0.8, MONITOR) == state
+    assert watch.health(0.8, MONITOR).state == state
 
 
 def test_an_episode_alerts_once_and_the_next_one_again():
-    watch = Watch(PANEL)
+    watch = CoverageMonitor(PANEL)
     for _ in range(2):
         (alert,) = feed(watch, 100, 0.25, 0.25)
         assert "both tails" in alert
-        assert watch.state(0.8, MONITOR) == "breach"
+        assert watch.health(0.8, MONITOR).state == "breach"
         assert not feed(watch, 60, 0.1, 0.1)
-        assert watch.state(0.8, MONITOR) == "ok"
+        assert watch.health(0.8, MONITOR).state == "ok"
 
 
 @pytest.mark.parametrize(("shares", "tail"), [((0.3, 0), "lower"), ((0, 0.3), "upper")])
 def test_the_alert_names_the_tail(shares, tail):
-    (alert,) = feed(Watch(PANEL), 60, *shares)
+    (alert,) = feed(CoverageMonitor(PANEL), 60, *shares)
     assert f"the {tail} tail" in alert
 
 
 def test_one_wild_week_of_a_panel_that_moves_together_is_chance():
-    watch = Watch(PANEL)
+    watch = CoverageMonitor(PANEL)
     assert not feed(watch, 60, 0.1, 0.1) + feed(watch, 5, 0.9, 0) + feed(watch, 60, 0.1, 0.1)

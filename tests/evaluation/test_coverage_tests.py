@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import chi2, chi2_contingency
 
-from trueband.evaluation.independent import (
+from trueband.evaluation.coverage_tests import (
     basel_zone,
     christoffersen,
     kupiec,
     non_overlapping,
     symbol_tests,
 )
-from trueband.evaluation.measures import Scored
+from trueband.evaluation.metrics import Scored
 
 
 def misses(count, of=250):

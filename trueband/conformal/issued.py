@@ -1,0 +1,92 @@
+"""The record of the bands that a stream's rows were issued."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Ints, Rows, State
+from trueband.conformal.offsets import Offsets
+
+if TYPE_CHECKING:
+    from trueband.conformal.stream import Stream
+
+
+class Issued:
+    """Each row's bounds (levels by rows, NaN until it is issued), its unit and its group.
+
+    For a classification, `limits` is levels by rows by classes: a set holds each class whose score
+    is within its limit. `upper` is then the true class's limit.
+    """
+
+    def __init__(self, stream: "Stream") -> None:
+        history = self._history = stream.history
+        shape = len(stream.coverage), len(history.time)
+        self.lower, self.upper = np.full(shape, np.nan), np.full(shape, np.nan)
+        self.unit, self.group = np.ones(shape[1]), np.zeros(shape[1], np.int64)
+        self.limits = np.full((*shape, len(history.classes)), np.nan)
+        self._by_class = stream.design.group_by == "class"
+        self._class_group = np.zeros(self.limits.shape[1:], np.int64)  # 0 for a pooled class
+
+    def record(self, stream: "Stream", offsets: Offsets, date: int) -> None:
+        """Band the forecasts that are issued under the offsets of `date`."""
+        rows = self._history.issued_on(date)
+        bands = stream.bands(offsets, rows)
+        self.lower[:, rows], self.upper[:, rows], self.unit[rows], self.group[rows] = bands
+        if self._by_class:
+            groups = np.arange(1, len(offsets.active)) * offsets.active[1:]
+            self._class_group[rows] = groups
+            self.limits[:, rows] = offsets.values[:, None, groups, 1] * bands.unit[:, None]
+        elif self._history.classes:
+            self.limits[:, rows] = bands.upper[..., None]
+
+    def matured(self, first: int, last: int) -> Ints:
+        """Return the rows with a band that matured from one date to another, both included."""
+        rows = self._history.arrivals.between(first, last)
+        return rows.compress(~np.isnan(self.lower[0][rows]))
+
+    def pending(self, date: int) -> Ints:
+        """Return the rows with a band whose outcome is not known by `date`."""
+        history = self._history
+        rows = history.arrivals.between(date + 1, len(history.dates))
+        return rows.compress(~np.isnan(self.lower[0][rows]))
+
+    def clear(self, rows: Rows) -> None:
+        self.lower[:, rows] = self.upper[:, rows] = np.nan
+
+    def save(self, date: int) -> State:
+        """Write out the bands of the rows that are pending on `date`."""
+        rows = self.pending(date)
+        return {
+            "symbol": self._history.symbol[rows],
+            "time": self._history.time[rows],
+            "lower": self.lower[:, rows],
+            "upper": self.upper[:, rows],
+            "unit": self.unit[rows],
+            "group": self.group[rows],
+            "limits": self.limits[:, rows],
+            "class_group": self._class_group[rows],
+        }
+
+    def load(self, saved: State) -> None:
+        """Give the saved rows that the history still has their bands again."""
+        history = self._history
+        if not len(saved["time"]):
+            return
+        first = int(np.searchsorted(history.time, saved["time"].min()))
+        keys = pd.MultiIndex.from_arrays([history.symbol[first:], history.time[first:]])
+        found = keys.get_indexer(pd.MultiIndex.from_arrays([saved["symbol"], saved["time"]]))
+        present, rows = found >= 0, first + found[found >= 0]
+        self.lower[:, rows] = saved["lower"][:, present]
+        self.upper[:, rows] = saved["upper"][:, present]
+        self.unit[rows], self.group[rows] = saved["unit"][present], saved["group"][present]
+        self.limits[:, rows] = saved["limits"][:, present]
+        self._class_group[rows] = saved["class_group"][present]
+        if self._by_class:  # their true classes, and so their groups, were not known then
+            rows = rows[~np.isnan(history.outcome[rows])]
+            true = history.outcome[rows].astype(np.int64)
+            self.upper[:, rows] = self.limits[:, rows, true]
+            self.lower[:, rows], self.group[rows] = (
+                -self.upper[:, rows],
+                self._class_group[rows, true],
+            )

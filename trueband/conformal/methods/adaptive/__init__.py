@@ -1,0 +1,1 @@
+"""The default method: a learned scale, a conformal offset for each tail, and trackers."""

@@ -1,0 +1,183 @@
+"""What aci, agaci, dtaci and pid share: a tracker for each level, which steps once a date."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from trueband.conformal.arrays import Bools, Floats, Ints, State, subsample
+from trueband.conformal.methods.ranked import ONLINE_SAMPLE, Quantiles, Scored, WithScoreOptions
+from trueband.conformal.mondrian import SortedScores
+from trueband.conformal.offsets import Offsets
+from trueband.conformal.scale import Scales
+from trueband.conformal.stream import Stream
+from trueband.conformal.window import Outcomes, Window
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+Tracked = dict[str, Floats]  # one level's; the first axis of each array is the groups
+TIDY_EVERY = 64  # dates
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What the last refit gives the tracker of one level."""
+
+    alpha: float  # the target miss rate of the whole band
+    separate: bool
+    offsets: Floats  # groups by sides
+    sorted: SortedScores
+    delay: int
+
+    @property
+    def side_alpha(self) -> float:
+        return self.alpha / 2 if self.separate else self.alpha
+
+
+class Proposal(NamedTuple):
+    """What the tracker of one level serves."""
+
+    offsets: Floats  # groups by sides
+    saturated: Bools | np.bool_  # for each group
+    experts: Floats  # groups by sides by experts: what each is judged on when outcomes arrive
+
+
+class Feedback(NamedTuple):
+    """The outcomes that matured on one date, sorted by group."""
+
+    group: Ints
+    scores: Floats  # rows by tails
+    experts: Floats  # of each row's group, on the row's own date of issue
+    groups: Ints  # those that have an outcome
+    counts: Ints
+
+    def mean(self, values: Floats | Bools) -> Floats:
+        """Average values that are rows by sides by experts over each group: one step a date."""
+        starts = np.cumsum(self.counts) - self.counts
+        return np.add.reduceat(values, starts, dtype=np.float64) / self.counts[:, None, None]
+
+
+class PastExperts(NamedTuple):
+    """The experts of one date of issue, kept until all of its outcomes have arrived."""
+
+    groups: Ints
+    values: Floats  # levels by `groups` by sides by experts
+
+
+@dataclass(eq=False)
+class TrackerState:
+    quantiles: Quantiles
+    bases: list[Basis]
+    tracked: list[Tracked]
+    past: dict[int, PastExperts] = field(default_factory=dict)  # by date of issue
+    date: int = 0  # the last one served
+
+
+class Tracker(WithScoreOptions):
+    """An online method. A refit renews the scores that it ranks on, and keeps what it tracks."""
+
+    online: ClassVar[bool] = True
+
+    @abstractmethod
+    def start(self, basis: Basis) -> Tracked:
+        """Return one level's tracked values before any outcome."""
+
+    @abstractmethod
+    def propose(self, tracked: Tracked, basis: Basis) -> Proposal:
+        """Return one level's offsets."""
+
+    @abstractmethod
+    def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
+        """Move one level's tracked values by one date's outcomes, in place."""
+
+    def fit(self, stream: Stream, window: Window, state: TrackerState | None) -> TrackerState:
+        rows = window.matured
+        if stream.design.group_by is None:
+            rows = subsample(rows, ONLINE_SAMPLE)
+        quantiles = self.rank(stream, Scored.of(stream, stream.derived(Scales), rows))
+        if state is None:
+            return self._fresh(stream, quantiles)
+        state.quantiles, state.bases = quantiles, _bases(stream, quantiles)
+        return state
+
+    def serve(self, stream: Stream, date: int, state: TrackerState) -> Offsets:
+        offsets = self.fitted_offsets(stream, stream.derived(Scales), date, state.quantiles)
+        proposals = [self.propose(*pair) for pair in zip(state.tracked, state.bases, strict=True)]
+        for level, proposal in enumerate(proposals):
+            offsets.values[level], offsets.saturated[level] = proposal.offsets, proposal.saturated
+        experts = np.array([proposal.experts for proposal in proposals])
+        state.past[date], state.date = PastExperts(np.arange(len(stream.groups)), experts), date
+        if date % TIDY_EVERY == 0:
+            state.past = _still_needed(stream, state)
+        return self.limited(offsets)
+
+    def update(self, stream: Stream, outcomes: Outcomes, state: TrackerState) -> None:
+        # Each row counts once for the pool and once for its own group.
+        rows, issued = outcomes.rows, stream.issued
+        group, groups, counts = np.zeros_like(rows), np.zeros(1, np.int64), np.array([len(rows)])
+        if stream.design.group_by:
+            grouped = outcomes.with_held_out[issued.group[outcomes.with_held_out] > 0]
+            grouped = grouped[np.argsort(issued.group[grouped], kind="stable")]
+            rows, group = np.append(rows, grouped), np.append(group, issued.group[grouped])
+            groups, counts = np.unique(group, return_counts=True)
+        scores = stream.scores(rows, issued.unit[rows])
+        experts = _recall(state.past, stream.history.issued[rows], group)
+        for tracked, basis, own in zip(state.tracked, state.bases, experts, strict=True):
+            self.step(tracked, basis, Feedback(group, scores, own, groups, counts))
+
+    def save(self, stream: Stream, state: TrackerState) -> State:
+        past = _still_needed(stream, state)
+        return {
+            "quantiles": state.quantiles.save(),
+            "tracked": state.tracked,
+            "past_dates": stream.history.dates[np.array(list(past), np.int64)],
+            "past_groups": [it.groups for it in past.values()],
+            "past_experts": [it.values for it in past.values()],
+        }
+
+    def load(self, stream: Stream, saved: State) -> TrackerState:
+        state = self._fresh(stream, Quantiles.load(stream, saved["quantiles"]))
+        for fresh, tracked in zip(state.tracked, saved["tracked"], strict=True):
+            for name, values in tracked.items():
+                fresh[name][: len(values)] = values
+        past = zip(saved["past_dates"], saved["past_groups"], saved["past_experts"], strict=True)
+        state.past = {stream.history.date_at(time): PastExperts(*rest) for time, *rest in past}
+        return state
+
+    def _fresh(self, stream: Stream, quantiles: Quantiles) -> TrackerState:
+        bases = _bases(stream, quantiles)
+        return TrackerState(quantiles, bases, [self.start(basis) for basis in bases])
+
+
+def _bases(stream: Stream, fit: Quantiles) -> list[Basis]:
+    return [
+        Basis(1 - coverage, stream.design.separate, offsets, fit.sorted, fit.delay)
+        for coverage, offsets in zip(stream.coverage, fit.offsets, strict=True)
+    ]
+
+
+def _recall(past: dict[int, PastExperts], issued: Ints, group: Ints) -> Floats:
+    """Levels by rows by sides by experts: what each row's group was served on its date of issue."""
+    groups, values = past[int(issued[0])]
+    if (issued == issued[0]).all():
+        return values.take(groups.searchsorted(group), axis=1)
+    experts = np.empty((len(values), len(issued), *values.shape[2:]))
+    for date in np.unique(issued).tolist():
+        (groups, values), rows = past[date], issued == date
+        experts[:, rows] = values.take(groups.searchsorted(group[rows]), axis=1)
+    return experts
+
+
+def _still_needed(stream: Stream, state: TrackerState) -> dict[int, PastExperts]:
+    """The experts of the last date, and of the dates and symbols that still await an outcome."""
+    history, needed = stream.history, {}
+    for date, past in state.past.items():
+        rows = history.issued_on(date)
+        pending = history.arrivals.date[rows] > state.date
+        if date == state.date or (pending.any() and stream.design.group_by != "symbol"):
+            needed[date] = past
+        elif pending.any():
+            waiting = np.isin(past.groups, np.append(history.symbol[rows][pending], 0))
+            needed[date] = PastExperts(past.groups[waiting], past.values[:, waiting])
+    return needed

@@ -1,0 +1,179 @@
+"""One horizon as a method sees it: its history, its scores, and the bands issued so far."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trueband.artifact.rule import unit as unit_of
+from trueband.conformal.arrays import Bools, Floats, Ints, Rows
+from trueband.conformal.band import place
+from trueband.conformal.classes import class_scores
+from trueband.conformal.history import History
+from trueband.conformal.issued import Issued
+from trueband.conformal.offsets import Offsets
+from trueband.conformal.regimes import Regimes
+
+if TYPE_CHECKING:
+    from trueband.conformal.base import Method
+
+Derived = TypeVar("Derived")
+
+
+class Bands(NamedTuple):
+    lower: Floats  # levels by rows
+    upper: Floats
+    unit: Floats
+    group: Ints
+
+
+class Stream:
+    """One horizon of a model under one method.
+
+    Attributes:
+        history: The rows, as arrays.
+        coverage: The target of each level.
+        shared: In a held-out check, the symbols that may shape what all have in common. Else None.
+        low, high: Each row's anchor. They are equal unless it is the raw band.
+        outcome: What the band aims at. For a classification, that is the true class's score.
+        groups: The name of each group, from the pool on.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        method: "Method",
+        coverage: tuple[float, ...],
+        class_score: str = "lac",
+        shared: Bools | None = None,
+    ) -> None:
+        self.history, self.coverage, self.shared = history, coverage, shared
+        self.method = method.for_classes() if history.classes else method
+        self.design = design = self.method.design(history)
+        self.rows_needed = design.rows_needed(coverage)
+        self.regimes = Regimes(history)
+        self.low = self.high = (
+            history.prediction if design.anchor == "prediction" else history.centre
+        )
+        self.outcome = history.outcome
+        self.class_scores: Floats | None = None  # rows by classes
+        if design.anchor == "band":
+            self.low, self.high = history.lower, history.upper
+        elif history.probabilities is not None:
+            self.class_scores = class_scores(history.probabilities, class_score)
+            self.low = self.high = np.zeros(len(history.time))
+            true = self.class_scores[np.arange(len(self.low)), self._class_groups - 1]
+            self.outcome = np.where(np.isnan(history.outcome), np.nan, true)
+        names = {
+            "symbol": history.symbols,
+            "regime": self.regimes.names,
+            "class": ("", *history.classes),
+        }
+        self.groups = names.get(design.group_by or "", ("",))
+        self._derived: dict[object, Any] = {}
+
+    def residuals(self, rows: Rows) -> Floats:
+        """Return each row's outcome less the middle of its anchor. The rows must have matured."""
+        return self.outcome[rows] - (self.low[rows] + self.high[rows]) / 2
+
+    def scores(self, rows: Rows, unit: Floats) -> Floats:
+        """Return the conformity scores, rows by tails: (low - y) / unit and (y - high) / unit."""
+        outcome, scores = self.outcome[rows], np.empty((2, len(unit)))
+        np.subtract(self.low[rows], outcome, out=scores[0])
+        np.subtract(outcome, self.high[rows], out=scores[1])
+        scores /= unit
+        return scores.T
+
+    def missed(self, rows: Ints) -> Bools:
+        """Return, levels by rows, whether each outcome fell outside the band that it was issued."""
+        outcome, issued = self.outcome[rows], self.issued
+        return (outcome < issued.lower.take(rows, 1)) | (outcome > issued.upper.take(rows, 1))
+
+    def offsets(
+        self,
+        date: int,
+        lower: ArrayLike,
+        upper: ArrayLike | None = None,
+        *,
+        scale: ArrayLike = 1.0,
+    ) -> Offsets:
+        """Make what `serve` returns: [anchor - scale * lower, anchor + scale * upper].
+
+        Args:
+            date: The date that is being served.
+            lower, upper: An offset for each level. Without `upper`, the band is symmetric.
+            scale: A number, or one for each of `history.symbols`. Entry 0 serves unknown symbols.
+        """
+        values = np.empty((len(self.coverage), len(self.groups), 2))
+        for tail, given in enumerate((lower, lower if upper is None else upper)):
+            values[..., tail] = np.reshape(given, (-1, 1))
+        scales = np.ones(len(self.history.symbols)) * np.asarray(scale)
+        return Offsets(
+            values=values,
+            active=np.arange(len(self.groups)) == 0,
+            saturated=np.zeros(values.shape[:2], bool),
+            scale=scales,
+            seen=(self._first_dates <= date) | (scales != scales[0]),
+        )
+
+    def bands(self, offsets: Offsets, rows: Rows) -> Bands:
+        """Band these rows, as serving would."""
+        history = self.history
+        symbol = history.symbol[rows]
+        spread: Floats | float = 0.0
+        if offsets.spread is not None:
+            given = self.spread[rows]
+            spread = np.where(np.isnan(given), offsets.spread[symbol], given)
+        unit = unit_of(offsets.scale[symbol], spread, offsets.spread_weight, offsets.floor)
+        if offsets.regime is None:
+            group = self.group_of(rows, np.zeros(0))
+        else:
+            group = np.where(history.regime[rows] > 0, history.regime[rows], offsets.regime[symbol])
+        group = group * offsets.active[group]
+        values = offsets.values.take(group, axis=1)
+        lower, upper, _ = place(
+            self.low[rows], self.high[rows], unit, values[..., 0], values[..., 1]
+        )
+        return Bands(lower, upper, unit, group)
+
+    def group_of(self, rows: Rows, regime_edges: Floats) -> Ints:
+        """Return each row's group. A class is known only with the outcome."""
+        if self.design.group_by == "regime":
+            return self.regimes.of_rows(rows, regime_edges)
+        if self.design.group_by == "class":
+            return self._class_groups[rows]
+        return self.history.symbol[rows] * (self.design.group_by == "symbol")
+
+    def derived(self, make: "Callable[[Stream], Derived]") -> Derived:
+        """Return `make(stream)`, worked out once: for tables that depend on the history alone."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        made: Derived = self._derived[make]
+        return made
+
+    @cached_property
+    def issued(self) -> Issued:
+        """The bands as they were issued, so that each outcome is judged against its own."""
+        return Issued(self)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Each row's own spread: half of its raw band, or its `scale`."""
+        history = self.history
+        return (
+            (history.upper - history.lower) / 2 if self.design.spread == "band" else history.scale
+        )
+
+    @cached_property
+    def _class_groups(self) -> Ints:
+        return np.nan_to_num(self.history.outcome, nan=-1).astype(np.int64) + 1
+
+    @cached_property
+    def _first_dates(self) -> Ints:
+        """The date by which each symbol's first forecast was known."""
+        history = self.history
+        first = np.full(len(history.symbols), len(history.dates))
+        np.minimum.at(first, history.symbol, np.searchsorted(history.dates, history.time))
+        return first

@@ -1,0 +1,240 @@
+"""The replay: on each date, score what matured, refit if that is due, and issue new offsets.
+
+A backtest replays all of a history, a daily run one date of it, and a catch-up the dates between.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trueband.artifact.record import Trigger
+from trueband.conformal.arrays import Floats, iso
+from trueband.conformal.history import ModelHistory, Moment
+from trueband.conformal.quantile import TooFewError
+from trueband.conformal.volatility import MEMORY
+from trueband.conformal.window import InSample
+from trueband.evaluation.splits import plan_stream
+from trueband.replay import state
+from trueband.replay.live import LiveStream, rolling_window
+from trueband.replay.progress import Progress
+from trueband.replay.triggers import DRIFT_CAUSES
+from trueband.settings.horizon import duration
+from trueband.settings.policy import Policy
+
+WARM_UP = 126  # dates over which an online method runs before its first version
+SLACK = 20  # dates, for holidays and for outcomes that are reported late
+
+
+def dates_needed(policy: Policy, horizon: str) -> int:
+    """Return how many dates of history before a date can affect its bands.
+
+    Count the dates on which the stream issued forecasts: those with only prices fill no window.
+    """
+    if horizon.removeprefix("-").isdigit():
+        delay = int(horizon)
+    else:
+        delay = math.ceil((duration(horizon) or policy.step_length) / policy.step_length)
+    return policy.window + WARM_UP + MEMORY + 2 * max(delay, 1) + SLACK
+
+
+class Replay:
+    """One model under one policy, stepped through its dates.
+
+    The result depends on the arguments alone. Going on from `saved` gives what a replay from the
+    start would, if all that was known by the saved date is unchanged and `dates_needed` is loaded.
+
+    Args:
+        history: The model.
+        policy: The recipe, the triggers and the gate.
+        starts: For each horizon to replay, when to make its first version and why. It is made on
+            the last date by then, or on the first later one that the gate allows.
+        forced: Refits asked for by hand, each on every horizon's last date by that time. A horizon
+            is refitted at most once a date, so one that has been, or is past that date, is not.
+        manual: For each horizon, the bands that were served under a pin or a widening: bounds by
+            levels by its history's rows, and NaN for the policy's own. The monitor and the scores
+            judge these. The method goes on learning from its own.
+        saved: From `save`.
+        gated: False makes a first version as soon as the method can fit one.
+
+    Attributes:
+        waiting: Why each horizon that could not yet make its first version was last refused.
+
+    Raises:
+        StaleStateError: `saved` has another version, recipe, design, classes or set of horizons.
+        InputError: The recipe needs columns that a horizon lacks.
+    """
+
+    def __init__(
+        self,
+        history: ModelHistory,
+        policy: Policy,
+        *,
+        starts: Mapping[str, tuple[Moment, Trigger]],
+        forced: Sequence[tuple[Moment, Trigger]] = (),
+        manual: Mapping[str, Floats] | None = None,
+        saved: bytes | None = None,
+        gated: bool = True,
+    ) -> None:
+        before = None if saved is None else state.decode(saved)
+        self.history, self.policy = history.only(starts), policy
+        if before:
+            self.history = self.history.numbered_after(before["symbols"], before["regimes"])
+        self.calibrator = policy.recipe.calibrator(self.history)
+        self.live: dict[str, LiveStream] = {}
+        self.waiting: dict[str, TooFewError] = {}
+        # What was served beside the offsets, by horizon and date: see `Offsets.extras`.
+        self.extras: dict[str, dict[int, Mapping[str, Any]]] = {name: {} for name in starts}
+        self._starts, self._forced, self._manual = starts, forced, manual or {}
+        self._gated = gated
+        self._refused_on: dict[str, np.datetime64] = {}
+        if before:
+            self._load(before)
+
+    def advance(self, until: Moment, stop_at_drift: bool = False) -> Trigger | None:
+        """Process every date up to `until`. A later call goes on from there.
+
+        With `stop_at_drift`, drift that is due on the last of those dates is returned before any
+        fit of that date is made. Its outcomes are scored, and the next call makes the refit.
+        """
+        until = np.datetime64(until, "us")
+        ends = {name: history.date_at(until) for name, history in self.history.streams.items()}
+        times = [self.history.streams[name].dates[end] for name, end in ends.items() if end >= 0]
+        stop_on = max(times) if stop_at_drift and times else None
+        forced = {
+            (horizon, history.date_at(time)): trigger
+            for time, trigger in reversed(self._forced)
+            if np.datetime64(time, "us") <= until
+            for horizon, history in self.history.streams.items()
+        }
+        spans = {name: range(self._first(name, until), end + 1) for name, end in ends.items()}
+        for dates in self.history.walk(spans):
+            if trigger := self._process(dates, forced, stop_on):
+                return trigger
+        return None
+
+    def streams(self) -> dict[str, Progress]:
+        """Return where each horizon that has made its first version stands."""
+        return {
+            horizon: Progress.of(self.live[horizon], self.policy)
+            for horizon in self.history.horizons
+            if horizon in self.live
+        }
+
+    def save(self) -> bytes:
+        """Write out what a later replay needs to go on from here."""
+        return state.encode(
+            {
+                "signature": state.signature(self.calibrator, self.policy),
+                "symbols": self.history.symbols,
+                "regimes": self.history.regimes,
+                "method": self.calibrator.save(),
+                "live": {horizon: live.save() for horizon, live in self.live.items()},
+                "refused_on": {horizon: iso(time) for horizon, time in self._refused_on.items()},
+            }
+        )
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        state.check(saved["signature"], state.signature(self.calibrator, self.policy))
+        self.calibrator.load(saved["method"])
+        self._refused_on = {name: np.datetime64(it) for name, it in saved["refused_on"].items()}
+        for horizon, own in saved["live"].items():
+            stream, manual = self.calibrator.streams[horizon], self._manual.get(horizon)
+            if np.datetime64(own["as_of"]) not in stream.history.dates:
+                raise state.StaleStateError(f"The history no longer has the date {own['as_of']}.")
+            self.live[horizon] = LiveStream.load(stream, self.policy, manual, own)
+        # Forecasts that came in after the state was saved may still be of its last date.
+        self._issue({horizon: live.date for horizon, live in self.live.items()})
+
+    def _first(self, horizon: str, until: np.datetime64) -> int:
+        """The date that a horizon stands on, which may still be refitted, or is to start on."""
+        if horizon in self.live:
+            return self.live[horizon].date
+        history, time = self.history.streams[horizon], self._starts[horizon][0]
+        if np.datetime64(time, "us") > until:
+            return len(history.dates)
+        return max(history.date_at(time), history.date_at(self._refused_on.get(horizon, time)), 0)
+
+    def _process(
+        self,
+        dates: Mapping[str, int],
+        forced: Mapping[tuple[str, int], Trigger],
+        stop_on: np.datetime64 | None,
+    ) -> Trigger | None:
+        """One of the model's dates. Returns the drift that it stopped at, if it did."""
+        live = {horizon: self.live[horizon] for horizon in dates if horizon in self.live}
+        new = {horizon: dates[horizon] for horizon, it in live.items() if dates[horizon] > it.date}
+        for horizon, rows in self.calibrator.learn(new).items():
+            live[horizon].observe(new[horizon], rows)
+        due = {
+            horizon: trigger
+            for horizon, it in live.items()
+            if not it.refit_tried and (trigger := it.due() or forced.get((horizon, it.date)))
+        }
+        for horizon, trigger in due.items():
+            drifted = trigger.cause in DRIFT_CAUSES and (horizon, dates[horizon]) not in forced
+            if drifted and live[horizon].history.dates[dates[horizon]] == stop_on:
+                self._issue(new)
+                return trigger
+        if len(live) < len(dates):
+            starting = self._warm_up({it: dates[it] for it in dates if it not in live})
+            due |= {horizon: self._starts[horizon][1] for horizon in starting}
+            live |= starting
+        if due:
+            self._refit(live, due)
+        self._issue(new | {horizon: dates[horizon] for horizon in due if horizon in self.live})
+        return None
+
+    def _refit(self, live: Mapping[str, LiveStream], due: Mapping[str, Trigger]) -> None:
+        windows = {horizon: live[horizon].begin_refit(trigger) for horizon, trigger in due.items()}
+        for horizon, fit in self.calibrator.fit(windows).items():
+            if isinstance(fit, TooFewError) and horizon not in self.live:
+                self.calibrator.forget(horizon)
+                self._refuse(horizon, live[horizon].date, fit)
+            else:
+                live[horizon].end_refit(due[horizon], fit)
+                self.live[horizon] = live[horizon]
+                self.waiting.pop(horizon, None)
+
+    def _warm_up(self, dates: Mapping[str, int]) -> dict[str, LiveStream]:
+        """Ready the horizons that the gate lets start. Online methods run over the last dates."""
+        starting, windows = {}, {}
+        for horizon, date in dates.items():
+            stream = self.calibrator.streams[horizon]
+            history, manual = stream.history, self._manual.get(horizon)
+            try:
+                if self._gated:
+                    plan_stream(history, date, self.policy, stream.rows_needed)
+            except TooFewError as error:
+                self._refuse(horizon, date, error)
+                continue
+            starting[horizon] = LiveStream(stream, self.policy, manual, history.dates[date])
+            past = history.outcome_dates_by(date)
+            if stream.method.online and len(past) > 1:
+                earlier = int(past[-min(WARM_UP, len(past) // 2)])
+                windows[horizon] = rolling_window(stream, earlier, self.policy.window)
+        running = set()
+        for past_dates in self.history.walk(
+            {name: range(window.date, dates[name] + 1) for name, window in windows.items()}
+        ):
+            self.calibrator.learn({it: past_dates[it] for it in past_dates if it in running})
+            if first := {
+                it: windows[it] for it in past_dates if past_dates[it] == windows[it].date
+            }:
+                fits = self.calibrator.fit(first)
+                running |= {horizon for horizon, fit in fits.items() if isinstance(fit, InSample)}
+            self.calibrator.issue(
+                {it: date for it, date in past_dates.items() if it in running and date < dates[it]}
+            )
+        return starting
+
+    def _refuse(self, horizon: str, date: int, error: TooFewError) -> None:
+        self.waiting[horizon] = error
+        self._refused_on[horizon] = self.history.streams[horizon].dates[date]
+
+    def _issue(self, dates: Mapping[str, int]) -> None:
+        for horizon, offsets in self.calibrator.issue(dates).items():
+            self.live[horizon].offsets = offsets
+            if offsets.extras:
+                self.extras[horizon][dates[horizon]] = offsets.extras

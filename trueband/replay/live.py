@@ -1,0 +1,187 @@
+"""One horizon from its first version on: its monitor, its last refit and what is due next."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trueband.artifact.record import Refit, Trigger
+from trueband.conformal.arrays import Floats, Ints, State, iso
+from trueband.conformal.offsets import Offsets
+from trueband.conformal.quantile import TooFewError
+from trueband.conformal.stream import Stream
+from trueband.conformal.window import Drift, InSample, Window
+from trueband.evaluation.rolling import RecentMisses
+from trueband.replay import triggers
+from trueband.replay.monitor import CoverageMonitor
+from trueband.replay.triggers import DRIFT_CAUSES, Event
+from trueband.settings.policy import Policy
+
+LONG_AGO = 10**6  # dates
+
+
+class LiveStream:
+    """What the policy remembers of one horizon from one date to the next.
+
+    Attributes:
+        date: The last date that was processed, and `offsets` what it serves.
+        first_live: The first row of the first version. Earlier bands were a warm-up.
+        scored_from: The first date whose outcomes no saved state had scored.
+        events: What has happened since the saved state.
+    """
+
+    offsets: Offsets
+    refit: Refit
+
+    def __init__(
+        self, stream: Stream, policy: Policy, manual: Floats | None, started: np.datetime64
+    ) -> None:
+        self.stream, self.history, self.settings = stream, stream.history, policy.monitor
+        self.window_length, self._manual, self._started = policy.window, manual, started
+        self.first_live = int(np.searchsorted(self.history.time, started))
+        self.date, self.scored_from = self.history.date_at(started), 0
+        self.monitor = CoverageMonitor([])
+        self.events: list[Event] = []
+        self.refit_tried = False  # on this date
+        self._periods: list[int] = triggers.periods(self.history.dates, self.settings).tolist()
+        self._refit_period, self._dates_at_refit, self._since_drift = 0, 0, LONG_AGO
+        # The volatility terciles of each refit by its date. Most are worked out only when asked for.
+        self._edges: dict[int, Floats | None] = {}
+
+    def observe(self, date: int, rows: Ints) -> None:
+        """Move on to `date`, and show the monitor how the rows that matured on it were covered."""
+        self.date, self.refit_tried = date, False
+        self._since_drift += 1
+        rows = rows[rows >= self.first_live]
+        if not len(rows):
+            return
+        outcome = self.stream.outcome[rows]
+        lower, upper = self.served(0, rows)
+        below, above = np.count_nonzero(outcome < lower), np.count_nonzero(outcome > upper)
+        shares = float(below / len(rows)), float(above / len(rows))
+        if self.history.classes:  # a set has no tails
+            shares = shares[1] / 2, shares[1] / 2
+        if alert := self.monitor.observe(*shares, self.stream.coverage[0], self.settings):
+            self._note("alert", "breach", alert)
+
+    def served(self, level: int, rows: Ints) -> tuple[Floats, Floats]:
+        """Return the bounds that callers got: the method's own, unless a person overrode them."""
+        lower, upper = self.stream.issued.lower[level][rows], self.stream.issued.upper[level][rows]
+        if self._manual is not None:
+            manual = self._manual[:, level, rows]
+            lower, upper = np.where(np.isnan(manual), [lower, upper], manual)
+        return lower, upper
+
+    def drift(self) -> Trigger | None:
+        """Return the sign of drift that shows on this date, cooldown aside."""
+        target = self.stream.coverage[0]
+        return triggers.drift(self.history, self.date, self.monitor, target, self.settings)
+
+    def due(self) -> Trigger | None:
+        """Return why a refit is due on this date, if one is."""
+        on_drift = self.settings.refit == "drift"
+        if on_drift and self._since_drift >= self.settings.cooldown and (drift := self.drift()):
+            return drift
+        if self._periods[self.date] > self._refit_period:
+            return triggers.QUARTER
+        doubled = 2 * self._dates_at_refit
+        if on_drift and doubled <= self.window_length and self._outcome_dates() >= doubled:
+            return triggers.DOUBLED
+        return None
+
+    def begin_refit(self, trigger: Trigger) -> Window:
+        """Return the window to fit on. A drift's cooldown starts even if that fit fails."""
+        self.refit_tried = True
+        if trigger.cause in DRIFT_CAUSES and self.monitor.effects:
+            self._since_drift = 0
+        window = rolling_window(self.stream, self.date, self.window_length)
+        if self._since_drift < self.settings.recent:
+            return replace(window, drift=Drift(self.settings.recent, self.monitor.effects))
+        return window
+
+    def end_refit(self, trigger: Trigger, fit: InSample | TooFewError) -> None:
+        """Record the refit. A window that has thinned out leaves the last fit serving."""
+        if isinstance(fit, TooFewError):
+            return self._note("refusal", trigger.cause, str(fit))
+        history, rows = self.history, fit.rows
+        if not fit.recent:
+            self.monitor.effects = fit.noise.effects
+        self._refit_period = self._periods[self.date]
+        self._dates_at_refit = min(self._outcome_dates(), self.window_length)
+        self._edges[self.date] = fit.regime_edges if len(fit.regime_edges) else None
+        self.refit = Refit(
+            as_of=iso(history.dates[self.date]),
+            cause=trigger.cause,
+            detail=trigger.detail,
+            first_date=iso(history.time[rows.min()]),
+            last_date=iso(history.time[rows.max()]),
+            dates=int(np.count_nonzero(np.bincount(history.issued[rows]))),
+            rows=len(rows),
+            crossed=int(history.crossed[rows].sum()),
+            regime_edges=tuple(fit.regime_edges.tolist()) or None,
+        )
+        return self._note("refit", trigger.cause, trigger.detail)
+
+    def regimes(self, rows: Ints) -> Ints:
+        """Return the regimes of rows in order of maturity, each by the last refit before that."""
+        refits = list(self._edges)
+        parts = np.split(rows, self.history.arrivals.date[rows].searchsorted(refits[1:], "right"))
+        regimes = [
+            self.stream.regimes.of_rows(part, self._edges_of(date)) if len(part) else part
+            for date, part in zip(refits, parts, strict=True)
+        ]
+        return np.concatenate(regimes)
+
+    def save(self) -> State:
+        monitor = self.monitor
+        return {
+            "started": iso(self._started),
+            "as_of": iso(self.history.dates[self.date]),
+            "refit": self.refit.to_json(),
+            "refit_tried": self.refit_tried,
+            "dates_at_refit": self._dates_at_refit,
+            "since_drift": self._since_drift,
+            "regime_edges": self._edges_of(max(self._edges)),
+            "effects": monitor.effects,
+            "below": monitor.misses.below,
+            "above": monitor.misses.above,
+            "breached": monitor.breached,
+            "in_episode": monitor.in_episode,
+            "pending": self.stream.issued.save(self.date),
+        }
+
+    @classmethod
+    def load(
+        cls, stream: Stream, policy: Policy, manual: Floats | None, saved: State
+    ) -> "LiveStream":
+        live = cls(stream, policy, manual, np.datetime64(saved["started"], "us"))
+        live.date = stream.history.date_at(np.datetime64(saved["as_of"]))
+        live.scored_from = live.date + 1
+        live.refit, live.refit_tried = Refit.from_json(saved["refit"]), saved["refit_tried"]
+        refitted = np.array([live.refit.as_of], "datetime64[us]")
+        live._refit_period = int(triggers.periods(refitted, policy.monitor)[0])
+        live._dates_at_refit, live._since_drift = saved["dates_at_refit"], saved["since_drift"]
+        live._edges = {-1: saved["regime_edges"]}
+        misses = RecentMisses(saved["below"], saved["above"])
+        live.monitor = CoverageMonitor(
+            saved["effects"], misses, saved["breached"], saved["in_episode"]
+        )
+        stream.issued.load(saved["pending"])
+        return live
+
+    def _outcome_dates(self) -> int:
+        return len(self.history.outcome_dates_by(self.date))
+
+    def _edges_of(self, refit: int) -> Floats:
+        edges = self._edges[refit]
+        if edges is None:
+            rows = self.history.matured(refit, self.window_length)
+            edges = self._edges[refit] = self.stream.regimes.edges(rows)
+        return edges
+
+    def _note(self, kind: str, cause: str, detail: str) -> None:
+        self.events.append(Event(self.history.dates[self.date], kind, cause, detail))
+
+
+def rolling_window(stream: Stream, date: int, length: int) -> Window:
+    """Return the rows that matured on the last `length` outcome dates up to `date`."""
+    return Window(stream, date, length, stream.history.matured(date, length))

@@ -1,0 +1,146 @@
+"""Where a replay has brought one horizon: what to publish, what to store and what to tell."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from trueband.artifact.record import Fit, GroupOffsets, Level, Refit, SymbolState
+from trueband.conformal.arrays import Times
+from trueband.conformal.base import name_of
+from trueband.conformal.offsets import Offsets
+from trueband.conformal.stream import Stream
+from trueband.replay.live import LiveStream
+from trueband.replay.monitor import Health
+from trueband.replay.triggers import Event, periods
+from trueband.settings.policy import Monitor, Policy
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Progress:
+    """One horizon on its last date. `events` and `scores` are those since the saved state.
+
+    Attributes:
+        as_of: That date.
+        drift: Whether either sign of drift shows on it, cooldown aside.
+        method: The name of the method that made `fit`.
+        stale_after: When `fit` should have been replaced.
+        fingerprint: A hash of the data in the rolling window.
+        scores: A row for each matured forecast and level, with the band that it was served:
+            `symbol`, `time`, `scored_at`, `live` (false in the warm-up), `regime`, `prediction`,
+            `lower`, `upper`, `outcome`, `coverage`, `band_lower` and `band_upper`.
+            `evaluation.rolling.rolling_coverage` makes the rolling table from them.
+        last_outcome: The last date on which an outcome became known.
+        patience: How long without an outcome is too long.
+    """
+
+    as_of: datetime
+    events: tuple[Event, ...]
+    drift: bool
+    method: str
+    fit: Fit
+    refit: Refit
+    stale_after: datetime
+    fingerprint: str
+    scores: pd.DataFrame
+    health: Health
+    last_outcome: datetime
+    patience: timedelta
+
+    @classmethod
+    def of(cls, live: LiveStream, policy: Policy) -> "Progress":
+        stream, history, recipe = live.stream, live.history, policy.recipe
+        outcome_times = history.dates[history.outcome_dates_by(live.date)]
+        wait = patience(outcome_times, policy.monitor)
+        holds_until = as_of = history.dates[live.date]
+        if not stream.method.moves_daily(stream.design):
+            period = int(periods(history.dates, policy.monitor)[live.date])
+            holds_until = np.datetime64((period + 1) * policy.monitor.every_months, "M")
+        stands_in = type(stream.method) is not type(recipe.build())
+        return cls(
+            as_of=as_of.item(),
+            events=tuple(live.events),
+            drift=live.drift() is not None,
+            method=name_of(type(stream.method)) if stands_in else recipe.method,
+            fit=_fit(stream, live.offsets, recipe.class_score),
+            refit=live.refit,
+            stale_after=holds_until.astype("datetime64[us]").item() + wait,
+            fingerprint=history.fingerprint(live.date, policy.window),
+            scores=_scores(live),
+            health=live.monitor.health(recipe.coverage[0], policy.monitor),
+            last_outcome=outcome_times[-1].item(),
+            patience=wait,
+        )
+
+
+def patience(dates: Times, monitor: Monitor) -> timedelta:
+    """Return how long without news is too long: a week, or three of the usual gaps in `dates`."""
+    if monitor.stale_days is not None:
+        return timedelta(seconds=round(monitor.stale_days * 86_400))
+    gaps = np.sort(np.diff(dates[-monitor.window :].astype("datetime64[us]")))
+    return max(timedelta(days=7), 3 * gaps[len(gaps) // 2].item()) if len(gaps) else timedelta(7)
+
+
+def _fit(stream: Stream, offsets: Offsets, class_score: str) -> Fit:
+    """The offsets as the artifact holds them, with names for the numbers."""
+    history, design = stream.history, stream.design
+    none = np.zeros(len(offsets.scale), np.int64)
+    spread = none if offsets.spread is None else offsets.spread
+    regime = none if offsets.regime is None else offsets.regime
+
+    def symbol(code: int) -> SymbolState:
+        return SymbolState(
+            scale=float(offsets.scale[code]),
+            spread=float(spread[code]),
+            regime=stream.regimes.names[regime[code]] or None,
+        )
+
+    def group(level: int, code: int) -> GroupOffsets:
+        lower, upper = offsets.values[level, code].tolist()
+        saturated = bool(offsets.saturated[level, code])
+        return GroupOffsets(lower=lower, upper=upper, saturated=saturated)
+
+    groups = sorted((stream.groups[it], it) for it in np.flatnonzero(offsets.active).tolist() if it)
+    symbols = sorted((history.symbols[it], it) for it in np.flatnonzero(offsets.seen).tolist())
+    return Fit(
+        anchor=design.anchor,
+        spread=design.spread,
+        spread_weight=offsets.spread_weight,
+        floor=offsets.floor,
+        group_by=design.group_by,
+        symbols={name: symbol(code) for name, code in symbols},
+        unseen=symbol(0),
+        classes=history.classes or None,
+        class_score=class_score if history.classes else None,
+        levels=tuple(
+            Level(
+                coverage=coverage,
+                pooled=group(level, 0),
+                groups={name: group(level, code) for name, code in groups},
+                **{name: values[level] for name, values in offsets.extras.items()},
+            )
+            for level, coverage in enumerate(stream.coverage)
+        ),
+    )
+
+
+def _scores(live: LiveStream) -> pd.DataFrame:
+    stream, history = live.stream, live.history
+    rows = stream.issued.matured(live.scored_from, live.date)
+    common = pd.DataFrame(
+        {
+            "symbol": pd.Categorical.from_codes(history.symbol[rows], pd.Index(history.symbols)),
+            "time": history.time[rows],
+            "scored_at": history.dates[history.arrivals.date[rows]],
+            "live": rows >= live.first_live,
+            "regime": np.array([None, *stream.regimes.names[1:]])[live.regimes(rows)],
+            **{name: getattr(history, name)[rows] for name in ("prediction", "lower", "upper")},
+            "outcome": stream.outcome[rows],
+        }
+    )
+    levels = []
+    for level, coverage in enumerate(stream.coverage):
+        lower, upper = live.served(level, rows)
+        levels.append(common.assign(coverage=coverage, band_lower=lower, band_upper=upper))
+    return pd.concat(levels, ignore_index=True)
