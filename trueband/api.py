@@ -85,7 +85,7 @@ def fit(
         for horizon, progress in _first_version(model, history, policy, inputs.as_of).items()
     ]
     config = inputs.policy.model_dump(mode="json")
-    return Calibration(build_artifact(streams=streams, config=config, trigger=FIRST).to_json())
+    return Calibration(build_artifact(streams=streams, config=config, trigger=FIRST))
 
 
 def _first_version(

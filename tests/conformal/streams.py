@@ -8,7 +8,7 @@ import pandas as pd
 import trueband
 from trueband.api import Inputs
 from trueband.artifact.build import build_artifact
-from trueband.artifact.record import StreamRecord
+from trueband.artifact.record import Artifact, StreamRecord
 from trueband.conformal.history import ModelHistory
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
@@ -70,7 +70,8 @@ def served(replay):
         for horizon, it in replay.streams().items()
     ]
     artifact = build_artifact(streams=streams, config={}, trigger=FIRST)
-    return trueband.Calibration(json.loads(json.dumps(artifact.to_json(), allow_nan=False)))
+    text = json.dumps(artifact.to_json(), allow_nan=False)
+    return trueband.Calibration(Artifact.from_json(json.loads(text)))
 
 
 def scored(bands):

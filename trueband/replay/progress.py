@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from trueband.artifact.record import Fit, GroupOffsets, Level, Refit, SymbolState
+from trueband.artifact.record import ExpectedRange, Fit, GroupOffsets, Level, Refit, SymbolState
 from trueband.conformal.arrays import Times
 from trueband.conformal.base import name_of
+from trueband.conformal.expected_range import expected_range
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.stream import Stream
 from trueband.replay.live import LiveStream
@@ -58,12 +59,13 @@ class Progress:
             period = int(periods(history.dates, policy.monitor)[live.date])
             holds_until = np.datetime64((period + 1) * policy.monitor.every_months, "M")
         stands_in = type(stream.method) is not type(recipe.build())
+        limits = expected_range(history, history.matured(live.date, policy.window))
         return cls(
             as_of=as_of.item(),
             events=tuple(live.events),
             drift=live.drift() is not None,
             method=name_of(type(stream.method)) if stands_in else recipe.method,
-            fit=_fit(stream, live.offsets, recipe.class_score),
+            fit=_fit(stream, live.offsets, recipe.class_score, limits),
             refit=live.refit,
             stale_after=holds_until.astype("datetime64[us]").item() + wait,
             fingerprint=history.fingerprint(live.date, policy.window),
@@ -82,7 +84,7 @@ def patience(dates: Times, monitor: Monitor) -> timedelta:
     return max(timedelta(days=7), 3 * gaps[len(gaps) // 2].item()) if len(gaps) else timedelta(7)
 
 
-def _fit(stream: Stream, offsets: Offsets, class_score: str) -> Fit:
+def _fit(stream: Stream, offsets: Offsets, class_score: str, limits: ExpectedRange | None) -> Fit:
     """The offsets as the artifact holds them, with names for the numbers."""
     history, design = stream.history, stream.design
     none = np.zeros(len(offsets.scale), np.int64)
@@ -122,6 +124,7 @@ def _fit(stream: Stream, offsets: Offsets, class_score: str) -> Fit:
             )
             for level, coverage in enumerate(stream.coverage)
         ),
+        expected_range=limits,
     )
 
 
