@@ -1,5 +1,6 @@
-"""The array types that the methods pass around, and three operations on them."""
+"""The array types that the methods pass around, and a few operations on them."""
 
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,7 +14,14 @@ Times = NDArray[np.datetime64]
 Hashes = NDArray[np.uint64]
 Rows = Ints | slice
 State = dict[str, Any]  # what can be saved: arrays, plain values, and lists and dicts of them
+Moment = datetime | np.datetime64
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def as_time(moment: Moment | str) -> np.datetime64:
+    """Convert to microseconds, the unit of every array of times."""
+    time: np.datetime64 = np.array(moment, "datetime64[us]")[()]  # type: ignore[assignment]
+    return time
 
 
 def iso(time: np.datetime64) -> str:

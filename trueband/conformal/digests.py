@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def by_date(history: "History") -> Hashes:
-    """Sum the hashes of each date's forecasts, outcomes and prices, so that order does not count."""
+    """Sum the hashes of each date's forecasts, outcomes and prices, so that order is ignored."""
     symbols, prices = _of_names(history.symbols), history.prices
     key = _key(symbols[history.symbol], history.time)
     columns = {

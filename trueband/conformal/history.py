@@ -6,7 +6,6 @@ may shape the bands of forecasts issued from that date on.
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -15,11 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from trueband.conformal import digests
-from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Times, subsample
+from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
 from trueband.conformal.quantile import group_order
 from trueband.conformal.volatility import MEMORY, Volatility
-
-Moment = datetime | np.datetime64
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +87,7 @@ class History:
         """Return the last date at or before `time`, or -1. With no time, the last of all."""
         if time is None:
             return len(self.dates) - 1
-        return int(np.searchsorted(self.dates, np.datetime64(time, "us"), side="right")) - 1
+        return int(np.searchsorted(self.dates, as_time(time), side="right")) - 1
 
     @cached_property
     def outcome_dates(self) -> Ints:

@@ -56,8 +56,8 @@ def evaluate(
         levels = tuple(_level(held[horizon], level) for level in range(len(recipe.coverage)))
         if levels[0].calibrated is None:
             raise TooFewError(
-                f"At horizon {horizon}, no held-out forecast has the columns that the recipe bands. "
-                "Fill them in on the latest dates, or choose another `method` or `anchor`."
+                f"At horizon {horizon}, no held-out forecast has the columns that the recipe "
+                "bands. Fill them in on the latest dates, or choose another `method` or `anchor`."
             )
         evidence = record.Evidence(
             as_of=iso(plan.history.dates[plan.end]),

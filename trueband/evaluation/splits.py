@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Bools, Ints, iso
-from trueband.conformal.history import History, ModelHistory, Moment
+from trueband.conformal.arrays import Bools, Ints, Moment, iso
+from trueband.conformal.history import History, ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.evaluation.folds import fold_of
 from trueband.settings.policy import Policy, Splits

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from trueband.artifact.record import Trigger
-from trueband.conformal.arrays import Floats, iso
-from trueband.conformal.history import ModelHistory, Moment
+from trueband.conformal.arrays import Floats, Moment, as_time, iso
+from trueband.conformal.history import ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.volatility import MEMORY
 from trueband.conformal.window import InSample
@@ -98,14 +98,14 @@ class Replay:
         With `stop_at_drift`, drift that is due on the last of those dates is returned before any
         fit of that date is made. Its outcomes are scored, and the next call makes the refit.
         """
-        until = np.datetime64(until, "us")
+        until = as_time(until)
         ends = {name: history.date_at(until) for name, history in self.history.streams.items()}
         times = [self.history.streams[name].dates[end] for name, end in ends.items() if end >= 0]
         stop_on = max(times) if stop_at_drift and times else None
         forced = {
             (horizon, history.date_at(time)): trigger
             for time, trigger in reversed(self._forced)
-            if np.datetime64(time, "us") <= until
+            if as_time(time) <= until
             for horizon, history in self.history.streams.items()
         }
         spans = {name: range(self._first(name, until), end + 1) for name, end in ends.items()}
@@ -152,7 +152,7 @@ class Replay:
         if horizon in self.live:
             return self.live[horizon].date
         history, time = self.history.streams[horizon], self._starts[horizon][0]
-        if np.datetime64(time, "us") > until:
+        if as_time(time) > until:
             return len(history.dates)
         return max(history.date_at(time), history.date_at(self._refused_on.get(horizon, time)), 0)
 

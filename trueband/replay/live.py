@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from trueband.artifact.record import Refit, Trigger
-from trueband.conformal.arrays import Floats, Ints, State, iso
+from trueband.conformal.arrays import Floats, Ints, State, as_time, iso
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.stream import Stream
@@ -44,7 +44,7 @@ class LiveStream:
         self.refit_tried = False  # on this date
         self._periods: list[int] = triggers.periods(self.history.dates, self.settings).tolist()
         self._refit_period, self._dates_at_refit, self._since_drift = 0, 0, LONG_AGO
-        # The volatility terciles of each refit by its date. Most are worked out only when asked for.
+        # The volatility terciles of each refit by its date. None until they are asked for.
         self._edges: dict[int, Floats | None] = {}
 
     def observe(self, date: int, rows: Ints) -> None:
@@ -153,7 +153,7 @@ class LiveStream:
     def load(
         cls, stream: Stream, policy: Policy, manual: Floats | None, saved: State
     ) -> "LiveStream":
-        live = cls(stream, policy, manual, np.datetime64(saved["started"], "us"))
+        live = cls(stream, policy, manual, as_time(saved["started"]))
         live.date = stream.history.date_at(np.datetime64(saved["as_of"]))
         live.scored_from = live.date + 1
         live.refit, live.refit_tried = Refit.from_json(saved["refit"]), saved["refit_tried"]

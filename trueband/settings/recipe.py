@@ -117,7 +117,7 @@ class Recipe(Section):
         return _class(self.method).model_validate(self.options)
 
     def calibrator(self, history: "ModelHistory", shared: "Bools | None" = None) -> "Calibrator":
-        """Set the method to work on a model. Only `shared` symbols are fitted on; by default all."""
+        """Set the method to work on a model. It fits on the `shared` symbols, or on all."""
         from trueband.confidence import ConfidenceFilter
         from trueband.conformal.stream import Stream
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import trueband
+from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
 from trueband.evaluation.metrics import Scored, measure
 from trueband.forecasters import catalog
@@ -28,6 +29,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "regime-aci": {"method": "aci", "per": "regime", "scaled": True, "tails": "separate"},
     "adaptive": {"method": "adaptive"},
 }
+NOTHING_TO_COMPARE = (
+    "No test row has a forecast and a band from every model, so there is nothing to compare. "
+    "Give a longer series, a smaller --test-size or a lower --coverage."
+)
 AFTER_SWITCH = 5  # steps
 FEWEST_BEFORE, FEWEST_TESTED = 300, 20  # dates
 _ROW = ["symbol", "time"]
@@ -73,16 +78,16 @@ def run_study(
         given = log.drop(columns=regimes.columns.difference([*_ROW, "regime"]))
         for method, recipe in METHODS.items():
             _log.info("Calibrating %s with %s", model, method)
-            made = trueband.backtest(given, coverage=coverage, horizon=1, **recipe)
+            try:
+                made = trueband.backtest(given, coverage=coverage, horizon=1, **recipe)
+            except TooFewError:
+                raise InputError(NOTHING_TO_COMPARE) from None
             made = log.join(made[["band_lower", "band_upper"]])
             parts.append(made[made["time"] >= start].assign(model=model, method=method))
     bands = pd.concat(parts, ignore_index=True).dropna(subset=["outcome", "band_lower"])
     bands = bands[bands.groupby(_ROW)["model"].transform("size") == len(parts)]
     if bands.empty:
-        raise InputError(
-            "No test row has a forecast and a band from every model, so there is nothing to "
-            "compare. Give a longer series, a smaller --test-size or a lower --coverage."
-        )
+        raise InputError(NOTHING_TO_COMPARE)
     inferred_by = "ds3m" if "ds3m" in logs else "volatility"
     return Study(bands, *_tables(bands, coverage), coverage, spans, inferred_by)
 

@@ -100,7 +100,8 @@ class Batch(WithScoreOptions):
             stretch = np.exp(volatility[window.date] - volatility)
         effect = max(drift.effects[1:3]) if design.separate else drift.effects[0]
         recent = self._fit(stream, history.matured(window.date, dates), stretch, dates / effect)
-        if design.group_by is None or len(recent.regime_edges):  # no tercile is ever rare
+        every_symbol = design.group_by == "symbol" and recent.active.all()
+        if design.group_by is None or every_symbol or len(recent.regime_edges):  # none is rare
             return recent
         # A group that has been rare of late, such as a wild regime, must not get the calm pool's.
         whole = self._fit(stream, window.matured, stretch)

@@ -53,7 +53,7 @@ class Quantiles:
     offsets: Floats  # levels by groups by sides; a thin group repeats the pool's
     active: Bools  # the groups with offsets of their own
     symbols: Bools  # those in the window
-    sorted: SortedScores  # empty for a batch method, which never looks back at them
+    sorted: SortedScores  # empty unless the method looks up other quantiles later
     delay: int
     in_sample: InSample | None = field(default=None, repr=False)  # not saved
 
@@ -111,9 +111,10 @@ class Ranked(Method):
         scored: Scored,
         *,
         pooled: bool = False,
+        keep_scores: bool = False,
         offsets_of: Callable[[CalibrationSet], Floats] | None = None,
     ) -> Quantiles:
-        """Take each group's offsets, or only the pool's. By default they are its plain quantiles."""
+        """Take each group's offsets, or only the pool's. By default, the plain quantiles."""
         history, design, rows = stream.history, stream.design, scored.rows
         grouped, date = design.group_by is not None and not pooled, history.issued[rows]
         edges = stream.regimes.edges(rows) if design.group_by == "regime" else np.zeros(0)
@@ -142,7 +143,7 @@ class Ranked(Method):
             offsets=offsets,
             active=active,
             symbols=np.bincount(history.symbol[rows], minlength=len(history.symbols)) > 0,
-            sorted=scores.sorted() if self.online else none,
+            sorted=scores.sorted() if keep_scores else none,
             delay=scored.delay,
             in_sample=InSample(rows=rows, noise=noise, bounds=bounds, regime_edges=edges),
         ).for_all_of(stream)

@@ -95,7 +95,8 @@ class Tracker(WithScoreOptions):
         rows = window.matured
         if stream.design.group_by is None:
             rows = subsample(rows, ONLINE_SAMPLE)
-        quantiles = self.rank(stream, Scored.of(stream, stream.derived(Scales), rows))
+        scored = Scored.of(stream, stream.derived(Scales), rows)
+        quantiles = self.rank(stream, scored, keep_scores=True)
         if state is None:
             return self._fresh(stream, quantiles)
         state.quantiles, state.bases = quantiles, _bases(stream, quantiles)

@@ -35,6 +35,7 @@ from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, 
 from trueband.conformal.methods.adaptive.scale import LearnedScales
 from trueband.conformal.methods.ranked import ONLINE_SAMPLE, Quantiles, Ranked, Scored, Tails
 from trueband.conformal.methods.tracker import Rate
+from trueband.conformal.mondrian import sides
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import Outcomes, Window
@@ -56,29 +57,15 @@ class AdaptiveState:
     bias: Floats  # coefficients; empty for none
     per_return: float  # see `outcome_per_return`
     gain: float
+    inward: Floats  # levels by sides; see `_reach`
+    outward: Floats
     panel: Floats  # levels by the fast and the slow term
     own: Floats  # levels by symbols
 
     @cached_property
-    def reach(self) -> tuple[Floats, Floats]:
-        """q - m, levels by sides, for a band that shrinks and for one that widens.
-
-        A bound that rests on the median, such as a count of zero, stays there as the band shrinks.
-        It can still widen, toward the scores that lie beyond it.
-        """
-        scores = self.quantiles.sorted.scores
-        median = scores[len(scores) // 2] if scores.shape[1] == 2 else np.zeros(1)
-        inward = np.maximum(self.quantiles.offsets[:, 0] - median, 0)
-        if inward.all():
-            return inward, inward
-        beyond = np.maximum(scores - median, 0)
-        typical = beyond.sum(axis=0) / np.maximum(np.count_nonzero(beyond, axis=0), 1)
-        return inward, np.where(inward > 0, inward, typical)
-
-    @cached_property
     def least(self) -> list[float]:
         """Each level's lowest term. A band of no width must not wind down while it covers."""
-        return [-LIMIT if inward.any() else 0.0 for inward in self.reach[0]]
+        return [-LIMIT if inward.any() else 0.0 for inward in self.inward]
 
 
 class Adaptive(Ranked):
@@ -105,11 +92,11 @@ class Adaptive(Ranked):
         return Aci(**self.model_dump(exclude_none=True))
 
     def fit(self, stream: Stream, window: Window, state: AdaptiveState | None) -> AdaptiveState:
-        history, levels = stream.history, len(stream.coverage)
+        history, levels, separate = stream.history, len(stream.coverage), stream.design.separate
         rows = subsample(window.matured, ONLINE_SAMPLE)
         scored = Scored.of(stream, stream.derived(LearnedScales), rows)
         rows, coefficients = scored.rows, np.zeros(0)
-        if stream.design.separate:
+        if separate:
             coefficients = fit_bias(history, rows, scored.scores[:, 1], scored.delay)
         if len(coefficients):
             shift = bias(history, history.issued[rows], history.symbol[rows], coefficients)
@@ -127,8 +114,11 @@ class Adaptive(Ranked):
                 _log_widths(stream, window.date, it) for it in (state.quantiles, quantiles)
             )
             panel[:, 0] = np.clip(panel[:, 0] - np.nan_to_num(after - before), -LIMIT, LIMIT)
+        inward, outward = _reach(quantiles.offsets[:, 0], sides(scored.scores, separate))
         return AdaptiveState(
             quantiles=quantiles,
+            inward=inward,
+            outward=outward,
             bias=coefficients,
             per_return=outcome_per_return(history, rows),
             gain=gain if self.rate is None else self.rate,
@@ -154,7 +144,7 @@ class Adaptive(Ranked):
     def serve(self, stream: Stream, date: int, state: AdaptiveState) -> Offsets:
         fit = state.quantiles
         offsets = self.fitted_offsets(stream, stream.derived(LearnedScales), date, fit)
-        for level, (inward, outward) in enumerate(zip(*state.reach, strict=True)):
+        for level, (inward, outward) in enumerate(zip(state.inward, state.outward, strict=True)):
             (fast, slow), own = state.panel[level].tolist(), state.own[level]
             log_width, half = fast + slow, sum(inward.tolist()) / len(inward)
             if state.per_return and half > 0:
@@ -177,6 +167,8 @@ class Adaptive(Ranked):
             "bias": state.bias,
             "per_return": state.per_return,
             "gain": state.gain,
+            "inward": state.inward,
+            "outward": state.outward,
             "panel": state.panel,
             "own": state.own,
         }
@@ -187,9 +179,28 @@ class Adaptive(Ranked):
             bias=saved["bias"],
             per_return=saved["per_return"],
             gain=saved["gain"],
+            inward=saved["inward"],
+            outward=saved["outward"],
             panel=saved["panel"],
             own=padded(saved["own"].T, len(stream.history.symbols)).T.copy(),
         )
+
+
+def _reach(offsets: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """q - m, levels by sides, for a band that shrinks and for one that widens.
+
+    A bound that rests on the median, such as a count of zero, stays there as the band shrinks. It
+    can still widen, toward the scores that lie beyond it.
+    """
+    middle, median = len(scores) // 2, np.zeros(1)
+    if scores.shape[1] == 2:
+        median = np.partition(scores, middle, axis=0)[middle]
+    inward = np.maximum(offsets - median, 0)
+    if inward.all():
+        return inward, inward
+    beyond = np.maximum(scores - median, 0)
+    typical = beyond.sum(axis=0) / np.maximum(np.count_nonzero(beyond, axis=0), 1)
+    return inward, np.where(inward > 0, inward, typical)
 
 
 def _units(stream: Stream, date: int, fit: Quantiles, scale: Floats) -> Floats:
