@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def by_date(history: "History") -> Hashes:
     """Sum the hashes of each date's forecasts, outcomes and prices, so that order is ignored."""
     symbols, prices = _of_names(history.symbols), history.prices
-    key = _key(symbols[history.symbol], history.time)
+    key = row_keys(history)
     columns = {
         "prediction": history.prediction,
         "lower": history.lower,
@@ -38,6 +38,11 @@ def by_date(history: "History") -> Hashes:
     np.add.at(totals, history.arrivals.date, outcomes)
     np.add.at(totals, np.searchsorted(history.dates, prices.time), quotes)
     return totals[:-1]
+
+
+def row_keys(history: "History") -> Hashes:
+    """Hash each row's symbol and time."""
+    return _key(_of_names(history.symbols)[history.symbol], history.time)
 
 
 def merged(streams: Mapping[str, tuple[Times, Hashes]]) -> tuple[Times, Hashes]:

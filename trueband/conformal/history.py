@@ -7,7 +7,7 @@ may shape the bands of forecasts issued from that date on.
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from trueband.conformal import digests
 from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
 from trueband.conformal.quantile import group_order
 from trueband.conformal.volatility import MEMORY, Volatility
+from trueband.conformal.wild import wild_moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class History:
     outcome: Floats  # for a classification, the number of the true class
     logarithm: Bools  # the outcome is a log return that was computed from prices
     probabilities: Floats | None  # rows by classes
-    quantile_maps: "pd.Series[object] | None"  # as read, in the frame's order; see `quantiles`
+    quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`
     prices: Prices
     returns: Floats | None  # dates by symbols: the log return that became known on each date
 
@@ -103,6 +104,19 @@ class History:
         window = self.outcome_dates_by(date)[-length:]
         return self.arrivals.between(window[0], date) if len(window) else window
 
+    def sample(self, rows: Ints, count: int) -> Ints:
+        """Draw about `count` of these rows, by a hash of each one's symbol and time.
+
+        A row that is added or kept out leaves the draw of the others, and so the fit, as it was.
+        """
+        if len(rows) <= count:
+            return rows
+        return rows.compress(self._lots.take(rows) < 2**32 * count // len(rows))
+
+    @cached_property
+    def _lots(self) -> "np.typing.NDArray[np.uint32]":
+        return digests.row_keys(self).astype(np.uint32)
+
     def delay(self, rows: Ints) -> int:
         """Return how many dates these rows' outcomes typically took."""
         sample = subsample(rows, 2_000)
@@ -132,7 +146,7 @@ class History:
 
     @cached_property
     def residual_volatility(self) -> Volatility:
-        """The volatility of the residuals, each counted on the date when it became known."""
+        """The volatility of the residuals, each on the date when it became known, unless wild."""
         rows = self.arrivals.between(0, len(self.dates) - 1)
         residuals = (self.outcome - self.centre)[rows]
         shape = len(self.dates), len(self.symbols)
@@ -142,7 +156,10 @@ class History:
         def mean(values: Floats) -> Floats:
             return (np.bincount(entry, np.nan_to_num(values), len(counts)) / counts).reshape(shape)
 
-        return Volatility(mean(np.abs(residuals)), mean(residuals))
+        sizes, signed = mean(np.abs(residuals)), mean(residuals)
+        wild = wild_moves(sizes)
+        sizes[wild] = signed[wild] = 0
+        return Volatility(sizes, signed)
 
     @cached_property
     def volatility(self) -> Volatility:

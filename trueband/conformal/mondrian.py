@@ -13,6 +13,7 @@ import numpy as np
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.bootstrap import block_length, date_counts
 from trueband.conformal.quantile import conformal_quantile, group_order, weighted_quantile
+from trueband.conformal.wild import ceiling, tamed
 
 MIN_GROUP_DATES = 20
 BOOTSTRAP_BOUND = 0.95
@@ -61,7 +62,7 @@ class CalibrationSet:
     def upper_bounds(self, probability: Fraction, weights: Floats | None, delay: int) -> Floats:
         """Groups by sides: each offset's upper 95% bound under a block bootstrap of the dates."""
         date = np.unique(self.date, return_inverse=True)[1]
-        by_date = np.bincount(date, self.scores.max(axis=1)) / np.bincount(date)
+        by_date = np.bincount(date, tamed(self.scores.max(axis=1))) / np.bincount(date)
         counts = date_counts(len(by_date), block_length(by_date, delay))
         bounds = self.offsets(probability, weights)
         for group, side in zip(*np.nonzero(np.isfinite(bounds)), strict=True):
@@ -76,8 +77,16 @@ class CalibrationSet:
             bounds[group, side] = max(bounds[group, side], bound)
         return bounds
 
-    def sorted(self) -> "SortedScores":
+    def sorted(self, offsets: Floats) -> "SortedScores":
+        """Sort each group's scores. A saturated tracker serves the largest, so wild ones are tamed.
+
+        None is brought within the group's own `offsets`, which are levels by groups by sides.
+        """
         parts = [np.sort(self.scores[rows], axis=0) for rows in self.members]
+        for part, own in zip(parts, offsets.swapaxes(0, 1), strict=True):
+            for side, fitted in zip(part.T if len(part) else (), own.T, strict=False):
+                lowest, highest = -ceiling(-side), ceiling(side)
+                side.clip(min(lowest, fitted.min()), max(highest, fitted.max()), out=side)
         return SortedScores(np.concatenate(parts), np.array([len(part) for part in parts]))
 
 

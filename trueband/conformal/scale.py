@@ -10,8 +10,9 @@ from trueband.artifact.rule import unit
 from trueband.conformal.arrays import Bools, Floats, Ints, subsample
 from trueband.conformal.stream import Stream
 from trueband.conformal.volatility import Volatility
+from trueband.conformal.wild import tamed
 
-SAMPLE = 12_000  # rows beyond these hardly move a dozen coefficients
+SAMPLE = 12_000  # rows beyond these hardly move a median
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
 FLOOR = 0.05  # of the typical unit
 
@@ -129,7 +130,7 @@ class Scales:
 
 def _blend(scale: Floats, spread: Floats, sizes: Floats) -> tuple[float, float]:
     """The mix of symbol's scale and row's spread under which the residuals are likeliest."""
-    rows = subsample(np.flatnonzero((scale > 0) & (spread > 0)), SAMPLE)
+    rows = (scale > 0) & (spread > 0)
     scale, spread, sizes = scale[rows], spread[rows], sizes[rows]
     if not sizes.any():
         return 1.0, 0.0
@@ -137,7 +138,9 @@ def _blend(scale: Floats, spread: Floats, sizes: Floats) -> tuple[float, float]:
 
     def loss(share: float) -> float:
         units = unit((1 - share) * scale, spread, share * ratio, 0.0)
-        return round(float(np.log(np.mean(sizes / units)) + np.mean(np.log(units / scale))), 9)
+        return round(
+            float(np.log(np.mean(tamed(sizes / units))) + np.mean(np.log(units / scale))), 9
+        )
 
     best = min(SPREAD_SHARES, key=loss)
     return 1 - best, best * ratio

@@ -14,6 +14,7 @@ from trueband.conformal.arrays import Floats, Moment, as_time, iso
 from trueband.conformal.history import ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.volatility import MEMORY
+from trueband.conformal.wild import LOOKBACK
 from trueband.conformal.window import InSample
 from trueband.evaluation.splits import plan_stream
 from trueband.replay import state
@@ -36,7 +37,7 @@ def dates_needed(policy: Policy, horizon: str) -> int:
         delay = int(horizon)
     else:
         delay = math.ceil((duration(horizon) or policy.step_length) / policy.step_length)
-    return policy.window + WARM_UP + MEMORY + 2 * max(delay, 1) + SLACK
+    return policy.window + WARM_UP + MEMORY + LOOKBACK + 2 * max(delay, 1) + SLACK
 
 
 class Replay:

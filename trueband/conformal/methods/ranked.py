@@ -143,7 +143,7 @@ class Ranked(Method):
             offsets=offsets,
             active=active,
             symbols=np.bincount(history.symbol[rows], minlength=len(history.symbols)) > 0,
-            sorted=scores.sorted() if keep_scores else none,
+            sorted=scores.sorted(offsets) if keep_scores else none,
             delay=scored.delay,
             in_sample=InSample(rows=rows, noise=noise, bounds=bounds, regime_edges=edges),
         ).for_all_of(stream)

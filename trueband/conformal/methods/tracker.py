@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from trueband.conformal.arrays import Bools, Floats, Ints, State, subsample
+from trueband.conformal.arrays import Bools, Floats, Ints, State
 from trueband.conformal.methods.ranked import ONLINE_SAMPLE, Quantiles, Scored, WithScoreOptions
 from trueband.conformal.mondrian import SortedScores
 from trueband.conformal.offsets import Offsets
@@ -94,7 +94,7 @@ class Tracker(WithScoreOptions):
     def fit(self, stream: Stream, window: Window, state: TrackerState | None) -> TrackerState:
         rows = window.matured
         if stream.design.group_by is None:
-            rows = subsample(rows, ONLINE_SAMPLE)
+            rows = stream.history.sample(rows, ONLINE_SAMPLE)
         scored = Scored.of(stream, stream.derived(Scales), rows)
         quantiles = self.rank(stream, scored, keep_scores=True)
         if state is None:

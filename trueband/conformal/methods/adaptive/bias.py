@@ -7,6 +7,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import History
+from trueband.conformal.wild import tamed
 
 CHANCE = 8  # the Wald statistic that chance alone passes about one time in fifty
 LARGEST = 3  # a residual counts as at most this many typical ones
@@ -26,7 +27,7 @@ def fit_bias(history: History, rows: Ints, residuals: Floats, delay: int) -> Flo
     date = history.issued[rows]
     trends = _trends(history, date, history.symbol[rows])
     trends = trends - trends.mean(axis=1, keepdims=True)
-    limit = LARGEST * np.abs(residuals).mean()
+    limit = LARGEST * tamed(np.abs(residuals)).mean()
     residuals = np.clip(residuals, -limit, limit)
     residuals = residuals - residuals.mean()
     # Rows within a few horizons of each other are not independent, so they are summed first.

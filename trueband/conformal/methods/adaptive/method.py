@@ -25,7 +25,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from trueband.artifact.rule import unit
-from trueband.conformal.arrays import Floats, State, padded, subsample
+from trueband.conformal.arrays import Floats, State, padded
 from trueband.conformal.base import Method
 from trueband.conformal.design import Design, choose_design, has_band, has_scale
 from trueband.conformal.history import History
@@ -38,6 +38,7 @@ from trueband.conformal.methods.tracker import Rate
 from trueband.conformal.mondrian import sides
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.stream import Stream
+from trueband.conformal.wild import tamed
 from trueband.conformal.window import Outcomes, Window
 
 FAST_GAIN = 0.25  # at most; less when outcomes are slow or a date says little
@@ -93,7 +94,7 @@ class Adaptive(Ranked):
 
     def fit(self, stream: Stream, window: Window, state: AdaptiveState | None) -> AdaptiveState:
         history, levels, separate = stream.history, len(stream.coverage), stream.design.separate
-        rows = subsample(window.matured, ONLINE_SAMPLE)
+        rows = history.sample(window.matured, ONLINE_SAMPLE)
         scored = Scored.of(stream, stream.derived(LearnedScales), rows)
         rows, coefficients = scored.rows, np.zeros(0)
         if separate:
@@ -198,7 +199,7 @@ def _reach(offsets: Floats, scores: Floats) -> tuple[Floats, Floats]:
     inward = np.maximum(offsets - median, 0)
     if inward.all():
         return inward, inward
-    beyond = np.maximum(scores - median, 0)
+    beyond = np.apply_along_axis(tamed, 0, np.maximum(scores - median, 0))
     typical = beyond.sum(axis=0) / np.maximum(np.count_nonzero(beyond, axis=0), 1)
     return inward, np.where(inward > 0, inward, typical)
 

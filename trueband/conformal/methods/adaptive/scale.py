@@ -12,9 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats, Ints, subsample
-from trueband.conformal.scale import SAMPLE, Features, Scales
+from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.scale import Features, Scales
 from trueband.conformal.volatility import Volatility
+from trueband.conformal.wild import tamed
 
 RIDGE = 10  # the prior's weight, in non-overlapping dates
 OUTLIER = 4  # a residual counts as at most this many times the typical one
@@ -32,10 +33,10 @@ class LearnedScales(Scales):
         base = features.base.take(entry)
         table = np.vstack([*(own.take(entry) for own in features.own), features.panel[date].T])
         coefficients = features.prior
-        fitted = subsample(np.flatnonzero(features.seen.take(entry) & ~np.isnan(base)), SAMPLE)
+        fitted = np.flatnonzero(features.seen.take(entry) & ~np.isnan(base))
         if sizes[fitted].any():
             dates = int(np.count_nonzero(np.bincount(date[fitted])))
-            relative = sizes[fitted] * np.exp(-base[fitted])
+            relative = tamed(sizes[fitted] * np.exp(-base[fitted]))
             ridge = RIDGE * min(delay, dates) / dates
             coefficients = _gamma_regression(table[:, fitted], relative, coefficients, ridge)
         return coefficients, np.exp(base + coefficients @ table)

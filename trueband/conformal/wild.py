@@ -1,0 +1,43 @@
+"""Wild values: a sentinel such as 999999 that no check caught.
+
+A rank ignores one, but a mean does not, and through a mean over the panel one symbol's wild value
+would move every other's band. A value is wild if it is over GAP times all those beside it.
+"""
+
+import numpy as np
+
+from trueband.conformal.arrays import Bools, Floats
+
+GAP = 10
+LOOKBACK = 64  # dates; a power of two
+MOST = 5  # wild values in a sample, and at most one in a hundred; more are a heavy tail
+
+
+def ceiling(values: Floats) -> float:
+    """Return the largest value of a sample that is not wild.
+
+    >>> ceiling(np.array([1.0, 9.0, 2.0])), ceiling(np.array([1.0, 999.0, 2.0]))
+    (9.0, 2.0)
+    """
+    count = min(max(len(values) // 100, 1), MOST, len(values) - 1) + 1
+    top = np.sort(np.partition(values, -count)[-count:])
+    gaps = np.flatnonzero((top[:-1] > 0) & (top[1:] > GAP * top[:-1]))
+    return float(top[gaps[0] if len(gaps) else -1])
+
+
+def tamed(values: Floats) -> Floats:
+    """Bring a sample's wild values down to its `ceiling`."""
+    return np.minimum(values, ceiling(values))
+
+
+def wild_moves(sizes: Floats) -> Bools:
+    """Mark, dates by symbols, each size that is wild beside its symbol's last LOOKBACK dates.
+
+    A lasting shift loses only its first date, for that one is among the next date's last.
+    """
+    largest, span = sizes.copy(), 1
+    while span < LOOKBACK:  # the maximum over twice the span, from two over the span
+        largest[span:], span = np.maximum(largest[span:], largest[:-span]), 2 * span
+    wild = np.zeros(sizes.shape, bool)
+    wild[1:] = (largest[:-1] > 0) & (sizes[1:] > GAP * largest[:-1])
+    return wild
