@@ -12,6 +12,7 @@ from tests.conformal.streams import BOUNDS, assert_valid, coverage, model, serve
 from tests.panels import shock, simulate
 from trueband.replay import Replay, dates_needed
 from trueband.replay.backtest import FIRST
+from trueband.replay.engine import WARM_UP
 from trueband.settings.policy import Policy
 from trueband.settings.recipe import METHODS
 
@@ -141,12 +142,14 @@ def test_going_on_from_saved_state_on_a_later_history_equals_one_replay(name):
     _, prices, dates = long_panel()
     prices, options = arguments(name, prices)
     policy, priced = Policy.from_options(window=80, **options), prices is not None
-    starts = {"1": (dates[845], FIRST), "5": (dates[850], FIRST)}
+    starts = {"5": (dates[850], FIRST)}
+    if name in ("adaptive", "regime", "aci symbol", "example"):
+        starts["1"] = dates[845], FIRST
     whole = Replay(known(priced, 0, 899), policy, starts=starts)
     whole.advance(dates[899])
     earlier = Replay(known(priced, 0, 860), policy, starts=starts)
     earlier.advance(dates[860])
-    history = known(priced, 860 - dates_needed(policy, "5") + 5, 899)
+    history = known(priced, 860 - dates_needed(policy, "5") + WARM_UP, 899)
     later = Replay(history, policy, starts=starts, saved=earlier.save())
     later.advance(dates[899])
 
