@@ -1,6 +1,8 @@
 """The replay as a pipeline drives it: starts, forced refits, manual bands and saved state."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -135,6 +137,19 @@ def test_a_history_and_its_progress_can_be_sent_to_a_worker():
     replay = run(LOG, DATES[100])
     history, progress = pickle.loads(pickle.dumps((replay.history, replay.streams())))
     assert (history.horizons, progress["5"].fit) == (("5",), replay.streams()["5"].fit)
+
+
+def test_a_replay_that_waited_for_the_gate_frees_its_arrays_at_once():
+    history, policy = stream(LOG)
+    gc.disable()
+    try:
+        replay = started(history, policy, 0)
+        advance(replay, 100)
+        arrays = weakref.ref(replay.calibrator.streams["5"])
+        del replay
+        assert arrays() is None
+    finally:
+        gc.enable()
 
 
 def test_nowcasts_need_as_much_history_as_the_shortest_horizon():

@@ -38,7 +38,7 @@ class Calibrator:
                 fits[horizon] = stream.method.in_sample(stream, window, state)
                 self.states[horizon] = state
             except TooFewError as error:
-                fits[horizon] = error
+                fits[horizon] = error.as_result()
         return fits
 
     def update(self, outcomes: Mapping[str, Outcomes]) -> None:

@@ -13,6 +13,10 @@ from trueband.errors import InputError, RefusedError
 class TooFewError(RefusedError):
     """There is not yet enough history to fit or to validate."""
 
+    def as_result(self) -> "TooFewError":
+        """Return the error without its traceback, which would keep every caller's arrays alive."""
+        return self.with_traceback(None)
+
 
 def exact(coverage: float | Fraction) -> Fraction:
     """The decimal value of `coverage`: 0.9 is nine tenths, not the nearest binary fraction."""

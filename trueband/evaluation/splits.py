@@ -127,7 +127,7 @@ def plan_splits(
             date = stream.history.date_at(as_of)
             plans[horizon] = plan_stream(stream.history, date, policy, stream.rows_needed)
         except TooFewError as error:
-            plans[horizon] = error
+            plans[horizon] = error.as_result()
     return plans
 
 
@@ -140,14 +140,14 @@ def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -
     embargo = embargo_for(delay, policy.splits)
     density = len(dates) / (np.ptp(dates) + 1) if len(dates) else 1
     gap = math.ceil((embargo + delay) * density)
-    shortage = TooFewError(
+    shortage = (
         f"{len(rows):,} rows on {len(dates)} dates have a known outcome. A version needs "
         f"{policy.gate.min_dates + gap} dates ({policy.gate.min_dates} of evidence and {gap} for "
         f"the purge and embargo), and {rows_needed} rows to calibrate each fold at "
         f"{max(policy.recipe.coverage):.4g} coverage. Add history, or wait for more outcomes."
     )
     if len(dates) < policy.gate.min_dates + gap:
-        raise shortage
+        raise TooFewError(shortage)
     start = dates[-math.ceil(policy.splits.holdout * (len(dates) - gap))]
     boundary = int(start) - embargo - 1
     earlier, later = rows[history.arrivals.date[rows] <= boundary], rows[issued >= start]
@@ -161,7 +161,7 @@ def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -
     if not folds or min(len(fold.calibration) for fold in folds) < rows_needed:
         folds = [Fold(0, None, earlier, later)]
     if len(earlier) < rows_needed:
-        raise shortage
+        raise TooFewError(shortage)
     return Plan(history, folds, embargo, boundary, date)
 
 

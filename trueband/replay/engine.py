@@ -208,7 +208,7 @@ class Replay:
                 if self._gated:
                     plan_stream(history, date, self.policy, stream.rows_needed)
             except TooFewError as error:
-                self._refuse(horizon, date, error)
+                self._refuse(horizon, date, error.as_result())
                 continue
             starting[horizon] = LiveStream(stream, self.policy, manual, history.dates[date])
             past = history.outcome_dates_by(date)
