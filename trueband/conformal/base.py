@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import pydantic
 
 from trueband.conformal.arrays import State, padded
+from trueband.conformal.built_in import BUILT_IN
 from trueband.conformal.calibrator import Calibrator
 from trueband.conformal.design import Design, choose_design
 from trueband.conformal.history import History
-from trueband.conformal.methods import BUILT_IN
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Outcomes, Window

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, field_validator, model_validator
 
-from trueband.conformal.methods import BUILT_IN
+from trueband.conformal.built_in import BUILT_IN
 from trueband.errors import InputError
 from trueband.settings.section import Section
 
