@@ -46,8 +46,12 @@ def test_a_heavy_tail_and_a_mass_of_zeros_are_not_wild():
 
 def test_a_lasting_shift_loses_only_its_first_date():
     sizes = np.ones((200, 1))
-    sizes[20], sizes[21 + LOOKBACK :] = 1000, 500
+    sizes[20], sizes[21 + LOOKBACK :] = 9000, 5000
     assert np.flatnonzero(wild_moves(sizes)).tolist() == [20, 21 + LOOKBACK]
+
+
+def test_a_dormant_series_that_wakes_up_is_not_wild():
+    assert not wild_moves(np.array([[0.2, 0], [0.1, 0], [150, 5000]])).any()
 
 
 def test_keeping_a_row_out_leaves_the_sample_of_the_others():

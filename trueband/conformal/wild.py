@@ -1,14 +1,15 @@
 """Wild values: a sentinel such as 999999 that no check caught.
 
 A rank ignores one, but a mean does not, and through a mean over the panel one symbol's wild value
-would move every other's band. A value is wild if it is over GAP times all those beside it.
+would move every other's band. A value is wild if it is many times all those beside it.
 """
 
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats
 
-GAP = 10
+GAP = 10  # in a sample of the whole panel
+JUMP = 1000  # in one symbol's series, where less is often real: a dormant product starts to sell
 LOOKBACK = 64  # dates; a power of two
 MOST = 5  # wild values in a sample, and at most one in a hundred; more are a heavy tail
 
@@ -39,5 +40,5 @@ def wild_moves(sizes: Floats) -> Bools:
     while span < LOOKBACK:  # the maximum over twice the span, from two over the span
         largest[span:], span = np.maximum(largest[span:], largest[:-span]), 2 * span
     wild = np.zeros(sizes.shape, bool)
-    wild[1:] = (largest[:-1] > 0) & (sizes[1:] > GAP * largest[:-1])
+    wild[1:] = (largest[:-1] > 0) & (sizes[1:] > JUMP * largest[:-1])
     return wild
