@@ -1,7 +1,7 @@
 -- One row for each forecast in each batch that brought it new or changed.
 create table forecast_revisions (
     batch integer not null,
-    replaced_by integer,  -- the batch with the next revision; null for the current one
+    replaced_by integer,  -- the batch that changed or deleted it; null for the current one
     model varchar not null,
     horizon varchar not null,
     symbol varchar not null,
@@ -16,5 +16,9 @@ create table forecast_revisions (
     label varchar,
     probabilities varchar,  -- JSON, class -> probability
     file varchar,
-    line bigint
+    line bigint,
+    target_time timestamp,
+    quantiles map(double, double),  -- level -> value
+    utc_offset interval,  -- of the local clock at `time`; null for a date or a time with no zone
+    target_offset interval  -- the same for `target_time`
 );

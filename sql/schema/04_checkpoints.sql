@@ -1,11 +1,11 @@
--- One row each time a stream advances: how it got there, and all it needs to go on.
+-- One row each time a stream advances: what it then served, and all it takes to make that again.
 create table checkpoints (
     checkpoint integer not null,
     model varchar not null,
     horizon varchar not null,
     parent integer,  -- the stream's checkpoint before this one
     origin integer not null,  -- the fresh start that it descends from
-    current boolean not null,  -- false if it was made again, or as of a date already passed
+    current boolean not null,  -- false for a run as of a date that had already been passed
     as_of timestamp not null,  -- the last date processed
     known_at timestamp not null,  -- with since and batch: the data that it saw
     since timestamp not null,
@@ -13,6 +13,7 @@ create table checkpoints (
     forced varchar,  -- the cause of a refit that no trigger asked for
     policy varchar not null,  -- JSON
     document varchar not null,  -- JSON: the stream as the artifact holds it
-    state blob not null,  -- MessagePack
-    fit blob  -- MessagePack; null when it is the parent's
+    started timestamp not null,  -- the date of its first version
+    refits timestamp[] not null,  -- the dates since then on which a person asked for a refit
+    method_version varchar  -- of the arithmetic; null for release 0.1.0
 );

@@ -1,18 +1,20 @@
-"""Where each stream stands, how it got there, and what its bands went on to cover."""
+"""Where each stream stands after each run, and the versions that people kept live."""
 
 import json
 from dataclasses import astuple, dataclass, fields
 from datetime import datetime
-from typing import Any
+from functools import cached_property
 
-import pandas as pd
+import numpy as np
 
+from trueband.artifact.record import StreamRecord
+from trueband.conformal.arrays import Times
 from trueband.settings.policy import Policy
-from trueband.warehouse.connection import Connection, frame, set_variables, sql, value
+from trueband.warehouse.connection import Connection, value
 from trueband.warehouse.known import Stream
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     """A row of the table `checkpoints`; sql/schema says what each column is."""
 
@@ -29,126 +31,87 @@ class Checkpoint:
     forced: str | None
     policy: str
     document: str
-    state: bytes
-    fit: bytes | None
+    started: datetime
+    refits: list[datetime]
+    method_version: str | None
 
     @property
     def stream(self) -> Stream:
         return Stream(self.model, self.horizon)
 
+    @cached_property
     def settings(self) -> Policy:
-        return Policy.parse(json.loads(self.policy), "the warehouse")
+        return Policy.from_stored(json.loads(self.policy))
 
-    def published(self) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(self.document)
-        return document
+    @cached_property
+    def record(self) -> StreamRecord:
+        """The stream as an artifact holds it."""
+        return StreamRecord.from_json(json.loads(self.document))
 
 
-@dataclass(frozen=True)
-class StoredTable:
-    as_of: datetime
-    served_version: int | None
-    offsets: bytes
+_COLUMNS = [field.name for field in fields(Checkpoint)]
+
+
+def _where(connection: Connection, condition: str, *values: object) -> list[Checkpoint]:
+    query = f"select {', '.join(_COLUMNS)} from checkpoints where {condition} order by checkpoint"
+    rows = connection.execute(query, values).fetchall()
+    return [Checkpoint(**dict(zip(_COLUMNS, row, strict=True))) for row in rows]
 
 
 def heads(connection: Connection) -> dict[Stream, Checkpoint]:
-    """Each stream's latest checkpoint."""
+    """Fetch each stream's latest checkpoint."""
     latest = "select max(checkpoint) from checkpoints where current group by model, horizon"
-    found = [read(connection, number) for (number,) in connection.execute(latest).fetchall()]
-    return {head.stream: head for head in found if head}
+    return {head.stream: head for head in _where(connection, f"checkpoint in ({latest})")}
 
 
 def read(connection: Connection, number: int | None) -> Checkpoint | None:
-    row = connection.execute("from checkpoints where checkpoint = ?", [number]).fetchone()
-    return Checkpoint(*row) if row else None
+    return next(iter(_where(connection, "checkpoint = ?", number)), None)
+
+
+def siblings(connection: Connection, made: Checkpoint) -> list[Checkpoint]:
+    """Fetch the checkpoints that one run made for all the horizons of a model."""
+    return _where(connection, "model = ? and batch = ?", made.model, made.batch)
+
+
+def dates(connection: Connection, head: Checkpoint) -> Times:
+    """List the dates on which a stream has had a checkpoint since its start."""
+    query = "select list(distinct as_of) from checkpoints where current and origin = ?"
+    return np.array(value(connection, query, [head.origin]), "datetime64[us]")
+
+
+def on_dates(connection: Connection, head: Checkpoint, wanted: list[datetime]) -> list[Checkpoint]:
+    """Fetch a stream's last checkpoint of each of these dates."""
+    last = "select max(checkpoint) from checkpoints where current and origin = ? and as_of in ?"
+    condition = f"checkpoint in ({last} group by as_of)"
+    return _where(connection, condition, head.origin, wanted) if wanted else []
+
+
+def earliest_since(connection: Connection, made: list[Checkpoint]) -> datetime:
+    """Find where the history began that these streams were started on."""
+    query = "select min(since) from checkpoints where checkpoint in ?"
+    since: datetime = value(connection, query, [[it.origin for it in made]])
+    return since
 
 
 def next_number(connection: Connection) -> int:
     return int(value(connection, "select coalesce(max(checkpoint), 0) + 1 from checkpoints"))
 
 
-def last_fit(connection: Connection, head: Checkpoint) -> bytes:
-    query = "select max(checkpoint) from checkpoints where origin = ? and checkpoint <= ?"
-    number = value(
-        connection, f"{query} and fit is not null and current", [head.origin, head.checkpoint]
-    )
-    return bytes(value(connection, "select fit from checkpoints where checkpoint = ?", [number]))
+def write(connection: Connection, made: Checkpoint) -> None:
+    marks = ", ".join("?" * len(_COLUMNS))
+    query = f"insert into checkpoints ({', '.join(_COLUMNS)}) values ({marks})"
+    connection.execute(query, astuple(made))
 
 
-def table_times(connection: Connection, head: Checkpoint) -> list[datetime]:
-    query = (
-        "select distinct as_of from offset_tables where origin = ? and checkpoint <= ? order by 1"
-    )
-    return [
-        time for (time,) in connection.execute(query, [head.origin, head.checkpoint]).fetchall()
-    ]
+def kept_versions(connection: Connection, model: str) -> list[tuple[datetime, int | None]]:
+    """List each time from which a person kept a version live, or None for the policy's own."""
+    query = "select since, version from kept_versions where model = ? order by since"
+    return connection.execute(query, [model]).fetchall()
 
 
-def tables(connection: Connection, head: Checkpoint, since: datetime) -> list[StoredTable]:
-    """Oldest first. Of two for one date, the later checkpoint's replaced the other."""
-    query = """
-        select distinct on (as_of) as_of, served_version, offsets from offset_tables
-        where origin = ? and checkpoint <= ? and as_of >= ? order by as_of, checkpoint desc
-    """
-    rows = connection.execute(query, [head.origin, head.checkpoint, since]).fetchall()
-    return [StoredTable(*row) for row in rows]
-
-
-def scored_keys(connection: Connection, head: Checkpoint, since: datetime) -> pd.DataFrame:
-    query = """
-        select distinct symbol, time from scores where origin = ? and checkpoint <= ? and time >= ?
-    """
-    return frame(connection, query, [head.origin, head.checkpoint, since])
-
-
-def restated(connection: Connection, head: Checkpoint, noise: float) -> pd.DataFrame:
-    """What has changed since `head` saw it, for the stream that the views point at."""
-    return frame(connection, sql("restatements"), {"after": head.batch, "noise": noise})
-
-
-def write(
-    connection: Connection,
-    made: Checkpoint,
-    offsets: list[StoredTable],
-    scores: pd.DataFrame,
-    window: int,
-) -> None:
-    marks = ", ".join("?" * len(fields(made)))
-    connection.execute(f"insert into checkpoints values ({marks})", astuple(made))
-    keys = {"checkpoint": made.checkpoint, "origin": made.origin}
-    for name, rows in (
-        ("offset_tables", pd.DataFrame(offsets).astype({"served_version": "Int32"})),
-        ("scores", scores.assign(model=made.model, horizon=made.horizon)),
-    ):
-        if len(rows):
-            connection.register("fresh", rows.assign(**keys))
-            connection.execute(f"insert into {name} by name from fresh")
-    if scores["live"].any():
-        earlier = """
-            select min(as_of) from (
-                select distinct as_of from rolling_coverage where model = ? and horizon = ?
-                order by as_of desc limit ?
-            )
-        """
-        since = value(connection, earlier, [made.model, made.horizon, window]) or datetime.min
-        connection.execute(sql("roll_coverage"), keys | {"since": since, "dates": window})
-
-
-def supersede(connection: Connection, head: Checkpoint, parent: Checkpoint) -> None:
-    """Take back what `head` scored. Its own row stays, so its version can still be rebuilt."""
-    set_variables(
-        connection, **head.stream._asdict(), checkpoint=head.checkpoint, since=parent.as_of
-    )
-    connection.execute(sql("supersede"))
-
-
-def mark_served(connection: Connection, head: Checkpoint, version: int) -> None:
-    """Record that `version` stayed live in place of this checkpoint's last offsets."""
-    query = "update offset_tables set served_version = ? where checkpoint = ? and as_of = ?"
-    connection.execute(query, [version, head.checkpoint, head.as_of])
-
-
-def first_served(connection: Connection, made: Checkpoint) -> int | None:
-    query = "select served_version from offset_tables where checkpoint = ? order by as_of"
-    version: int | None = value(connection, query, [made.checkpoint])
-    return version
+def keep_version(connection: Connection, model: str, since: datetime, version: int | None) -> None:
+    """Record which version serves a model's forecasts from a time on."""
+    connection.execute("delete from kept_versions where model = ? and since >= ?", [model, since])
+    before = kept_versions(connection, model)
+    if version != (before[-1][1] if before else None):
+        connection.execute("insert into kept_versions values (?, ?, ?)", [model, since, version])

@@ -12,6 +12,7 @@ import duckdb
 import pandas as pd
 import tenacity
 
+from trueband.atomic import replacing
 from trueband.errors import StoreError
 
 Connection = duckdb.DuckDBPyConnection
@@ -19,6 +20,10 @@ FORMAT = 2
 WAIT_SECONDS = 60
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _QUIET = "set enable_progress_bar = false"  # it prints to standard output
+_FILL_CHECKSUMS = """
+    update batches set checksum = found.checksum from batch_checksums as found
+    where batches.batch = found.batch and batches.checksum is null
+"""
 _log = logging.getLogger(__name__)
 
 
@@ -60,7 +65,7 @@ def frame(connection: Connection, query: str, parameters: Any = None) -> pd.Data
 
 def value(connection: Connection, query: str, parameters: Any = None) -> Any:
     """The first value of a query's first row, or None."""
-    return (connection.execute(query, parameters).fetchone() or [None])[0]
+    return next((row[0] for row in connection.execute(query, parameters).fetchall()), None)
 
 
 def _create(path: Path) -> None:
@@ -68,10 +73,10 @@ def _create(path: Path) -> None:
     draft = path.with_name(f"{path.name}.new")
     for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
         leftover.unlink(missing_ok=True)
-    with duckdb.connect(draft, config=_CONFIG) as connection:
+    with replacing(path, draft=draft), duckdb.connect(draft, config=_CONFIG) as connection:
         for name in _scripts("schema"):
             connection.execute(sql(f"schema/{name}"))
-    draft.replace(path)
+        connection.execute("insert into migrations select unnest(?)", [_scripts("migrations")])
 
 
 def _open(path: Path, write: bool) -> Connection:
@@ -102,10 +107,12 @@ def _up_to_date(path: Path, write: bool) -> Connection:
     connection.close()
     with _open(path, write=True) as writer:
         # One transaction, so that a kill leaves the older format whole.
-        writer.execute(_QUIET).begin()
-        for name in _pending_migrations(writer):
+        pending = _pending_migrations(writer.execute(_QUIET))
+        writer.begin()
+        for name in pending:
             writer.execute(sql(f"migrations/{name}"))
             writer.execute("insert into migrations values (?)", [name])
+        writer.execute(sql("batch_checksums")).execute(_FILL_CHECKSUMS)
         writer.commit()
     return _open(path, write).execute(_QUIET)
 
@@ -116,14 +123,20 @@ def _scripts(folder: str) -> list[str]:
 
 
 def _pending_migrations(connection: Connection) -> list[str]:
-    listed = value(connection, "from duckdb_tables() where table_name = 'migrations'")
-    done = connection.execute("from migrations").fetchall() if listed else []
-    return [name for name in _scripts("migrations") if (name,) not in done]
+    done = _column(connection, "migrations")
+    return [name for name in _scripts("migrations") if name not in done]
+
+
+def _column(connection: Connection, table: str) -> list[Any]:
+    """Fetch the first column of a table that may not exist."""
+    try:
+        return [row[0] for row in connection.execute(f"from {table}").fetchall()]
+    except duckdb.CatalogException:
+        return []
 
 
 def _check_format(connection: Connection, path: Path) -> None:
-    has_format = value(connection, "from duckdb_tables() where table_name = 'format'")
-    found = value(connection, "select version from format") if has_format else None
+    found = max(_column(connection, "format"), default=None)
     if not found or found > FORMAT:
         raise StoreError(
             f"{path} is a warehouse of format {found}, and this trueband reads format {FORMAT}. "

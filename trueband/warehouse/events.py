@@ -26,6 +26,14 @@ def record(
         )
 
 
+def has_alert(connection: Connection, stream: Stream, cause: str, since: datetime) -> bool:
+    """Whether a stream has had an alert of this cause from a time on."""
+    query = """
+        from events where model = ? and horizon = ? and kind = 'alert' and cause = ? and as_of >= ?
+    """
+    return value(connection, query, [*stream, cause, since]) is not None
+
+
 def undelivered(connection: Connection) -> list[Alert]:
     query = (
         "select model, horizon, as_of, cause, detail from events where not delivered order by as_of"

@@ -1,6 +1,6 @@
 """What was known of a stream at a moment, from the warehouse or from rows in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trueband.conformal.assemble import assemble
-from trueband.conformal.history import History
-from trueband.settings.policy import Policy
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, join_stream, place_sources
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
@@ -40,8 +37,8 @@ class Stream(NamedTuple):
 class Known:
     """The rows of sql/known.sql and sql/known_prices.sql, in no particular order.
 
-    `unit` is 1 unless the target is a price that has been split or paid dividends. A row's numbers
-    have been divided by it, so its band must be multiplied by it.
+    Where the target is a price, `adjustment` undoes splits and dividends: a row's numbers have
+    been divided by it, so its band must be multiplied by it.
     """
 
     rows: pd.DataFrame
@@ -49,14 +46,6 @@ class Known:
 
     def by_time(self) -> pd.DataFrame:
         return self.rows.sort_values("time", kind="stable", ignore_index=True)
-
-    def history(
-        self, policy: Policy, symbols: Sequence[str] = ("",), regimes: Sequence[str] = ("",)
-    ) -> History:
-        step, flat = policy.step_length, policy.recipe.flat
-        return assemble(
-            self.rows, self.prices, step=step, flat=flat, symbols=symbols, regimes=regimes
-        )
 
 
 def select(connection: Connection, stream: Stream, batch: int, since: datetime) -> None:
@@ -150,7 +139,7 @@ def _with_unit(
     names: Names = None,
 ) -> pd.DataFrame:
     if target != "price":
-        return rows.assign(unit=pd.Series(np.broadcast_to(1.0, len(rows)), copy=False))
+        return rows
     ends = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
     symbols = ends["symbol"] if names is None else names[ends["symbol"]]
     return in_one_unit(rows, ends["time"].set_axis(symbols), as_of)

@@ -29,7 +29,7 @@ _RATIOS = np.sort(np.concatenate([_RATIOS, -_RATIOS]))
 def in_one_unit(
     rows: pd.DataFrame, last_priced: "pd.Series[pd.Timestamp]", as_of: datetime | None
 ) -> pd.DataFrame:
-    """The rows in one unit for each symbol, with `unit` to turn them back into their own.
+    """The rows in one unit for each symbol, with an `adjustment` that leads back to their own.
 
     That is the unit in force at `as_of`, in which new forecasts come. For a backtest it is that of
     the symbol's first forecast, which no later split can move.
@@ -57,7 +57,7 @@ def in_one_unit(
         apart = np.log(outcome / priced)
     crossed = (factor != 1) & (np.abs(apart - _nearest_ratio(apart)) < 0.05)
     outcome = np.where(rows["derived"] | crossed, priced, outcome)
-    rows = rows.drop(columns=PRICE_ENDS).assign(outcome=outcome, unit=unit)
+    rows = rows.drop(columns=PRICE_ENDS).assign(outcome=outcome, adjustment=unit)
     if (unit == 1).all():
         return rows
     scaled = {

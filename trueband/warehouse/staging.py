@@ -5,8 +5,6 @@ import pandas as pd
 import pyarrow as pa
 
 from trueband.inputs.names import quantile_columns
-from trueband.settings.horizon import duration
-from trueband.settings.source import Source
 
 Columns = dict[str, pa.DataType]
 _TEXT, _NUMBER, _TIME, _OFFSET = pa.string(), pa.float64(), pa.timestamp("us"), pa.duration("us")
@@ -28,16 +26,6 @@ FORECASTS = {
     "target_offset": _OFFSET,
     "quantiles": QUANTILES,
 }
-
-
-def with_lag(actuals: pd.DataFrame, source: object) -> pd.DataFrame:
-    """The actuals, with any missing `known_at` set to their time plus the source's `lag`."""
-    lag = duration(source.lag) if isinstance(source, Source) and source.lag else None
-    if lag is None:
-        return actuals
-    reported = actuals["time"] + lag
-    given = actuals.get("known_at", reported)
-    return actuals.assign(known_at=given.fillna(reported))
 
 
 def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
