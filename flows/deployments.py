@@ -16,7 +16,7 @@ from trueband.errors import InputError
 from trueband.flows.recalibration import monitor
 from trueband.settings.horizon import duration
 from trueband.settings.project import Project
-from trueband.tasks.outcome import DRIFT, resource_id
+from trueband.tasks.telling import DRIFT, resource_id
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def deployments(project: Project, **options: Any) -> list[RunnerDeployment]:
     )
     plans: dict[str, tuple[dict[str, Any], dict[str, bool]]] = {
         "daily": ({"schedule": _schedule(times.monitor, times.timezone)}, {"hand_over": True}),
-        "quarterly": ({"schedule": _schedule(times.quarterly, times.timezone)}, {"thorough": True}),
+        "quarterly": ({"schedule": _schedule(times.quarterly, times.timezone)}, {}),
         "drift": ({"triggers": [on_drift]}, {}),
     }
     return [

@@ -1,87 +1,118 @@
 """The two flows: `run` refits now, and `monitor` refits when the policy says so."""
 
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
 
 from prefect import flow
 
-from trueband.errors import TruebandError
-from trueband.pipeline.lock import project_lock
-from trueband.settings.moment import moment, now
+from trueband.errors import PartlyRefusedError, TruebandError
+from trueband.settings.moment import moment
 from trueband.settings.project import Project
-from trueband.tasks import calibration, data, outcome
-from trueband.tasks.report import draw_report
+from trueband.steps.evaluate import live_recipe
+from trueband.steps.ingest import Request
+from trueband.steps.lock import project_lock
+from trueband.steps.results import Results
+from trueband.steps.summary import Summary
+from trueband.tasks import calibration as tasks
+from trueband.tasks import telling
+from trueband.tasks.models import each_model
+from trueband.tasks.step import logs_to_prefect
 
-Summary = dict[str, Any]
 Columns = dict[str, dict[str, str]] | None  # for each source, in place of the project's mapping
 
 
 @flow(name="trueband-run", persist_result=False)
 def run(
-    project: str, as_of: str | None = None, report: bool = True, columns: Columns = None
+    project: str,
+    as_of: str | None = None,
+    report: bool = True,
+    columns: Columns = None,
+    accept_loss: bool = False,
 ) -> Summary:
-    """Refit every stream and publish. Without `as_of`, as of the data's last date."""
-    return _guarded(
-        project, columns, moment(as_of, "--as-of"), manual=True, thorough=True, report=report
-    )
+    """Refit every model and publish.
+
+    Args:
+        project: The project's folder.
+        as_of: What counts as known. By default, the data's last date.
+        report: Rewrite the HTML report.
+        columns: For each source, a mapping of columns in place of the project's.
+        accept_loss: Retire the rows that the sources have lost, however many they are.
+
+    Raises:
+        PartlyRefusedError: A model was refused, and the others were published.
+    """
+    request = Request(manual=True, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss)
+    return _guarded(Project.open(project).with_columns(columns or {}), request, report)
 
 
 @flow(name="trueband-monitor", persist_result=False)
 def monitor(
     project: str,
     as_of: str | None = None,
-    thorough: bool = False,
     hand_over: bool = False,
     report: bool = True,
     columns: Columns = None,
+    accept_loss: bool = False,
 ) -> Summary:
-    """Score new outcomes, refit what is due and publish. Without `as_of`, as of the clock.
+    """Score new outcomes, refit what is due and publish. The other arguments are those of `run`.
 
-    `thorough` rereads a database's whole window. With `hand_over`, a refit that drift calls for
-    today is left to the deployment that the drift event triggers. With `report`, a refit or an
-    alert rewrites the report.
+    Args:
+        as_of: What counts as known. By default, the clock.
+        hand_over: Leave a refit that drift calls for today to the deployment that the drift
+            event triggers.
+        report: Rewrite the HTML report after a refit or an alert.
     """
-    until = moment(as_of, "--as-of") or now()
-    return _guarded(
-        project, columns, until, manual=False, thorough=thorough, report=report, hand_over=hand_over
+    request = Request(
+        manual=False, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss, hand_over=hand_over
     )
+    return _guarded(Project.open(project).with_columns(columns or {}), request, report)
 
 
-def _recalibrate(
-    project: Project,
-    as_of: datetime | None,
-    manual: bool,
-    thorough: bool,
-    report: bool,
-    hand_over: bool = False,
-) -> Summary:
-    cycle = data.ingest(project, as_of, manual=manual, thorough=thorough)
-    if project.settings.prices:
-        data.validate_prices(cycle)
+def _recalibrate(project: Project, request: Request, report: bool) -> Summary:
+    ingested = tasks.ingest(project, request)
+    shared = tasks.validate_shared(ingested)
     if not project.settings.forecasts:
-        data.forecast(cycle)
-    data.validate_forecasts(cycle)
-    calibration.split_fit_evaluate(cycle)
-    if hand_over and outcome.hand_over_drift(cycle):
-        return {"drift": True, "refitted": False, "published": False}
-    calibration.gate(cycle)
-    calibration.checkpoint(cycle)
-    publication = calibration.publish(cycle)
-    summary = outcome.alert(cycle, publication)
-    newsworthy = manual or summary["refitted"] or summary["alerts"]
-    summary["report"] = draw_report(project) if report and newsworthy else None
-    outcome.attach(project, summary)
-    return summary
+        ingested = tasks.forecast(ingested)
+
+    with each_model(ingested.models, project.settings.dask) as models:
+        validated = models.run(tasks.validate, lambda it: (ingested, it))
+        splits = models.run(tasks.split, lambda it: (validated[it],))
+        fits = models.run(tasks.fit, lambda it: (validated[it], splits[it]), anywhere=True)
+        for fitted in fits.values():
+            if fitted.drift:
+                return telling.hand_over(ingested, fitted.drift)
+        evidence = models.run(
+            tasks.evaluate,
+            lambda it: (validated[it], splits[it], fits[it], live_recipe(ingested.live, it)),
+            anywhere=True,
+        )
+        gated = models.run(
+            tasks.gate, lambda it: (validated[it], fits[it], evidence[it], project.suites)
+        )
+
+    results = Results.of(validated, splits, fits, gated, models.refusals)
+    stored = tasks.store.after(gated.values())(ingested, results)
+    results.require_any(ingested)
+    publication = tasks.publish(ingested, shared, results, stored)
+    summary = telling.alert(ingested, shared, results, stored, publication)
+    newsworthy = request.manual or summary["refitted"] or bool(summary["alerts"])
+    return telling.report(project, summary, report and newsworthy)
 
 
-def _guarded(folder: str, columns: Columns, as_of: datetime | None, **how: bool) -> Summary:
-    """One run at a time, and a failure is recorded and says what still serves."""
-    project = Project.open(folder).with_columns(columns or {})
-    with project_lock(project.folder):
+def _guarded(project: Project, request: Request, report: bool) -> Summary:
+    """Run one at a time. A failure is recorded, and says what still serves."""
+    with logs_to_prefect(), project_lock(project.folder):
+        if request.hand_over and telling.rerun_is_lost(project):
+            request = replace(request, hand_over=False)
         try:
-            return _recalibrate(project, as_of, **how)
+            summary = _recalibrate(project, request, report)
         except Exception as error:
-            note = outcome.fail(project, error)
+            note = telling.clean_up(project, error)
             if isinstance(error, TruebandError):
                 raise type(error)(f"{error} {note}") from None
             raise
+    if refused := {
+        it["model"]: it["refused"] for it in summary.get("streams", ()) if it["refused"]
+    }:
+        reasons = " ".join(f"Model {model} was refused. {why}" for model, why in refused.items())
+        raise PartlyRefusedError(f"{reasons} The other models went on.", summary)
+    return summary

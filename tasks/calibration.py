@@ -1,39 +1,23 @@
-"""Tasks that make a candidate, judge it and publish it."""
+"""The tasks that lead from the sources to a published version, in the order in which they run."""
 
-from trueband.errors import TruebandError
-from trueband.pipeline import gate as gating
-from trueband.pipeline import publish as publishing
-from trueband.pipeline.calibrate import calibrate, has_work
-from trueband.pipeline.cycle import Cycle
-from trueband.pipeline.record import record
-from trueband.registry.versions import Publication
-from trueband.runtime.parallel import fan_out
-from trueband.tasks.step import step
+from trueband.steps import evaluate as evaluating
+from trueband.steps import fit as fitting
+from trueband.steps import forecast as forecasting
+from trueband.steps import gate as gating
+from trueband.steps import ingest as ingesting
+from trueband.steps import publish as publishing
+from trueband.steps import split as splitting
+from trueband.steps import store as storing
+from trueband.steps import validate as validating
+from trueband.tasks.step import Step
 
-
-@step("Fitting, and checking on held-out folds")
-def split_fit_evaluate(cycle: Cycle) -> None:
-    due = [(run, run.job) for run in cycle.runs if run.job and has_work(run.job)]
-    pieces = [(job, publishing.kept_versions(cycle, run, job), run.live) for run, job in due]
-    dask = cycle.project.settings.dask if len(pieces) > 1 else None
-    results = fan_out(lambda piece: calibrate(*piece), pieces, dask)
-    for (run, _), result in zip(due, results, strict=True):
-        if isinstance(result, TruebandError):
-            run.refuse(result)
-        else:
-            run.calibrated = result
-
-
-@step("Gating")
-def gate(cycle: Cycle) -> None:
-    gating.gate(cycle)
-
-
-@step("Storing the checkpoint")
-def checkpoint(cycle: Cycle) -> None:
-    record(cycle)
-
-
-@step("Publishing", retries=2)
-def publish(cycle: Cycle) -> Publication:
-    return publishing.publish(cycle)
+ingest = Step(ingesting.ingest, "Reading the sources", retries=2)
+validate_shared = Step(validating.validate_shared, "Validating prices and actuals")
+forecast = Step(forecasting.forecast, "Forecasting")
+validate = Step(validating.validate, "Validating forecasts")
+split = Step(splitting.split, "Splitting")
+fit = Step(fitting.fit, "Fitting")
+evaluate = Step(evaluating.evaluate, "Checking on held-out folds")
+gate = Step(gating.gate, "Gating")
+store = Step(storing.store, "Storing the checkpoints")
+publish = Step(publishing.publish, "Publishing", retries=2)

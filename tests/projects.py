@@ -1,6 +1,7 @@
 """Projects on disk, driven through the command line as a user would."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,9 @@ class Project:
         (made.folder / "trueband.toml").write_text(tomlkit.dumps(sources | {"recipe": {}}))
         made.configure(**settings)
         return made
+
+    def copy(self, folder):
+        return type(self)(shutil.copytree(self.folder, folder))
 
     def write(self, log=None, prices=None):
         for name, rows in (("forecasts", log), ("prices", prices)):

@@ -1,5 +1,7 @@
 """The errors that trueband raises on purpose. Any other exception is a bug."""
 
+from typing import Any
+
 
 class TruebandError(Exception):
     """The root of every expected failure. Its message is written for the user."""
@@ -19,3 +21,11 @@ class RefusedError(TruebandError):
     """The gate refused the data or the candidate. The live version keeps serving."""
 
     exit_code = 3
+
+
+class PartlyRefusedError(RefusedError):
+    """A run refused some models and published the others. `summary` is what it would return."""
+
+    def __init__(self, message: str, summary: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary or {}

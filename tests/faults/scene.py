@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import shutil
 import time
 from dataclasses import dataclass
 
@@ -57,7 +56,7 @@ class Scene:
         return scene
 
     def copy(self, folder):
-        return Project(shutil.copytree(self.base.folder, folder))
+        return self.base.copy(folder)
 
     def assert_serving(self, project):
         """A whole version is live, and version 1 is as it was."""

@@ -1,3 +1,7 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from tests.panels import simulate
@@ -20,3 +24,24 @@ def published(tmp_path, panel):
     project = Project.make(tmp_path / "project", panel.log, method="split")
     project("run", as_of=panel.dates[200])
     return project
+
+
+@pytest.fixture
+def inbox():
+    """A notification address on loopback, and the messages that reach it."""
+    messages = []
+
+    class Receive(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            messages.append(json.loads(body)["message"])
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Receive) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"json://127.0.0.1:{server.server_port}", messages
+        server.shutdown()

@@ -1,6 +1,4 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
@@ -9,27 +7,6 @@ from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
 
 QUARTERLY = {"refit": "quarterly"}
-
-
-@pytest.fixture
-def inbox():
-    """A notification address on loopback, and the messages that reach it."""
-    messages = []
-
-    class Receive(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            messages.append(json.loads(body)["message"])
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Receive) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"json://127.0.0.1:{server.server_port}", messages
-        server.shutdown()
 
 
 def test_a_quiet_day_publishes_nothing_and_has_no_evidence_at_first(published, panel):
@@ -113,7 +90,7 @@ def test_outcomes_that_always_come_a_day_late_are_each_scored_once(tmp_path, pan
 
     scores = project.query("from scores where live order by time")
     assert scores["time"].unique().tolist() == panel.dates[200:203].tolist() and len(scores) == 30
-    assert scores["scored_at"].unique().tolist() == panel.dates[206:209].tolist()
+    assert scores["scored_at"].unique().tolist() == panel.dates[205:208].tolist()
     assert project("verify")["ok"]
 
 

@@ -11,7 +11,7 @@ import trueband
 from tests.panels import simulate
 from tests.projects import Project, assert_same_bands
 
-SCHEMA = json.loads(files("trueband.registry").joinpath("artifact.schema.json").read_text())
+SCHEMA = json.loads(files("trueband.artifact").joinpath("artifact.schema.json").read_text())
 
 
 @pytest.mark.parametrize("method", ["adaptive", "split", "normalized", "cqr", "regime", "agaci"])

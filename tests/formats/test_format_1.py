@@ -30,7 +30,7 @@ def test_its_versions_serve_the_bands_that_they_did(project, version):
     assert_same_bands(project.live(version=version).bands(served[["symbol", "prediction"]]), served)
 
 
-def test_its_warehouse_is_whole_and_rebuilds_each_version(project):
+def test_its_warehouse_is_whole_and_holds_each_versions_data(project):
     assert len(project.query("from forecast_revisions")) == 650
     assert len(project.query("from scores where live")) == 30
     assert project("verify", 1)["ok"] and project("verify", 2)["ok"]

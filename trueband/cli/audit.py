@@ -1,11 +1,11 @@
 """`trueband splits` and `verify`: how a version was made, and whether it can be made again."""
 
-from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from trueband.artifact.record import Artifact
 from trueband.cli.command import Reply, command
 from trueband.errors import RefusedError, StoreError
 
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from trueband.settings.project import Project
 
 
-def _document(project: "Project", version: int | None) -> dict[str, Any]:
+def _artifact(project: "Project", version: int | None) -> Artifact:
     from trueband.serving.reader import load
 
-    return load(project.store, version).document
+    return load(project.store, version).artifact
 
 
 @command
@@ -27,44 +27,46 @@ def splits(project: Path, version: int | None, out: Path) -> Reply:
     import pandas as pd
 
     from trueband.inputs.write import check_output, write_table
-    from trueband.pipeline.rebuild import folds
     from trueband.settings.project import Project
+    from trueband.steps.verify import folds
 
     check_output(out)
     opened = Project.open(project)
-    document = _document(opened, version)
-    rows = pd.concat([folds(opened, stream) for stream in document["streams"]], ignore_index=True)
+    artifact = _artifact(opened, version)
+    rows = pd.concat([folds(opened, stream) for stream in artifact.streams], ignore_index=True)
     write_table(rows, out)
-    reply = {"out": str(out), "version": document["version"], "rows": len(rows)}
-    return Reply(
-        f"Wrote {len(rows):,} rows of version {document['version']}'s folds to {out}.", reply
-    )
+    reply = {"out": str(out), "version": artifact.version, "rows": len(rows)}
+    return Reply(f"Wrote {len(rows):,} rows of version {artifact.version}'s folds to {out}.", reply)
 
 
 @command
 @click.argument("version", type=int, required=False)
 def verify(project: Path, version: int | None) -> Reply:
     """Check every hash, and rebuild a version (default: the live one) from the data it knew."""
-    from trueband.pipeline.rebuild import rebuilt_faults
     from trueband.registry.versions import Registry
     from trueband.settings.project import Project
+    from trueband.steps import verify as verifying
 
     opened = Project.open(project)
-    faults = Registry(opened.store).verify_hashes()
+    faults, skipped = Registry(opened.store).verify_hashes(), []
+    text = "Every hash holds, and version {} is rebuilt from the data as it was known."
     try:
-        document = _document(opened, version)
-        version = document["version"]
-        faults += [fault for it in document["streams"] for fault in rebuilt_faults(opened, it)]
-        if faults and document["code_version"] != (installed := metadata.version("trueband")):
-            faults.append(
-                f"It was made by trueband {document['code_version']}; this is {installed}."
-            )
+        artifact = _artifact(opened, version)
+        version, verified = artifact.version, verifying.verify(opened, artifact)
+        faults, skipped = faults + verified.faults, verified.not_recomputed
     except StoreError as error:
         if not faults:
             raise
         faults.append(str(error))
-    text = f"Every hash holds, and version {version} is rebuilt from the data as it was known."
-    reply = {"ok": not faults, "version": version, "faults": faults}
+    if skipped:
+        text = (
+            "Every hash holds, and the stored data behind version {} is whole. The offsets of "
+            f"{len(skipped)} of its streams were not recomputed: they come from another version of "
+            "the method than the installed one."
+        )
+    reply = {"ok": not faults, "version": version, "faults": faults, "not_recomputed": skipped}
     return Reply(
-        "\n".join(dict.fromkeys(faults)) or text, reply, RefusedError.exit_code if faults else 0
+        "\n".join(dict.fromkeys(faults)) or text.format(version),
+        reply,
+        RefusedError.exit_code if faults else 0,
     )

@@ -8,8 +8,8 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.pipeline import flows
 from trueband.errors import InputError
-from trueband.pipeline.describe import HEADER, figures_row
-from trueband.pipeline.health import read_status
+from trueband.steps.describe import HEADER, figures_row
+from trueband.steps.health import read_status
 
 if TYPE_CHECKING:
     from trueband.settings.project import Project

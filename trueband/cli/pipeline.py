@@ -16,10 +16,10 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, column_option
-from trueband.errors import RefusedError
-from trueband.pipeline.describe import describe
+from trueband.errors import PartlyRefusedError, RefusedError
 from trueband.runtime.startup import loading
 from trueband.settings.moment import moment, now
+from trueband.steps.describe import describe
 
 OLD = timedelta(days=7)
 _log = logging.getLogger(__name__)
@@ -41,21 +41,29 @@ def flows() -> Iterator[ModuleType]:
         yield import_module("trueband.flows.recalibration")
 
 
-def _call(name: str, project: Path, as_of: str | None, column: tuple[str, ...]) -> dict[str, Any]:
+def _call(
+    name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
+) -> dict[str, Any]:
     from trueband.settings.project import Project
 
     moment(as_of, "--as-of")  # a slip is refused before anything starts
     opened, columns = Project.open(project), None
     if column:
-        pair = Reading(column).pair(
-            opened.settings.forecasts, opened.settings.prices, opened.folder
-        )
-        columns = {
-            kind: it.columns for kind, it in zip(("forecasts", "prices"), pair, strict=True) if it
-        }
+        sources = Reading(column).sources(opened.settings.sources(), opened.folder)
+        columns = {kind: source.columns for kind, source in sources.items()}
     with flows() as module:
-        summary: dict[str, Any] = getattr(module, name)(str(opened.folder), as_of, columns=columns)
+        try:
+            summary: dict[str, Any] = getattr(module, name)(
+                str(opened.folder), as_of, columns=columns, accept_loss=accept_loss
+            )
+        except PartlyRefusedError as error:
+            summary = error.summary
     return summary
+
+
+_loss_option = click.option(
+    "--accept-loss", is_flag=True, help="Confirm that rows which the sources lost are meant to go."
+)
 
 
 def _reply(summary: dict[str, Any], unhealthy: bool = False) -> Reply:
@@ -66,9 +74,10 @@ def _reply(summary: dict[str, Any], unhealthy: bool = False) -> Reply:
 @command
 @click.option("--as-of", metavar="DATE", help="What counts as known (default: the last date).")
 @column_option
-def run(project: Path, as_of: str | None, column: tuple[str, ...]) -> Reply:
+@_loss_option
+def run(project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool) -> Reply:
     """Refit on the rolling window, check on held-out data, and publish."""
-    summary = _call("run", project, as_of, column)
+    summary = _call("run", project, as_of, column, accept_loss)
     if as_of is None and now() - datetime.fromisoformat(summary["as_of"]) > OLD:
         summary["warnings"].append(
             f"The data ends on {summary['as_of'][:10]}, so these bands are old and will be served "
@@ -80,9 +89,10 @@ def run(project: Path, as_of: str | None, column: tuple[str, ...]) -> Reply:
 @command
 @click.option("--as-of", metavar="DATE", help="What counts as known (default: the clock).")
 @column_option
-def monitor(project: Path, as_of: str | None, column: tuple[str, ...]) -> Reply:
+@_loss_option
+def monitor(project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool) -> Reply:
     """The daily step: score new outcomes, refit if that is due, and publish."""
-    summary = _call("monitor", project, as_of, column)
+    summary = _call("monitor", project, as_of, column, accept_loss)
     return _reply(summary, unhealthy=summary["state"] == "stale")
 
 

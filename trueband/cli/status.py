@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trueband.cli.command import Reply, command
 from trueband.errors import RefusedError
-from trueband.pipeline.health import problems, read_status, state_of
+from trueband.steps.health import problems, read_status, state_of
 
 
 @command

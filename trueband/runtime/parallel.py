@@ -24,8 +24,6 @@ def fan_out(
     """`function` of each item, in order. `dask` is "local" or a scheduler's address."""
     if dask is None:
         return [function(item) for item in items]
-    if find_spec("prefect_dask") is None:
-        raise InputError('`dask` needs the dask extra: pip install ".[dask]".')
     with prefect_session():
         results = _on_dask(function, items, dask)
     for result in results:
@@ -34,10 +32,21 @@ def fan_out(
     return results
 
 
+def dask_runner(dask: str) -> Any:
+    """Make Prefect's task runner for a cluster: "local", or a scheduler's address."""
+    if find_spec("prefect_dask") is None:
+        raise InputError('`dask` needs the dask extra: pip install ".[dask]".')
+    from prefect_dask.task_runners import DaskTaskRunner
+
+    if dask != "local":
+        return DaskTaskRunner(address=dask)
+    local = {"processes": True, "host": "127.0.0.1", "dashboard_address": None}
+    return DaskTaskRunner(cluster_kwargs=local | {"threads_per_worker": 1})
+
+
 def _on_dask(function: Callable[[Any], Any], items: Iterable[Any], dask: str) -> list[Any]:
     from prefect import flow, task
     from prefect.cache_policies import NO_CACHE
-    from prefect_dask.task_runners import DaskTaskRunner
 
     @task(name="piece", cache_policy=NO_CACHE, persist_result=False, retries=1)
     def piece(item: _Sealed) -> _Sealed:
@@ -46,18 +55,8 @@ def _on_dask(function: Callable[[Any], Any], items: Iterable[Any], dask: str) ->
         except TruebandError as error:  # a retry would only repeat it
             return _Sealed(error)
 
-    local = {
-        "processes": True,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "threads_per_worker": 1,
-    }
-    runner: Any = (
-        DaskTaskRunner(cluster_kwargs=local) if dask == "local" else DaskTaskRunner(address=dask)
-    )
-
     # The items stay in this closure: as flow parameters they would be sent to the server.
-    @flow(name="trueband-fan-out", task_runner=runner, persist_result=False)
+    @flow(name="trueband-fan-out", task_runner=dask_runner(dask), persist_result=False)
     def spread() -> None:
         futures = [piece.submit(_Sealed(item)) for item in items]
         results.extend(future.result().content for future in futures)

@@ -38,7 +38,7 @@ def prefect_session(
         else:
             address = stack.enter_context(_own_server(prepare, port))
             stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
-        stack.callback(_drain)
+        stack.callback(drain)
         try:
             yield address
         except Exception:
@@ -88,7 +88,7 @@ def _require_reachable(address: str) -> None:
         ) from None
 
 
-def _drain() -> None:
+def drain() -> None:
     """Send the logs and task records that are still queued, while the server is there."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from trueband.atomic import replacing
 from trueband.errors import StoreError
 from trueband.settings.moment import now
 
@@ -22,10 +23,9 @@ def read_status(path: Path) -> Status:
 
 
 def write_status(path: Path, status: Status) -> None:
-    draft = path.with_name(f".{path.name}.new")
     try:
-        draft.write_text(json.dumps(status, indent=2), encoding="utf-8")
-        draft.replace(path)
+        with replacing(path, draft=path.with_name(f".{path.name}.new")) as draft:
+            draft.write_text(json.dumps(status, indent=2), encoding="utf-8")
     except OSError as error:
         raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
 

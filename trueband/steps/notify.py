@@ -2,7 +2,9 @@
 
 import logging
 import os
+from contextlib import suppress
 
+from trueband.errors import InputError
 from trueband.inputs.address import expanded
 from trueband.settings.project import Project
 from trueband.warehouse.events import Alert
@@ -36,13 +38,22 @@ def send(project: Project, messages: list[str]) -> bool:
         return True
     import apprise
 
-    sender = apprise.Apprise()
-    title = f"trueband: {project.folder.name} needs attention"
-    sent = sender.add(expanded(address)) and sender.notify(
-        "\n\n".join(messages), title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+    # Apprise's own warnings quote the address, and with it any token.
+    logging.getLogger("apprise").propagate = False
+    sender, title, sent = (
+        apprise.Apprise(),
+        f"trueband: {project.folder.name} needs attention",
+        False,
     )
+    with suppress(InputError):  # a variable is not set
+        sent = sender.add(expanded(address)) and bool(
+            sender.notify(
+                "\n\n".join(messages), title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+            )
+        )
     if not sent:
         _log.warning(
-            "The notification could not be sent. Check `notify`; the next run tries again."
+            "The notification could not be sent. Check `notify` and its variables; the next run "
+            "tries again."
         )
     return bool(sent)

@@ -1,0 +1,115 @@
+"""The tasks that tell people and other flows what a run found."""
+
+import textwrap
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+
+from trueband.artifact.record import Trigger
+from trueband.errors import StoreError, TruebandError
+from trueband.registry.versions import Publication, Registry
+from trueband.report.project import write_report
+from trueband.report.section import attempt
+from trueband.settings.moment import now
+from trueband.settings.project import Project
+from trueband.steps import notify
+from trueband.steps.alert import assess
+from trueband.steps.describe import describe
+from trueband.steps.health import read_status, write_status
+from trueband.steps.ingest import Ingested
+from trueband.steps.results import Results
+from trueband.steps.store import Stored
+from trueband.steps.summary import Summary, summarise
+from trueband.steps.validate import SharedFindings
+from trueband.tasks.step import Step
+from trueband.warehouse import batches, events
+from trueband.warehouse.connection import connect
+
+DRIFT, ALERT, PUBLISHED = "trueband.drift", "trueband.alert", "trueband.published"
+RERUN_WITHIN = timedelta(hours=1)
+
+
+def resource_id(project: Project) -> str:
+    """Name the project in Prefect's events."""
+    return f"trueband.project.{project.slug}"
+
+
+def _emit(project: Project, name: str, **payload: Any) -> None:
+    emit_event(name, {"prefect.resource.id": resource_id(project)}, payload=payload)
+
+
+def rerun_is_lost(project: Project) -> bool:
+    """Whether drift was handed over so long ago that its event cannot have arrived."""
+    since = read_status(project.status).get("handed_over")
+    return bool(since) and now() - datetime.fromisoformat(str(since)) >= RERUN_WITHIN
+
+
+@partial(Step, doing="Handing drift to its rerun")
+def hand_over(ingested: Ingested, drift: Trigger) -> Summary:
+    """Emit the event that triggers the rerun on drift, unless that is already under way."""
+    project, status = ingested.project, read_status(ingested.project.status)
+    if not status.get("handed_over"):
+        write_status(project.status, status | {"handed_over": now().isoformat()})
+        _emit(project, DRIFT, as_of=ingested.as_of.isoformat(), detail=drift.detail)
+    return {"drift": True, "refitted": False, "published": False}
+
+
+@partial(Step, doing="Checking health")
+def alert(
+    ingested: Ingested,
+    shared: SharedFindings,
+    results: Results,
+    stored: Stored,
+    publication: Publication,
+) -> Summary:
+    """Judge each stream's health, send what is queued, and return the run's summary."""
+    project, status = ingested.project, assess(ingested, results, stored)
+    with connect(project.warehouse) as connection:
+        queued = events.undelivered(connection)
+    messages = [notify.worded(item, publication.live) for item in queued]
+    for item, message in zip(queued, messages, strict=True):
+        _emit(project, ALERT, stream=str(item.stream), cause=item.cause, message=message)
+    if messages and notify.send(project, messages):
+        with connect(project.warehouse, write=True) as connection:
+            events.mark_delivered(connection)
+    if publication.published:
+        _emit(project, PUBLISHED, version=publication.version)
+    return summarise(ingested, shared, results, stored, publication, status) | {"alerts": messages}
+
+
+@partial(Step, doing="Writing the report")
+def report(project: Project, summary: Summary, draw: bool) -> Summary:
+    """Attach the summary to the Prefect run, after writing the report if asked to `draw` it.
+
+    A report that fails is only a warning: the run has published, and must not fail now.
+    """
+    summary = summary | {"report": attempt(partial(write_report, project)) if draw else None}
+    # Indented, the text is a code block, so users' names cannot become markup.
+    text = textwrap.indent(describe(summary), "    ")
+    create_markdown_artifact(text, key=f"trueband-{project.slug}", description="Run summary")
+    return summary
+
+
+@partial(Step, doing="Cleaning up")
+def clean_up(project: Project, error: Exception) -> str:
+    """Withdraw what a failed run staged and tell a person, once. Returns what is still served."""
+    live = None
+    with suppress(TruebandError):
+        live = Registry(project.store).pointer().version
+    still = f"version {live} is still live" if live else "no version is live yet"
+    note = f"Nothing was published; {still}."
+    # The fault may be the very disk or warehouse that these need. The next run withdraws too.
+    with suppress(TruebandError):
+        status = read_status(project.status)
+        if not status["error"]:
+            _emit(project, ALERT, cause="failed", message=f"{error} {note}")
+            notify.send(project, [f"A run failed. {error} {note}"])
+        write_status(project.status, status | {"error": str(error) or repr(error)})
+    if not isinstance(error, StoreError):
+        with suppress(TruebandError), connect(project.warehouse, write=True) as connection:
+            batches.withdraw(connection)
+    return note

@@ -1,0 +1,140 @@
+"""The step `store`: keeps the batch, and each model's checkpoints, scores and events."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from trueband.artifact.record import StreamRecord
+from trueband.replay import Progress
+from trueband.replay.record import method_version
+from trueband.steps.ingest import Ingested
+from trueband.steps.results import Passed, Results
+from trueband.steps.scores import store_scores
+from trueband.validation.finding import counted
+from trueband.warehouse import batches, checkpoints, events, states
+from trueband.warehouse.checkpoints import Checkpoint
+from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.known import Stream
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """Each stream's latest checkpoint, new or not."""
+
+    heads: dict[Stream, Checkpoint]
+
+    def __str__(self) -> str:
+        return f"The warehouse holds {counted(len(self.heads), 'stream')}."
+
+
+def store(ingested: Ingested, results: Results) -> Stored:
+    """Write it all in one transaction. Publishing reads only this, so it can always be repeated."""
+    heads = {it.stream: it for model in ingested.models.values() for it in model.heads.values()}
+    with connect(ingested.project.warehouse, write=True) as connection:
+        if results.invalid >= ingested.models.keys():
+            batches.withdraw(connection)
+            return Stored(heads)
+        for model in results.invalid:
+            batches.withdraw(connection, model)
+        batches.accept(connection, ingested.batch, None if results.invalid else ingested.signature)
+        for passed in results.passed.values():
+            if _has_news(passed):
+                heads |= {it.stream: it for it in _store_model(connection, ingested, passed)}
+    return Stored(heads)
+
+
+def _has_news(passed: Passed) -> bool:
+    model, resume = passed.validated.model, passed.validated.resume
+    if resume.state is None or resume.changed or passed.fitted.refitted:
+        return bool(passed.gated.records)
+    return any(
+        record is not model.heads[horizon].record
+        or passed.fitted.streams[horizon].as_of > model.heads[horizon].as_of
+        or resume.state.key != passed.fitted.states[-1].key
+        for horizon, record in passed.gated.records.items()
+    )
+
+
+def _store_model(connection: Connection, ingested: Ingested, passed: Passed) -> list[Checkpoint]:
+    validated, made = passed.validated, []
+    model, resume = validated.model, validated.resume
+    for horizon, progress in passed.fitted.streams.items():
+        made.append(_checkpoint(ingested, passed, horizon, checkpoints.next_number(connection)))
+        head = None if horizon in resume.fresh else model.heads[horizon]
+        store_scores(connection, validated, progress, head, made[-1])
+        checkpoints.write(connection, made[-1])
+        if not ingested.rewound:
+            _store_events(connection, progress, head, made[-1])
+    if not ingested.rewound:
+        after = resume.state and resume.state.as_of
+        states.write(connection, model.name, after, list(passed.fitted.states), resume.digests)
+        if model.cursor:
+            since = model.cursor + ingested.policy.step_length
+            checkpoints.keep_version(connection, model.name, since, validated.kept_now)
+    return made
+
+
+def _checkpoint(ingested: Ingested, passed: Passed, horizon: str, number: int) -> Checkpoint:
+    model, resume = passed.validated.model, passed.validated.resume
+    head, fresh = model.heads.get(horizon), resume.fresh.get(horizon)
+    record = passed.gated.records[horizon]
+    if head is None or record is not head.record:
+        record = _located(record, ingested.batch, number, horizon in passed.fitted.refitted)
+    return Checkpoint(
+        checkpoint=number,
+        model=model.name,
+        horizon=horizon,
+        parent=head.checkpoint if head else None,
+        origin=number if fresh or head is None else head.origin,
+        current=not ingested.rewound,
+        as_of=passed.fitted.streams[horizon].as_of,
+        known_at=ingested.as_of,
+        since=ingested.since(model),
+        batch=ingested.batch,
+        forced=fresh.cause if fresh else "manual" if ingested.request.manual else None,
+        policy=ingested.policy.model_dump_json(),
+        document=json.dumps(record.to_json(), allow_nan=False),
+        started=resume.schedule.starts[horizon],
+        refits=list(resume.schedule.refits),
+        method_version=method_version(ingested.policy),
+    )
+
+
+def _located(record: StreamRecord, batch: int, number: int, refitted: bool) -> StreamRecord:
+    """Add to a record where the warehouse keeps its data and its splits."""
+    assert record.data and record.splits
+    splits = replace(record.splits, checkpoint=number) if refitted else record.splits
+    return replace(record, data=replace(record.data, batch=batch, checkpoint=number), splits=splits)
+
+
+def _store_events(
+    connection: Connection, progress: Progress, head: Checkpoint | None, made: Checkpoint
+) -> None:
+    """Record the new dates' refits and alerts. Those of dates replayed again were never live."""
+    stream, record = made.stream, made.record
+    refitted = datetime.fromisoformat(record.refit.as_of)
+    for event in progress.events:
+        if head and event.time <= head.as_of:
+            continue
+        if (
+            event.kind == "refusal"
+        ):  # it recurs each date, so it is filed under the fit that it kept
+            events.record(connection, stream, refitted, "alert", "thin", event.detail)
+        else:
+            events.record(connection, stream, event.time, event.kind, event.cause, event.detail)
+    if head is None:
+        breaches = []
+    else:
+        breaches = [it for it in progress.events if it.kind == "alert" and it.time <= head.as_of]
+        if record.refit != head.record.refit and refitted <= head.as_of:
+            events.record(
+                connection, stream, made.as_of, "refit", record.refit.cause, record.refit.detail
+            )
+    # Outcomes that came late can show a breach on a date that had already been passed.
+    for event in breaches[-1:] if progress.health.state == "breach" else ():
+        if not events.has_alert(
+            connection, stream, event.cause, event.time - 4 * progress.patience
+        ):
+            events.record(connection, stream, event.time, "alert", event.cause, event.detail)
+    if record.alerts and not (head and head.record.alerts):
+        events.record(connection, stream, made.as_of, "alert", "held-out", " ".join(record.alerts))

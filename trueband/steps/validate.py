@@ -1,0 +1,213 @@
+"""The steps `validate`: check the staged batch, and give each model the history that it may use."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Floats
+from trueband.conformal.assemble import assemble_model
+from trueband.conformal.history import ModelHistory
+from trueband.registry.versions import Registry
+from trueband.replay import TooFewError
+from trueband.settings.policy import Policy
+from trueband.steps.ingest import Ingested, Model, Request
+from trueband.steps.resume import Resume, plan_resume
+from trueband.steps.served import kept_bands
+from trueband.steps.sources import LEADS
+from trueband.validation.admission import admit, check_actuals, check_prices, refuse_critical
+from trueband.validation.finding import Finding, counted
+from trueband.validation.screening import screen
+from trueband.warehouse import batches, checkpoints
+from trueband.warehouse.checkpoints import Checkpoint
+from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.known import Known, Stream, known, select
+
+
+@dataclass(frozen=True)
+class SharedFindings:
+    """The expectations' results on the prices and actuals, which all models share."""
+
+    findings: tuple[Finding, ...]
+
+    def __str__(self) -> str:
+        return _tally(self.findings)
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """What validation found out about one stream's data."""
+
+    findings: tuple[Finding, ...]
+    dead: str | None  # why the feed counts as dead, if it does
+    due: pd.DataFrame  # for each recent `outcome_time`, the rows that were `due` and `overdue`
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Validated:
+    """All that fitting a model needs. It holds no path or connection, so it can go to a worker."""
+
+    model: Model
+    request: Request
+    policy: Policy
+    as_of: datetime
+    history: ModelHistory
+    feeds: dict[str, Feed]  # by horizon
+    resume: Resume
+    kept_now: int | None  # the version that a person keeps live in place of the policy's
+    kept_bands: dict[str, Floats]  # by horizon
+
+    def __str__(self) -> str:
+        return _tally([finding for feed in self.feeds.values() for finding in feed.findings])
+
+
+def validate_shared(ingested: Ingested) -> SharedFindings:
+    """Check the prices and the actuals. A critical failure stops the whole run."""
+    project, models, findings = ingested.project, ingested.models.values(), list[Finding]()
+    since = min((ingested.since(it) for it in models if it.horizons), default=ingested.as_of)
+    heads = [head for model in models for head in model.heads.values()]
+    oldest = min(heads, key=lambda head: head.batch, default=None)
+    for kind in ("prices", "actuals"):
+        if kind in project.settings.sources():
+            with connect(project.warehouse) as connection:
+                rows = batches.stored_rows(connection, kind, since - LEADS[kind], ingested.as_of)
+            if len(rows):
+                as_of, fresh = pd.Timestamp(ingested.as_of), _unchecked_since(rows, oldest)
+                findings += (
+                    check_prices(
+                        rows,
+                        as_of=as_of,
+                        gate=ingested.policy.gate,
+                        suites=project.suites,
+                        since=fresh,
+                    )
+                    if kind == "prices"
+                    else check_actuals(rows, as_of=as_of, suites=project.suites, since=fresh)
+                )
+    refuse_critical(findings)
+    return SharedFindings(tuple(findings))
+
+
+def validate(ingested: Ingested, name: str) -> Validated:
+    """Check a model's rows, keep suspect values out, and find where its replay goes on from."""
+    model = ingested.models[name]
+    if model.refusal:
+        raise model.refusal
+    policy, since, feeds, streams = ingested.policy, ingested.since(model), {}, {}
+    with connect(ingested.project.warehouse) as connection:
+        for horizon in model.horizons:
+            stream = Stream(model.name, horizon)
+            select(connection, stream, ingested.batch, since)
+            found = _known(connection, horizon, policy, ingested.as_of)
+            if len(found.rows):
+                feeds[horizon], streams[horizon] = _admit(
+                    connection, ingested, model, horizon, found
+                )
+        history = _assemble(streams, policy, ingested.as_of)
+        resume = plan_resume(connection, ingested, model, history)
+        if resume.since < since:
+            times = resume.since, ingested.as_of
+            history = load_history(
+                connection, model.name, model.horizons, policy, ingested.batch, *times
+            )
+        kept = checkpoints.kept_versions(connection, model.name) if model.heads else []
+    kept_now = _kept_now(ingested, model)
+    if model.cursor and (kept or kept_now):
+        kept.append((model.cursor + policy.step_length, kept_now))
+    read, after = Registry(ingested.project.store).read, resume.state and resume.state.as_of
+    return Validated(
+        model=model,
+        request=ingested.request,
+        policy=policy,
+        as_of=ingested.as_of,
+        history=history,
+        feeds=feeds,
+        resume=resume,
+        kept_now=kept_now,
+        kept_bands=kept_bands(model.name, history, policy, kept, read, after),
+    )
+
+
+def _kept_now(ingested: Ingested, model: Model) -> int | None:
+    """Name the live version, if a pin, a hold or a widening makes it differ from the policy's."""
+    live = ingested.live
+    pairs = [(live.stream(str(head.stream)), head.record) for head in model.heads.values() if live]
+    if not (live and any(served for served, _ in pairs)):
+        return None
+    behind = any(served and served.data != own.data for served, own in pairs)
+    # Otherwise a live version that is behind only means that the last run was cut short.
+    by_hand = ingested.pointer.pinned or ingested.project.settings.artifacts.approval
+    return live.version if live.widening or (behind and by_hand) else None
+
+
+def load_history(
+    connection: Connection,
+    model: str,
+    horizons: tuple[str, ...],
+    policy: Policy,
+    batch: int,
+    since: datetime,
+    as_of: datetime,
+) -> ModelHistory:
+    """Load a model's history as it was known at a time after a batch, without suspect values."""
+    streams = {}
+    for horizon in horizons:
+        select(connection, Stream(model, horizon), batch, since)
+        found = _known(connection, horizon, policy, as_of)
+        if len(found.rows):
+            screened = screen(found.rows, found.prices, policy)
+            streams[horizon] = screened.rows, screened.prices
+    return _assemble(streams, policy, as_of)
+
+
+def _known(connection: Connection, horizon: str, policy: Policy, as_of: datetime) -> Known:
+    return known(connection, horizon, policy.target, as_of, calendar=policy.calendar)
+
+
+def _assemble(
+    streams: dict[str, tuple[pd.DataFrame, pd.DataFrame]], policy: Policy, as_of: datetime
+) -> ModelHistory:
+    if not streams:
+        raise TooFewError(f"There are no forecasts by {as_of:%Y-%m-%d}.")
+    return assemble_model(streams, policy)
+
+
+def _admit(
+    connection: Connection, ingested: Ingested, model: Model, horizon: str, found: Known
+) -> tuple[Feed, tuple[pd.DataFrame, pd.DataFrame]]:
+    policy = ingested.policy
+    # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
+    checked = found if ingested.dated else _known(connection, horizon, policy, datetime.max)
+    admitted = admit(
+        checked.rows,
+        checked.prices,
+        policy,
+        as_of=pd.Timestamp(ingested.as_of),
+        suites=ingested.project.suites,
+        since=_unchecked_since(checked.rows, model.heads.get(horizon)),
+    )
+    refuse_critical(admitted.findings)
+    screened = admitted.screened if ingested.dated else screen(found.rows, found.prices, policy)
+    due = found.rows.groupby("outcome_time").agg(
+        due=("overdue", "size"), overdue=("overdue", "sum")
+    )
+    feed = Feed(tuple(admitted.findings), screened.stale, due)
+    return feed, (screened.rows, screened.prices)
+
+
+def _unchecked_since(rows: pd.DataFrame, head: Checkpoint | None) -> pd.Timestamp | None:
+    """Find the time of the first row that has changed, or become known, since the last check."""
+    if head is None:
+        return None
+    arrived = np.logical_or.reduce(
+        [rows[name] > head.as_of for name in rows.columns.intersection(["time", "outcome_time"])]
+    )
+    fresh = rows["time"][(rows["batch"] > head.batch) | arrived]
+    return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
+
+
+def _tally(findings: "list[Finding] | tuple[Finding, ...]") -> str:
+    failed = [finding.message for finding in findings if not finding.passed]
+    passed = f"{len(findings) - len(failed)} of {counted(len(findings), 'expectation')} passed."
+    return " ".join([passed, *failed])
