@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from trueband.artifact.build import build_artifact
-from trueband.artifact.record import Provenance, StreamRecord
 from trueband.confidence import thresholds
 from trueband.conformal.arrays import Ints
 from trueband.conformal.assemble import assemble_model
@@ -24,6 +23,7 @@ from trueband.inputs.table import Table
 from trueband.reading import read_log
 from trueband.replay import Progress, Replay
 from trueband.replay.backtest import FIRST, Backtest, run_backtest
+from trueband.replay.record import stream_record
 from trueband.serving.calibration import Calibration
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
@@ -68,19 +68,10 @@ def fit(
     (-18.0, 18.0)
     """
     policy = _policy(method, coverage, horizon, options)
-    inputs = Inputs.read(log, prices, policy, columns, moment(as_of, "as_of"), actuals=actuals)
+    known_by = moment(as_of, "as_of") or datetime.max
+    inputs = Inputs.read(log, prices, policy, columns, known_by, actuals=actuals)
     streams = [
-        StreamRecord(
-            model=model,
-            horizon=horizon,
-            method=progress.method,
-            recipe=policy.recipe.model_dump(mode="json"),
-            as_of=progress.as_of.isoformat(timespec="seconds"),
-            stale_after=progress.stale_after.isoformat(timespec="seconds"),
-            fit=progress.fit,
-            refit=progress.refit,
-            data=Provenance(fingerprint=progress.fingerprint),
-        )
+        stream_record(model, horizon, progress, policy)
         for model, history in inputs.models.items()
         for horizon, progress in _first_version(model, history, policy, inputs.as_of).items()
     ]
@@ -178,7 +169,7 @@ class Inputs:
         for stream, known in read.streams.items():
             history = models[stream.model].streams[stream.horizon]
             streams[stream] = history, known.rows["row"].to_numpy()[history.position]
-        known_by = None if as_of is None else np.datetime64(as_of)
+        known_by = None if as_of in (None, datetime.max) else np.datetime64(as_of)
         return cls(read.table, models, streams, known_by, read.policy)
 
     def backtest(self, policy: Policy, start: str | date | None = None) -> dict[Stream, Backtest]:
@@ -197,13 +188,14 @@ class Inputs:
             return
         if all(np.isnan(result.outcome).all() for result in results.values()):
             raise InputError(
-                f"No row was banded: no forecast in {self.table.name} has an outcome. If it has an "
-                "outcome column under another name, say which, with `--column outcome=NAME` or "
-                '`columns={"outcome": "NAME"}`. Otherwise give actuals or prices.'
+                f"No row was banded: no forecast in {self.table.name} has an outcome yet. "
+                "`trueband check` says what each row waits for."
             )
         stream, result = max(results.items(), key=lambda it: np.isfinite(it[1].outcome).sum())
         why = result.waiting or "No forecast after its first version has the columns that it bands."
-        raise TooFewError(f"No row was banded. Stream {stream}: {why}")
+        raise TooFewError(
+            f"No row was banded, for the history is too short. Stream {stream}: {why}"
+        )
 
     def band_columns(self, results: Mapping[Stream, Backtest], policy: Policy) -> pd.DataFrame:
         """The `band_*` columns for the table's rows. Levels after the first get a suffix."""
@@ -225,8 +217,8 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
         suffix = f"_{100 * coverage:.4g}" if level else ""
         warming = np.isnan(result.lower[level])
         if not history.classes:
-            added[f"band_lower{suffix}"] = result.lower[level]
-            added[f"band_upper{suffix}"] = result.upper[level]
+            added[f"band_lower{suffix}"] = result.lower[level] * history.adjustment
+            added[f"band_upper{suffix}"] = result.upper[level] * history.adjustment
         else:
             names, members = np.array(history.classes), np.full(len(warming), None)
             if result.sets is not None:

@@ -8,8 +8,8 @@ import pandas as pd
 from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.inputs.account import Account
 from trueband.inputs.names import listed
-from trueband.inputs.read import read_actuals, read_forecasts, read_prices
 from trueband.inputs.table import time_text
+from trueband.inputs.together import read_tables
 from trueband.settings.project import Project
 from trueband.validation.admission import admit, check_actuals, check_prices
 from trueband.validation.checks import suspected_splits
@@ -17,7 +17,6 @@ from trueband.validation.dates import last_time, refuse_future_strays, stray_row
 from trueband.validation.finding import Finding, counted, locate
 from trueband.validation.suspects import Screened, suspect_prices
 from trueband.warehouse.known import known_in_memory
-from trueband.warehouse.staging import with_lag
 
 # A symbol has stopped once this many of the source's dates have passed without it.
 SILENT_DATES = 10
@@ -56,16 +55,10 @@ def check_sources(project: Project, as_of: datetime | None) -> Checked:
 
 
 def _accounts(project: Project) -> dict[str, Account]:
-    settings, folder, tables = project.settings, project.folder, {}
-    if log := settings.forecasts:
-        tables["forecasts"] = read_forecasts(
-            log, folder=folder, horizon=settings.horizon, calendar=settings.calendar
-        )
-    if settings.prices:
-        tables["prices"] = read_prices(settings.prices, folder=folder)
-    if settings.actuals:
-        table = read_actuals(settings.actuals, folder=folder)
-        tables["actuals"] = replace(table, rows=with_lag(table.rows, settings.actuals))
+    settings = project.settings
+    tables = read_tables(
+        settings.sources(), settings.horizon, settings.calendar, folder=project.folder
+    )
     return {kind: Account.of(table) for kind, table in tables.items()}
 
 

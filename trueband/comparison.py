@@ -73,6 +73,7 @@ def compare(
     for (model, method), by_horizon in zip(work, done, strict=True):
         for horizon, result in by_horizon.items():
             results[Stream(model, horizon)][method] = result
+    inputs.refuse_no_bands({stream: it[recipes[0].method] for stream, it in results.items()})
     cards = [
         stream._asdict()
         | (

@@ -17,9 +17,9 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from trueband import api
 from trueband.conformal.arrays import Floats, Ints
-from trueband.conformal.fitting import Fitter
+from trueband.conformal.assemble import assemble_model
 from trueband.errors import InputError
-from trueband.evaluation.splits import plan_splits
+from trueband.evaluation.splits import plan_stream
 from trueband.inputs import keys
 from trueband.inputs.read import read_forecasts
 from trueband.inputs.repeats import find_repeats
@@ -190,10 +190,12 @@ def _splits(log: pd.DataFrame, **options: Any) -> list[tuple[Ints, Ints]]:
     )
     # These outcomes are placeholders, so they go around the screening of real ones.
     rows = read_forecasts(log.assign(prediction=0.0, outcome=0.0), horizon=policy.horizon).rows
-    ((_, known),) = known_in_memory(rows, None, policy.target)
-    history = known.history(policy)
+    ((stream, known),) = known_in_memory(rows, None, policy.target)
+    history = assemble_model({stream.horizon: (known.rows, known.prices)}, policy).streams[
+        stream.horizon
+    ]
     position = known.rows["row"].to_numpy()[history.position]
-    plan = plan_splits(Fitter(history, policy.recipe), len(history.steps) - 1, policy)
+    plan = plan_stream(history, history.date_at(None), policy, rows_needed=1)
     return [(np.sort(position[it.calibration]), np.sort(position[it.holdout])) for it in plan.folds]
 
 
@@ -261,13 +263,11 @@ def _numbered(log: pd.DataFrame) -> pd.DataFrame:
 
 def _uses_order(method: str, options: Mapping[str, Any], log: pd.DataFrame) -> bool:
     """Whether a recipe's bands depend on which rows came first."""
-    chosen = {**options.get("recipe", {}), **options}
-    by_regime = method == "regime" or chosen.get("per") == "regime"
-    scaled = method == "normalized" or chosen.get("scaled")
-    return bool(
-        method not in ("split", "cqr", "normalized", "regime")
-        or any(chosen.get(name) for name in ("window", "bootstrap", "as_of", "prices"))
-        # Without its column, a regime or a scale comes from the recent volatility.
-        or (by_regime and "regime" not in log)
-        or (scaled and "scale" not in log)
-    )
+    settings = {
+        name: it
+        for name, it in options.items()
+        if name not in ("as_of", "prices", "actuals", "columns")
+    }
+    recipe = Policy.from_options(method=method, **settings).recipe
+    timed = recipe.window or options.keys() & {"as_of", "prices", "actuals"}
+    return bool(timed) or recipe.build().uses_order(log.columns)

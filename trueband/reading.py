@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from trueband.errors import InputError
-from trueband.inputs.read import read_actuals, read_forecasts, read_prices
 from trueband.inputs.repeats import drop_repeats
 from trueband.inputs.table import Table
+from trueband.inputs.together import read_tables
 from trueband.settings.policy import Policy
-from trueband.validation.screening import refuse_unusable, screen
+from trueband.validation.dates import refuse_future_strays
+from trueband.validation.screening import refuse_unusable
 from trueband.warehouse.known import Known, Stream, known_in_memory
-from trueband.warehouse.staging import with_lag
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,26 +40,26 @@ def read_log(
     With no `as_of`, every outcome counts as it first came out, which is what a backtest may use.
     `datetime.max` gives all that is known now, revisions included.
     """
-    table = read_forecasts(
-        log,
-        folder=folder,
-        horizon=policy.horizon,
-        calendar=policy.calendar,
-        columns=columns,
-        has_actuals=actuals is not None,
+    sources = {"forecasts": log, "prices": prices, "actuals": actuals}
+    tables = read_tables(sources, policy.horizon, policy.calendar, folder=folder, columns=columns)
+    table, rows = (
+        tables["forecasts"],
+        {kind: drop_repeats(it.accepted()) for kind, it in tables.items()},
     )
-    policy = policy.model_copy(update={"calendar": table.calendar})
-    quotes = None if prices is None else drop_repeats(read_prices(prices, folder=folder).accepted())
-    values = None
-    if actuals is not None:
-        values = drop_repeats(with_lag(read_actuals(actuals, folder=folder).accepted(), actuals))
-    streams = {}
-    rows = drop_repeats(table.accepted())
-    found = known_in_memory(rows, quotes, policy.target, as_of, values, calendar=policy.calendar)
-    for stream, known in found:
+    table.require_outcomes(prices, actuals)
+    if as_of == datetime.max:
+        refuse_future_strays(rows.values())
+    policy, streams = policy.model_copy(update={"calendar": table.calendar}), {}
+    for stream, known in known_in_memory(
+        rows["forecasts"],
+        rows.get("prices"),
+        policy.target,
+        as_of,
+        rows.get("actuals"),
+        calendar=table.calendar,
+    ):
         if len(known.rows):
-            refuse_unusable(known.rows, known.prices, policy)
-            screened = screen(known.rows, known.prices, policy)
+            screened = refuse_unusable(known.rows, known.prices, policy, str(stream))
             streams[stream] = Known(screened.rows, screened.prices)
     if not streams:
         by = "" if as_of in (None, datetime.max) else f" by {as_of}"

@@ -73,17 +73,17 @@ def test_it_never_overwrites_its_input(nowhere, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("log", "cause"),
+    ("log", "cause", "code"),
     [
-        (PANEL.log.drop(columns="outcome"), "no outcome column"),
-        (PANEL.log.assign(outcome=np.nan), "no forecast has an outcome"),
-        (PANEL.log.head(120), "too short"),
+        (PANEL.log.drop(columns="outcome"), "no outcome column", 2),
+        (PANEL.log.assign(outcome=np.nan), "has an outcome yet", 2),
+        (PANEL.log.head(120), "too short", 3),
     ],
 )
-def test_a_backtest_that_bands_no_row_fails_and_says_why(tmp_path, log, cause):
+def test_a_backtest_that_bands_no_row_fails_and_says_why(tmp_path, log, cause, code):
     log.to_csv(tmp_path / "log.csv", index=False)
     arguments = ["--forecasts", tmp_path / "log.csv", "--out", tmp_path / "bands.csv"]
-    assert cause in Project(tmp_path)("backtest", *arguments, code=2)["error"]
+    assert cause in Project(tmp_path)("backtest", *arguments, code=code)["error"]
     assert not (tmp_path / "bands.csv").exists()
 
 

@@ -36,6 +36,13 @@ def test_apply_knows_the_projects_columns_and_warns_of_early_and_unseen_rows():
     assert written["band_upper"].tolist() == [2, 5]
 
 
+def test_apply_warns_of_a_forecast_out_of_range():
+    publish(".", stream(expected_range={"symbols": {"SPY": 0.5}, "others": None}))
+    Path("new.csv").write_text("symbol,prediction\nSPY,0.01\nSPY,187\n")
+    assert "1 row: a forecast far beyond" in invoke("apply", "new.csv", "--out", "out.csv").stderr
+    assert pd.read_csv("out.csv")["band_out_of_range"].tolist() == [False, True]
+
+
 def test_apply_writes_nothing_when_a_row_is_bad():
     Path("new.csv").write_text("date,symbol,prediction\n2020-03-02,SPY,1\n2020-03-02,TLT,\n")
     result = invoke("apply", "new.csv", "--out", "out.csv")

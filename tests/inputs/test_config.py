@@ -36,7 +36,7 @@ def test_actuals_and_the_calendar_are_recorded(tmp_path):
     table = read_actuals(source)
     config = ConfigFile(tmp_path)
     config.set_source("actuals", source, table, "UNUSED")
-    config.set_calendar("weekdays")
+    config.set_policy(calendar="weekdays")
     config.save()
     settings = Project.open(tmp_path).settings
     assert (settings.calendar, settings.actuals.lag) == ("weekdays", "2d")

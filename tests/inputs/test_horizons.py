@@ -1,5 +1,7 @@
 """A row's horizon follows from its own two times and the calendar."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,8 +45,8 @@ def regular(frequency, zone=None):
 
 
 def version(calendar=None, horizons="1234", as_of="2024-03-06"):
-    streams = [{"horizon": horizon} for horizon in horizons]
-    return {"config": {"calendar": calendar}, "streams": streams, "as_of": as_of}
+    streams = [SimpleNamespace(horizon=horizon) for horizon in horizons]
+    return SimpleNamespace(config={"calendar": calendar}, streams=streams, as_of=as_of)
 
 
 def horizons(table):

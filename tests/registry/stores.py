@@ -7,7 +7,8 @@ import uuid
 
 import pytest
 
-from trueband.registry.store import ANY, open_store
+from trueband.registry.opening import open_store
+from trueband.registry.store import ANY
 
 
 @pytest.fixture(scope="session")

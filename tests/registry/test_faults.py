@@ -10,7 +10,7 @@ import pytest
 from tests.registry.stores import damage
 from tests.serving.artifacts import publish
 from trueband.errors import InputError, StoreError
-from trueband.registry.store import open_store
+from trueband.registry.opening import open_store
 from trueband.registry.versions import Pointer, Publication, Registry
 from trueband.serving.reader import load
 

@@ -44,7 +44,7 @@ def test_a_classifier_is_compared_by_the_size_of_its_sets(tmp_path):
 
 
 def test_a_history_too_short_to_score_says_so(tmp_path):
-    assert "too short" in backtested(tmp_path, simulate(30).log).headline
+    assert "too short" in Project.make(tmp_path, simulate(8).log)("backtest", code=3)["error"]
 
 
 def test_one_series_that_never_moves_is_drawn(tmp_path):
@@ -55,7 +55,7 @@ def test_one_series_that_never_moves_is_drawn(tmp_path):
 
 
 def test_no_report_is_written_unasked_or_over_data(tmp_path):
-    project = Project.make(tmp_path, simulate(30).log)
+    project = Project.make(tmp_path, simulate(60).log)
     assert project("backtest")["report"] is None
     refused = project("backtest", "--report", tmp_path / "forecasts.parquet", code=2)
     assert "ends in .html" in refused["error"]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from trueband.inputs.read import read_actuals, read_forecasts, read_prices
+from trueband.inputs.together import with_lag
 from trueband.warehouse.known import known_in_memory
-from trueband.warehouse.staging import with_lag
 
 DAYS = pd.bdate_range("2024-01-01", periods=40, unit="us")
 

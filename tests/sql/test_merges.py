@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from tests.sql.stored import EARLY, merge, warehouse
+from trueband.inputs.together import with_lag
 from trueband.settings.source import Source
 from trueband.warehouse.known import Stream, select
-from trueband.warehouse.staging import with_lag
 
 DAYS = pd.date_range("2024-01-01", periods=10, unit="us")
 PRICES = pd.DataFrame({"symbol": "A", "time": DAYS, "price": 100.0 + np.arange(10)})

@@ -51,8 +51,8 @@ def test_an_outcome_is_in_the_unit_of_its_issue_date(kind):
     found = rows_of(predictions, closes={action: PRICE * it for action, it in shown.items()})
     for action, factor in FACTORS.items():
         rows = found[action]
-        np.testing.assert_allclose(rows["prediction"] * rows["unit"], predictions[action])
-        error = (rows["outcome"] * rows["unit"])[:-2] / (PRICE[2:] * factor[:-2]) - 1
+        np.testing.assert_allclose(rows["prediction"] * rows["adjustment"], predictions[action])
+        error = (rows["outcome"] * rows["adjustment"])[:-2] / (PRICE[2:] * factor[:-2]) - 1
         assert error.abs().mean() < (1e-9 if kind == "unadjusted" else 0.003), action
         # All in the unit of the first forecast, which no later split can move.
         np.testing.assert_allclose(rows["outcome"][:-2], PRICE[2:] * factor[0], rtol=0.02)
@@ -71,7 +71,7 @@ def test_a_forecasters_own_error_is_no_adjustment():
     }
     found = rows_of(predictions, closes={"adjusted": PRICE * FACTORS["both"]})
     for name in predictions:
-        assert (found[name]["unit"] == 1).all(), name
+        assert (found[name]["adjustment"] == 1).all(), name
         assert found[name]["outcome"][:498].tolist() == PRICE[2:].tolist(), name
 
 
@@ -112,7 +112,7 @@ def test_a_backtest_sees_no_split_and_unit_leads_back_to_each_rows_own():
         for factor in (1, FACTORS["7-for-1"])
     )
     np.testing.assert_allclose(split["outcome"], 7 * plain["outcome"])
-    np.testing.assert_allclose(7 * split["unit"], FACTORS["7-for-1"])
+    np.testing.assert_allclose(7 * split["adjustment"], FACTORS["7-for-1"])
 
 
 def test_the_band_after_a_split_is_that_of_a_stock_that_never_split():

@@ -10,10 +10,9 @@ from trueband.cli.forecast import model_options
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, chosen_source, outcome_options, reading_options
 from trueband.errors import InputError
-from trueband.pipeline.describe import HEADER, figures_row
+from trueband.steps.describe import HEADER, figures_row
 
 if TYPE_CHECKING:
-    from trueband.comparison import Comparison
     from trueband.settings.project import Settings
 
 
@@ -70,10 +69,9 @@ def backtest(
         if out.resolve() in [Path(source).resolve() for source in named.values() if source]:
             raise InputError(f"{out} is an input. Give --out another name.")
         report = report or Path(str(out).removesuffix(".gz")).with_suffix(".html")
-    settings = _settings(project, named, reading, given, model_options(option))
+    settings, recipe = _settings(project, named, reading, given, model_options(option))
     with progress("Replaying"):
-        comparison = compare(settings, project, method, start)
-        _refuse_if_no_bands(comparison, settings, start)
+        comparison = compare(settings, project, method, start, recipe)
         if out:
             write_table(comparison.bands(), out)
         written = attempt(lambda: write_report(comparison, report)) if report else None
@@ -90,8 +88,8 @@ def _settings(
     reading: Reading,
     given: dict[str, Any],
     options: dict[str, Any],
-) -> "Settings":
-    """The project's settings if there is one, under the options given."""
+) -> "tuple[Settings, dict[str, Any]]":
+    """Put the options over the project's settings. The recipe's come apart, for each method."""
     from trueband.settings.policy import Policy
     from trueband.settings.project import FILE_NAME, Project, Settings
 
@@ -99,7 +97,7 @@ def _settings(
     if not has_own_data and not (folder / FILE_NAME).exists():
         raise InputError("Give --forecasts, --prices or both, or run this in a project.")
     own = Project.open(folder).settings if (folder / FILE_NAME).exists() else None
-    settings = own.model_dump() if own else {}
+    settings, recipe = own.model_dump() if own else {}, dict[str, Any]()
     before = {
         kind: source
         for kind, source in (own.sources() if own else {}).items()
@@ -113,31 +111,14 @@ def _settings(
         elif name.partition(".")[0] not in {*Policy.model_fields, "dask"}:
             name = f"recipe.{name}"
         section, _, key = name.partition(".")
+        if section == "recipe" and (key or isinstance(value, dict)):
+            recipe |= {key: value} if key else value
+            continue
         if key or isinstance(value, dict):
             kept = settings.get(section)
             value = (kept if isinstance(kept, dict) else {}) | ({key: value} if key else value)
         settings[section] = value
-    return Settings.parse(settings, "options")
-
-
-def _refuse_if_no_bands(comparison: "Comparison", settings: "Settings", start: str | None) -> None:
-    """A backtest that bands no row has shown nothing, so it says why and fails."""
-    import numpy as np
-
-    results = [it[method] for it in comparison.results.values() for method in comparison.policies]
-    if not all(np.isnan(result.lower).all() for result in results):
-        return
-    table = comparison.inputs.table
-    table.require_outcomes(settings.prices, settings.actuals)
-    histories = [history for history, _ in comparison.inputs.streams.values()]
-    dates = max(len(np.unique(it.time[~np.isnan(it.outcome)])) for it in histories)
-    why = (
-        f"the history is too short: no stream has outcomes for more than {dates:,} times of issue. "
-        f"Give a longer log{', or an earlier --start' if start else ''}."
-        if dates
-        else "no forecast has an outcome yet. `trueband check` says what each row waits for."
-    )
-    raise InputError(f"No row of {table.name} got a band, because {why}")
+    return Settings.parse(settings, "options"), recipe
 
 
 def _card(card: dict[str, Any]) -> list[str]:

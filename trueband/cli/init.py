@@ -50,7 +50,7 @@ def init(
     config = ConfigFile(folder)
     names_horizon = horizon is not None or config.path.exists()
     config.set_recipe(horizon, coverage, method)
-    _set_policy(config, calendar=calendar and calendar_name(calendar), target=target, step=step)
+    config.set_policy(calendar=calendar and calendar_name(calendar), target=target, step=step)
     given = dict(zip(KINDS, (forecasts, prices, actuals), strict=True))
     chosen = {kind: chosen_source(given[kind], config.source(kind), folder) for kind in KINDS}
     if not (chosen["forecasts"] or chosen["prices"]):
@@ -90,15 +90,10 @@ def init(
     return Reply("\n".join(lines), document)
 
 
-def _set_policy(config: "ConfigFile", **settings: str | None) -> None:
-    """Change the top-level settings that are given."""
-    config._document.update({name: it for name, it in settings.items() if it is not None})
-
-
 def _record_horizons(config: "ConfigFile", log: "Table", *, names_horizon: bool) -> None:
     """Write down how the log's horizons were found, so that no later row can change them."""
     if log.calendar:
-        config.set_calendar(log.calendar)
+        config.set_policy(calendar=log.calendar)
     elif not names_horizon and "horizon" not in log.mapping and "target_time" in log.rows:
         config.set_recipe(next(iter(log.rows["horizon"]), None), (), None)
 

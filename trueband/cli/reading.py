@@ -55,6 +55,8 @@ class Reading:
         self, given: "Mapping[Any, str | Path | Source | None]", folder: Path = Path()
     ) -> "dict[str, Source]":
         """The Source of each kind that is given. Each --column goes to those that have it."""
+        from trueband.settings.source import with_own_queries
+
         named: dict[Kind, str | Path | Source] = {
             kind: source for kind in KINDS if (source := given.get(kind)) is not None
         }
@@ -70,17 +72,7 @@ class Reading:
                 ] or fitting
             for kind in set(offered) - set(fitting or offered):
                 del columns[kind][ours]
-        return {kind: self._source(named[kind], kind, columns[kind]) for kind in named}
-
-    def pair(
-        self,
-        forecasts: "str | Path | Source | None",
-        prices: "str | Path | Source | None",
-        folder: Path = Path(),
-    ) -> "tuple[Source | None, Source | None]":
-        """The Sources of a command that reads forecasts and prices."""
-        sources = self.sources({"forecasts": forecasts, "prices": prices}, folder)
-        return sources.get("forecasts"), sources.get("prices")
+        return with_own_queries({it: self._source(named[it], it, columns[it]) for it in named})
 
     def _refuse_unused(self, kinds: list[Kind]) -> None:
         """An option for a source that is not read would otherwise be ignored in silence."""

@@ -72,7 +72,7 @@ def apply(
         _like_the_log(file, settings.forecasts if settings else None, reading), "requests"
     )
     requests = read_requests(
-        source, version=calibration.document, calendar=calendar, issued=issued, horizon=horizon
+        source, version=calibration.artifact, calendar=calendar, issued=issued, horizon=horizon
     )
     rows = requests.accepted()
     added = calibration.band_columns(rows, coverage, model=model, horizon=horizon)
@@ -125,12 +125,15 @@ def _cautions(
 ) -> tuple[dict[str, int], list[str]]:
     import pandas as pd
 
-    as_of = pd.Timestamp(calibration.document["as_of"])
+    as_of = pd.Timestamp(calibration.artifact.as_of)
     counts = {flag: int(added[f"band_{flag}"].sum()) for flag in ("fallback", "stale")}
+    counts["out_of_range"] = int(added.filter(["band_out_of_range"]).sum().sum())  # sets have none
     counts["before_as_of"] = int((rows["time"] < as_of).sum()) if "time" in rows else 0
     meanings = {
         "fallback": "an unseen symbol or regime, so the pooled fallback was used.",
         "stale": f"the version is stale (as of {as_of:%Y-%m-%d}). `trueband status` says why.",
+        "out_of_range": "a forecast far beyond the stream's past forecasts and outcomes. Check "
+        "the unit of the rows that have `band_out_of_range`.",
         "before_as_of": f"dated before the version's as-of date, {as_of:%Y-%m-%d}. The offsets "
         "have seen later data, so do not judge coverage by them: use `trueband backtest`.",
     }
@@ -178,9 +181,9 @@ def export(
     from trueband.inputs.write import write_table
     from trueband.serving.export import join_query, rule_table, usual_columns
 
-    document = load(store_of(project, store), version).document
-    names = [name.strip() for name in columns.split(",")] if columns else usual_columns(document)
-    table, query = rule_table(document, coverage), join_query(document, names)
+    artifact = load(store_of(project, store), version).artifact
+    names = [name.strip() for name in columns.split(",")] if columns else usual_columns(artifact)
+    table, query = rule_table(artifact, coverage), join_query(artifact, names)
     sql = sql or out.with_suffix(".sql")
     if sql.resolve() == out.resolve():
         raise InputError(f"{out} cannot hold both the table and the query.")
@@ -189,7 +192,7 @@ def export(
     sql.write_text(query, encoding="utf-8")
     written = {"out": str(out), "sql": str(sql), "rows": len(table), "columns": names}
     return Reply(
-        f"Wrote version {document['version']} to {out}. Load it as the table trueband_rules, and "
+        f"Wrote version {artifact.version} to {out}. Load it as the table trueband_rules, and "
         f"{sql} adds bands to a table `forecasts` that has {', '.join(names)}.",
-        {"version": document["version"], **written},
+        {"version": artifact.version, **written},
     )

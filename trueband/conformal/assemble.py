@@ -90,7 +90,7 @@ def assemble(
     known = np.full(len(time), len(dates))
     known[has_outcome] = np.searchsorted(dates, outcome_times)[arrival]
     crossed = lower > upper
-    maps = rows.get("quantiles")
+    maps, adjusted = rows.get("quantiles"), "adjustment" in rows
     return History(
         dates=dates,
         symbols=tuple(symbols),
@@ -108,6 +108,7 @@ def assemble(
         crossed=crossed,
         scale=column("scale"),
         outcome=outcome,
+        adjustment=column("adjustment") if adjusted else np.broadcast_to(1.0, len(time)),
         logarithm=rows["derived"].to_numpy(bool)[position] & log_returns,
         probabilities=probabilities,
         quantile_maps=None if maps is None or maps.isna().all() else maps,

@@ -1,6 +1,6 @@
 """What a calibration method is, and how one is found by its name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -72,6 +72,10 @@ class Method(pydantic.BaseModel):
 
     def moves_daily(self, design: Design) -> bool:
         """Whether what is served can change between refits, and so goes stale within days."""
+        return True
+
+    def uses_order(self, columns: Collection[str]) -> bool:
+        """Whether the bands depend on which rows came first, in a log with these columns."""
         return True
 
     def in_sample(self, stream: Stream, window: Window, state: Any) -> InSample:

@@ -69,6 +69,9 @@ class History:
     crossed: Bools  # the raw bounds came in the wrong order, and have been swapped
     scale: Floats
     outcome: Floats  # for a classification, the number of the true class
+    adjustment: (
+        Floats  # a price target's splits and dividends: multiply by it for the row's own unit
+    )
     logarithm: Bools  # the outcome is a log return that was computed from prices
     probabilities: Floats | None  # rows by classes
     quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`

@@ -4,7 +4,6 @@ import copy
 import hashlib
 import logging
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from trueband.atomic import replacing
 from trueband.errors import InputError
 from trueband.forecasters.panel import Ints
 from trueband.forecasters.walk import Examples, Predict, Schedule
@@ -105,10 +105,8 @@ def trained(build: Callable[[], Model], examples: Examples, options: Training) -
             if epoch % 10 == 0:
                 _log.info("%s: epoch %d of %d, validation %.4f", name, epoch, options.epochs, loss)
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        save_file({key: value.clone() for key, value in network.state_dict().items()}, partial)
-        partial.replace(path)
+        with replacing(path) as draft:
+            save_file({key: value.clone() for key, value in network.state_dict().items()}, draft)
     return network
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import tomlkit
 
+from trueband.atomic import replacing
 from trueband.errors import InputError
 from trueband.inputs.address import secrets, shown
 from trueband.inputs.table import Table
 from trueband.settings.horizon import horizon_name
 from trueband.settings.policy import Policy
 from trueband.settings.project import FILE_NAME, Settings, toml_text
-from trueband.settings.recipe import METHODS
+from trueband.settings.recipe import METHODS, Recipe
 from trueband.settings.source import Source
 
 _NEW_FILE = f"""\
@@ -66,14 +67,16 @@ class ConfigFile:
             name = horizon_name(horizon)
             self._document["horizon"] = int(name) if name.isdigit() else name
         if method is not None:
-            self._document.setdefault("recipe", {})["method"] = method.lower()
+            self._document.setdefault("recipe", {})["method"] = Recipe.parse(
+                {"method": method}, "options"
+            ).method
         if coverage:
             levels = list(coverage) if len(coverage) > 1 else coverage[0]
             self._document.setdefault("recipe", {})["coverage"] = levels
 
-    def set_calendar(self, name: str) -> None:
-        """Record the calendar that steps are counted on."""
-        self._document["calendar"] = name
+    def set_policy(self, **settings: str | None) -> None:
+        """Change the top-level settings that are given, such as `calendar`."""
+        self._document.update({name: it for name, it in settings.items() if it is not None})
 
     def set_source(self, kind: str, source: Source, table: Table, password_variable: str) -> None:
         """Record a source and how it was read, so that later files are read the same way."""
@@ -102,10 +105,8 @@ class ConfigFile:
 
     def save(self) -> None:
         Settings.parse(self._given(), FILE_NAME)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name(f".{FILE_NAME}.new")
-        draft.write_text(tomlkit.dumps(self._document), encoding="utf-8")
-        draft.replace(self.path)
+        with replacing(self.path) as draft:
+            draft.write_text(tomlkit.dumps(self._document), encoding="utf-8")
 
 
 def _update(section: Any, settings: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from statistics import mode
 import pandas as pd
 
 from trueband.inputs.names import KNOWN, folded, spellings
+from trueband.inputs.quantiles import header_of_levels
 from trueband.inputs.sheet import distinct_names
 
 Rows = Sequence[Sequence[str]]
@@ -34,6 +35,8 @@ def find_header(rows: Rows, expected: Collection[str]) -> Header | None:
 
     A user who expects names such as column0 gets those, and every row is data.
     """
+    if levels := header_of_levels(rows):
+        return Header(*levels, (1, len(levels[0])))
     told = {folded(name) for name in expected if name}
     places = {name for name in told if re.fullmatch(r"column\d+", name)}
     if places and any(rows) and places.isdisjoint(folded(cell) for row in rows for cell in row):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.record import Artifact
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.address import shown
@@ -97,7 +98,7 @@ def read_requests(
     *,
     folder: Path = Path(),
     columns: Columns = None,
-    version: Mapping[str, Any] | None = None,
+    version: Artifact | None = None,
     calendar: str | None = None,
     issued: str | date | None = None,
     horizon: str | int | None = None,

@@ -1,13 +1,13 @@
 """The horizons of new forecasts, which are counted as the version that bands them counted."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.record import Artifact
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.calendars import count_steps, step_after
@@ -42,13 +42,13 @@ class Serving:
     @classmethod
     def of(
         cls,
-        version: Mapping[str, Any] | None,
+        version: Artifact | None,
         calendar: str | None,
         issued: str | date | None,
         horizon: str | int | None,
     ) -> Self:
-        version = version or {}
-        own, given = version.get("config", {}).get("calendar"), calendar and calendar_name(calendar)
+        config, streams = (version.config, version.streams) if version else ({}, ())
+        own, given = config.get("calendar"), calendar and calendar_name(calendar)
         own = own and calendar_name(own)
         if own and given and own != given:
             raise InputError(
@@ -56,10 +56,10 @@ class Serving:
                 f"`{given}`. Leave the calendar out."
             )
         return cls(
-            horizons=frozenset(stream["horizon"] for stream in version.get("streams", ())),
+            horizons=frozenset(stream.horizon for stream in streams),
             calendar=own or given,
-            as_of=moment(version.get("as_of"), "as_of"),
-            step=duration(version.get("config", {}).get("step", "1d")) or timedelta(days=1),
+            as_of=moment(version.as_of if version else None, "as_of"),
+            step=duration(config.get("step", "1d")) or timedelta(days=1),
             issued=moment(issued, "--issued"),
             horizon=None if horizon is None else horizon_name(horizon, nowcast=True),
         )

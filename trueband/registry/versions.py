@@ -19,7 +19,8 @@ from trueband.registry import history
 from trueband.registry.document import CorruptError, numbered, numbers, read_version
 from trueband.registry.history import Entry, State
 from trueband.registry.listing import find_faults, list_versions, summarise
-from trueband.registry.store import ANY, Location, open_store
+from trueband.registry.opening import open_store
+from trueband.registry.store import ANY, Location
 from trueband.registry.times import seconds, stamp
 
 _ATTEMPTS = 50

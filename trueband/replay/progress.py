@@ -131,6 +131,7 @@ def _fit(stream: Stream, offsets: Offsets, class_score: str, limits: ExpectedRan
 def _scores(live: LiveStream) -> pd.DataFrame:
     stream, history = live.stream, live.history
     rows = stream.issued.matured(live.scored_from, live.date)
+    own = history.adjustment[rows]  # scores are in the unit that each forecast came in
     common = pd.DataFrame(
         {
             "symbol": pd.Categorical.from_codes(history.symbol[rows], pd.Index(history.symbols)),
@@ -138,12 +139,17 @@ def _scores(live: LiveStream) -> pd.DataFrame:
             "scored_at": history.dates[history.arrivals.date[rows]],
             "live": rows >= live.first_live,
             "regime": np.array([None, *stream.regimes.names[1:]])[live.regimes(rows)],
-            **{name: getattr(history, name)[rows] for name in ("prediction", "lower", "upper")},
-            "outcome": stream.outcome[rows],
+            **{
+                name: getattr(history, name)[rows] * own
+                for name in ("prediction", "lower", "upper")
+            },
+            "outcome": stream.outcome[rows] * own,
         }
     )
     levels = []
     for level, coverage in enumerate(stream.coverage):
         lower, upper = live.served(level, rows)
-        levels.append(common.assign(coverage=coverage, band_lower=lower, band_upper=upper))
+        levels.append(
+            common.assign(coverage=coverage, band_lower=lower * own, band_upper=upper * own)
+        )
     return pd.concat(levels, ignore_index=True)

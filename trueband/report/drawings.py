@@ -10,7 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from trueband.policy.replay import DRIFT_CAUSES, Event
+from trueband.replay import DRIFT_CAUSES, Event
 from trueband.report import charts
 from trueband.report.charts import CALIBRATED, COLORS, INK, MUTED, RAW
 

@@ -8,9 +8,8 @@ import numpy as np
 from trueband.artifact.codec import Json
 from trueband.artifact.record import StreamRecord
 from trueband.errors import InputError
-from trueband.pipeline.health import read_status
-from trueband.policy.replay import Event
 from trueband.registry.versions import Registry
+from trueband.replay import Event
 from trueband.report import verdict
 from trueband.report.page import write_page
 from trueband.report.section import (
@@ -24,6 +23,7 @@ from trueband.report.track import Track, in_order
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
 from trueband.settings.project import Project
+from trueband.steps.health import read_status
 from trueband.warehouse.connection import Connection, connect, frame, sql
 
 LAST_DATES = 756

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from trueband.errors import TruebandError
-from trueband.policy.replay import Event
-from trueband.policy.watch import SHORT
+from trueband.replay import Event
+from trueband.replay.monitor import SHORT
 from trueband.report.track import WORST_SYMBOLS, Track
 from trueband.settings.policy import Monitor
 

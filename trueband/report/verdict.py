@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from trueband.artifact.codec import Json
 from trueband.artifact.record import Artifact
-from trueband.pipeline.health import STATES, Status, problems, state_of
 from trueband.registry.versions import Pointer, in_force
 from trueband.report.page import date, level, percent
 from trueband.report.section import fewest_dates, standing
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
+from trueband.steps.health import STATES, Status, problems, state_of
 
 MOST_NOTES = 8
 # From best to worst.

@@ -14,6 +14,8 @@ from trueband.errors import InputError
 from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules, number, optional, text
 
 if TYPE_CHECKING:
+    from datetime import date
+
     import pandas as pd
 
 _new = tuple.__new__  # a third of the time of Band(...)
@@ -203,6 +205,8 @@ class Calibration:
         model: str | None = None,
         horizon: str | int | None = None,
         columns: dict[str, str] | None = None,
+        issued: str | date | None = None,
+        calendar: str | None = None,
     ) -> pd.DataFrame:
         """Return the rows and columns of a table, plus `band_lower`, `band_upper` and the flags.
 
@@ -211,10 +215,20 @@ class Calibration:
             coverage: One of the calibrated levels. By default, the first.
             model, horizon: The stream of rows that name none.
             columns: Our column names mapped to yours, such as {"prediction": "yhat"}.
+            issued: When rows that have only a target time were issued. By default, at the
+                version's as-of date.
+            calendar: What a step is, to count horizons from times, if the version records none.
         """
         from trueband.inputs.read import read_requests
 
-        requests = read_requests(table, columns=columns)
+        requests = read_requests(
+            table,
+            columns=columns,
+            version=self.artifact,
+            calendar=calendar,
+            issued=issued,
+            horizon=horizon,
+        )
         added = self.band_columns(requests.accepted(), coverage, model=model, horizon=horizon)
         return requests.output(added)
 

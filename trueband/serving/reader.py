@@ -10,7 +10,8 @@ from datetime import date
 from trueband.errors import InputError, StoreError
 from trueband.registry import history
 from trueband.registry.document import read_version
-from trueband.registry.store import Location, Store, open_store
+from trueband.registry.opening import open_store
+from trueband.registry.store import Location, Store
 from trueband.registry.times import seconds
 from trueband.serving.calibration import Calibration
 

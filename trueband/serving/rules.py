@@ -82,7 +82,7 @@ class Rules:
         model, horizon = text(model, "model"), text(horizon, "horizon")
         streams = self.artifact.streams
         if horizon is not None and not any(it.horizon == horizon for it in streams):
-            horizon = horizon_name(horizon)
+            horizon = horizon_name(horizon, nowcast=True)
         found = [
             it for it in streams if model in (None, it.model) and horizon in (None, it.horizon)
         ]

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from trueband.artifact.record import StreamRecord
 from trueband.conformal.arrays import Bools
 from trueband.settings.policy import Gate
 from trueband.validation import candidate, tables
@@ -102,7 +102,7 @@ def check_splits(
     return findings + run_user(suites, "splits", folds, embargo=embargo)
 
 
-def check_candidate(stream: dict[str, Any], *, gate: Gate, suites: Path | None) -> list[Finding]:
+def check_candidate(stream: StreamRecord, *, gate: Gate, suites: Path | None) -> list[Finding]:
     """Check one stream of an artifact before it is published."""
     derived = candidate.tables(stream)
     findings = run_built_in("candidate", derived, min_dates=gate.min_dates)

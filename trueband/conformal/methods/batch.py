@@ -4,6 +4,7 @@ offset = the k-th smallest of the window's n scores, with k = ceil((n + 1) cover
 """
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal, NamedTuple
@@ -54,6 +55,13 @@ class Batch(WithScoreOptions):
 
     def moves_daily(self, design: Design) -> bool:
         return design.scaled or design.group_by == "regime"
+
+    def uses_order(self, columns: Collection[str]) -> bool:
+        # Without its column, a regime or a scale comes from the recent volatility.
+        from_volatility = (self.per == "regime" and "regime" not in columns) or (
+            self.scaled and "scale" not in columns
+        )
+        return bool(self.bootstrap or from_volatility or self.weights(np.arange(2)) is not None)
 
     def save(self, stream: Stream, state: BatchState) -> State:
         return state.quantiles.save()
