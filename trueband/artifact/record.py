@@ -5,6 +5,7 @@ Times are ISO 8601 text in UTC. To change a record, make another with `dataclass
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 
 from trueband.artifact.codec import Json, Record
 from trueband.artifact.evidence import Evidence, FindingRecord, Splits
@@ -12,6 +13,7 @@ from trueband.artifact.evidence import Evidence, FindingRecord, Splits
 __all__ = [
     "FORMAT",
     "Artifact",
+    "Bounds",
     "Confidence",
     "Evidence",
     "ExpectedRange",
@@ -20,6 +22,7 @@ __all__ = [
     "GroupOffsets",
     "Level",
     "Provenance",
+    "QuantileOffsets",
     "Refit",
     "Splits",
     "StreamRecord",
@@ -53,12 +56,48 @@ class Confidence(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Level(Record):
-    """The offsets for one target coverage: by group, and pooled for any other row."""
+    """The offsets for one target coverage: by group, and pooled for any other row.
+
+    A conditional fit has none, since its bands are read off its quantiles.
+    """
 
     coverage: float
-    pooled: GroupOffsets
+    pooled: GroupOffsets = GroupOffsets(lower=0.0, upper=0.0)
     groups: Mapping[str, GroupOffsets] = field(default_factory=dict)
     confidence: Confidence | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileOffsets(Record):
+    """How many units each quantile lies above its start: by group, and pooled for any other row.
+
+    A row's quantiles are `start + unit * offset`, sorted, then read by `trueband.artifact.grid`.
+
+    Attributes:
+        levels: Two or more quantile levels, rising. Each list here has an item for each.
+        starts: The row's number that each starts from: "prediction", "lower", "upper", their
+            "midpoint", or "quantile" for its raw quantile at that level.
+    """
+
+    levels: tuple[float, ...]
+    starts: tuple[str, ...]
+    pooled: tuple[float, ...]
+    groups: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds(Record):
+    """The values that an outcome can take. None means no bound on that side."""
+
+    floor: float | None = None
+    cap: float | None = None
+    integer: bool = False
+
+    @property
+    def limits(self) -> tuple[float, float, bool]:
+        """The last three arguments of `trueband.artifact.grid.finish`."""
+        floor = -inf if self.floor is None else float(self.floor)
+        return floor, inf if self.cap is None else float(self.cap), self.integer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,8 +130,12 @@ class Fit(Record):
         spread_weight, floor: The terms of `trueband.artifact.rule.unit`.
         group_by: What picks a row's offsets: "symbol", "regime", "class" or None.
         symbols, unseen: The state of each known symbol, and of any other.
-        classes, class_score: For sets: the classes, and "lac" or "aps".
+        classes, class_score: For sets: the classes, and "lac", "aps_inclusive" or "aps".
         levels: The offsets for each target coverage. The first is the default.
+        conditional: The default method's model, which takes the place of all offsets.
+        quantiles: Any other method's offsets for quantiles. Format 1 has none.
+        bounds: What every band and quantile is kept inside.
+        provisional: The evidence is still thin.
         expected_range: It moves no band, so fits that differ in it alone are equal.
     """
 
@@ -106,6 +149,10 @@ class Fit(Record):
     classes: tuple[str, ...] | None = None
     class_score: str | None = None
     levels: tuple[Level, ...]
+    conditional: Record | None = None
+    quantiles: QuantileOffsets | None = None
+    bounds: Bounds = Bounds()
+    provisional: bool = False
     expected_range: ExpectedRange | None = field(default=None, compare=False)
 
 
