@@ -2,7 +2,7 @@
 -- its symbol's calendar in the log.
 with forecast as not materialized (
     select
-        * exclude (day, dated, aim_day, aim_dated, utc_offset, target_offset),
+        * exclude (day, dated, aim_day, aim_dated),
         aim is not null as aimed,
         null::double as price, null::double as close, null::double as end_price,
         null::timestamp as priced

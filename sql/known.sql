@@ -93,7 +93,7 @@ dated as (
 )
 
 select
-    symbol, time, target_time, prediction, lower, upper, quantiles,
+    symbol, time, target_time, utc_offset, target_offset, prediction, lower, upper, quantiles,
     case when reported then actual when derived then from_prices when matured then outcome end
         as outcome,
     case when matured then outcome_time end as outcome_time,

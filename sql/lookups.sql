@@ -13,7 +13,7 @@ with clocks as (
 )
 
 select
-    issues.* exclude (day, aim_day, aim_dated, utc_offset, target_offset),
+    issues.* exclude (day, aim_day, aim_dated),
     dated or not getvariable('timed_prices') or time < coalesce(since, 'infinity') as by_day,
     if(by_day, day, time) as place,
     aim_dated or (dated and target_time is null)

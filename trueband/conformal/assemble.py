@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.features import PREFIX
+from trueband.artifact.lead import Lead
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
-from trueband.conformal.history import Arrivals, History, ModelHistory, Prices
+from trueband.conformal.history import Arrivals, Categories, History, ModelHistory, Prices
+from trueband.conformal.targets import Stated, declared_lead
 from trueband.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,20 +28,21 @@ def assemble_model(
     Args:
         streams: For each horizon, `Known.rows` (at least one) and `Known.prices`. An outcome that
             is NaN never matures, whatever its `outcome_time`.
-        policy: Gives the length of a date, and `flat` for the classes up, flat and down.
+        policy: Gives the length of a date, the features, the outcome's limits and `flat`.
     """
     symbols = _names(frame["symbol"] for frames in streams.values() for frame in frames)
     regimes = _names(rows["regime"] for rows, _ in streams.values())
+    categories = _categories([rows for rows, _ in streams.values()], policy)
     return ModelHistory(
         {
             horizon: assemble(
                 rows,
                 prices,
-                step=policy.step_length,
-                flat=policy.recipe.flat,
+                policy,
+                lead=declared_lead(horizon, policy.calendar),
                 symbols=symbols,
                 regimes=regimes,
-                log_returns=policy.target == "log_return",
+                categories=categories,
             )
             for horizon, (rows, prices) in streams.items()
         }
@@ -49,14 +52,14 @@ def assemble_model(
 def assemble(
     rows: pd.DataFrame,
     prices: pd.DataFrame,
+    policy: "Policy",
     *,
-    step: timedelta,
-    flat: float | None,
+    lead: Lead | None,
     symbols: Sequence[str],
     regimes: Sequence[str],
-    log_returns: bool = False,
+    categories: Mapping[str, tuple[str, ...]],
 ) -> History:
-    """Turn one horizon's rows into arrays. `symbols` and `regimes` list all of the model's."""
+    """Turn one horizon's rows into arrays. The lists of names are the whole model's."""
     symbol, time = _numbered(rows["symbol"], symbols), _times(rows["time"])
     issue, issue_times = pd.factorize(time, sort=True)
     position = np.argsort(issue * len(symbols) + symbol)
@@ -67,7 +70,9 @@ def assemble(
         values = rows[name].to_numpy(np.float64)
         return values if np.isnan(values).all() else values[position]
 
-    classes, probabilities, outcome = _classes(rows, position, column("outcome"), flat)
+    classes, probabilities, outcome = _classes(
+        rows, position, column("outcome"), policy.recipe.flat
+    )
     lower, upper, prediction = column("lower"), column("upper"), column("prediction")
     has_outcome = ~np.isnan(outcome)
     quotes = Prices(
@@ -76,9 +81,10 @@ def assemble(
         prices["price"].to_numpy(np.float64),
     )
     quote, price_times = pd.factorize(quotes.time, sort=True)
-    size = np.timedelta64(step)
+    size = np.timedelta64(policy.step_length)
     # Without an as-of date the newest outcomes count as known, though no calendar has their day.
-    outcome_time = _times(rows["outcome_time"])[position][has_outcome]
+    told = _times(rows["outcome_time"])[position]
+    outcome_time = told[has_outcome]
     outcome_time[np.isnat(outcome_time)] = price_times.max(initial=time[-1]) + size
     arrival, outcome_times = pd.factorize(outcome_time)
     dates = _calendar(size, np.concatenate([issue_times, outcome_times, price_times]))
@@ -109,12 +115,56 @@ def assemble(
         scale=column("scale"),
         outcome=outcome,
         adjustment=column("adjustment") if adjusted else np.broadcast_to(1.0, len(time)),
-        logarithm=rows["derived"].to_numpy(bool)[position] & log_returns,
+        logarithm=rows["derived"].to_numpy(bool)[position] & (policy.target == "log_return"),
         probabilities=probabilities,
         quantile_maps=None if maps is None or maps.isna().all() else maps,
         prices=quotes,
         returns=_returns(quotes, quote, price_times, dates, len(symbols)) if len(prices) else None,
+        outcome_time=told,
+        stated=_stated(rows, position, lead),
+        numbers={
+            name: column(PREFIX + name) if PREFIX + name in rows else np.full(len(time), np.nan)
+            for name in policy.features
+            if name not in categories
+        },
+        categories={
+            name: Categories(_coded(rows, PREFIX + name, names)[position], names)
+            for name, names in categories.items()
+        },
+        limits=policy.limits,
     )
+
+
+def _stated(rows: pd.DataFrame, position: Ints, lead: Lead | None) -> Stated:
+    given = [
+        name
+        for name in ("target_time", "target_offset", "utc_offset")
+        if name in rows and rows[name].notna().any()
+    ]
+    offsets = {
+        name: rows[name].fillna(pd.Timedelta(0)).to_numpy("timedelta64[us]")[position]
+        for name in given
+        if name != "target_time"
+    }
+    target = _times(rows["target_time"])[position] if "target_time" in given else None
+    return Stated(lead, target, offsets.get("target_offset"), offsets.get("utc_offset"))
+
+
+def _categories(frames: Sequence[pd.DataFrame], policy: "Policy") -> dict[str, tuple[str, ...]]:
+    """The values of each categorical feature, over all of a model's horizons."""
+    found = {}
+    for name in policy.features:
+        columns = [rows[PREFIX + name] for rows in frames if PREFIX + name in rows]
+        names = _names(column for column in columns if column.dtype.kind != "f")[1:]
+        if names or name in policy.categorical:
+            found[name] = names
+    return found
+
+
+def _coded(rows: pd.DataFrame, column: str, names: Sequence[str]) -> Ints:
+    if column not in rows:
+        return np.full(len(rows), -1)
+    return _numbered(rows[column], ["", *names]) - 1
 
 
 def _refuse(rows: pd.DataFrame, bad: Bools, what: str) -> None:

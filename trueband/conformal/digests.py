@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trueband.artifact.features import PREFIX
 from trueband.conformal.arrays import Floats, Hashes, Ints, Times
 
 if TYPE_CHECKING:
     from trueband.conformal.history import History
+
+_MICROSECOND = np.timedelta64(1, "us")
 
 
 def by_date(history: "History") -> Hashes:
@@ -25,7 +28,17 @@ def by_date(history: "History") -> Hashes:
         "upper": history.upper,
         "scale": history.scale,
         **{f"q{probability}": values for probability, values in history.quantiles.items()},
+        **{PREFIX + name: values for name, values in history.numbers.items()},
     }
+    for name, (codes, values) in history.categories.items():
+        # The top 53 bits of a name's hash are a float, exactly.
+        columns[PREFIX + name] = np.append(_of_names(values) >> np.uint64(11), np.nan)[codes]
+    stated = history.stated
+    if stated.target_time is not None:
+        columns["target_time"] = (stated.target_time - history.time) / _MICROSECOND
+    for name, offset in (("issue", stated.issue_offset), ("target", stated.target_offset)):
+        if offset is not None:
+            columns[f"{name}_offset"] = np.where(offset, offset / _MICROSECOND, np.nan)
     if history.probabilities is not None:
         names = [f"p_{name}" for name in history.classes]
         columns |= zip(names, history.probabilities.T, strict=True)

@@ -5,7 +5,7 @@ may shape the bands of forecasts issued from that date on.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trueband.conformal import digests
+from trueband.artifact.lead import Lead
+from trueband.conformal import digests, targets
 from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
 from trueband.conformal.quantile import group_order
 from trueband.conformal.volatility import MEMORY, Volatility
 from trueband.conformal.wild import wild_moves
+from trueband.settings.limits import Limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,13 @@ class Prices(NamedTuple):
     symbol: Ints
     time: Times
     price: Floats
+
+
+class Categories(NamedTuple):
+    """A categorical feature. A later run may number the names otherwise, so save names."""
+
+    codes: Ints  # into `names`; -1 where the value is missing
+    names: tuple[str, ...]  # of the whole model and all dates, in alphabetical order
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +86,32 @@ class History:
     quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`
     prices: Prices
     returns: Floats | None  # dates by symbols: the log return that became known on each date
+    outcome_time: Times  # like the outcome, known only once the row has matured
+    stated: targets.Stated
+    # The features by name. A feature with no value yet is among the numbers, all NaN.
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    categories: Mapping[str, Categories] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+
+    @cached_property
+    def target_time(self) -> Times:
+        """The time that each row is for, as far as that was known at issue. Else NaT."""
+        return targets.targets(self, local=False)
+
+    @cached_property
+    def target_clock(self) -> Times:
+        """`target_time` on the local clock: what `artifact.lead.target_clock` gives a request."""
+        zoned = self.stated.issue_offset is not None or self.stated.target_offset is not None
+        return targets.targets(self, local=True) if zoned else self.target_time
+
+    @cached_property
+    def leads(self) -> targets.Leads:
+        """The lead on every date."""
+        return targets.leads(self)
+
+    def lead(self, date: int) -> Lead | None:
+        """Return the lead that a version of this date must publish, if the stream keeps to one."""
+        return self.leads.distinct[self.leads.on_date[date]]
 
     @cached_property
     def starts(self) -> Ints:

@@ -1,15 +1,19 @@
 """When to refit, how to hold data out, and what the gate demands."""
 
+import math
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from trueband.settings.calendar import calendar_name
 from trueband.settings.horizon import duration, horizon_name
+from trueband.settings.limits import Cap, Floor, Limits
 from trueband.settings.recipe import Recipe
 from trueband.settings.section import Section
 
+MOST_FEATURES = 20
 Count = Annotated[int, Field(ge=1)]
 Horizon = Annotated[str, BeforeValidator(horizon_name)]
 
@@ -56,11 +60,44 @@ class Policy(Section):
     horizon: Horizon = "5"
     target: Literal["return", "log_return", "price"] = "return"
     step: Annotated[Horizon, AfterValidator(_has_unit)] = "1d"
-    calendar: str | None = None
+    calendar: Annotated[str, BeforeValidator(calendar_name)] | None = None
+    features: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()  # the features whose values are names, even if numbers
+    floor: Floor = None
+    cap: Cap = None
+    integer: bool | None = None
     recipe: Recipe = Recipe()
     monitor: Monitor = Monitor()
     splits: Splits = Splits()
     gate: Gate = Gate()
+
+    @field_validator("features", "categorical", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return () if given is None else (given,) if isinstance(given, str) else given
+
+    @field_validator("features", "categorical")
+    @classmethod
+    def _column_names(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        """Sort the names, so that their order changes no fit."""
+        names = tuple(sorted({name.strip() for name in given}))
+        if "" in names:
+            raise ValueError("a name is empty. Give the name of a column.")
+        if len(names) > MOST_FEATURES:
+            raise ValueError(
+                f"{len(names)} is over the limit of {MOST_FEATURES}. Keep those that tell most "
+                "about the size of an error."
+            )
+        return names
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if others := sorted(set(self.categorical) - set(self.features)):
+            raise ValueError(f"`categorical` names `{others[0]}`. Name it in `features` too.")
+        floor, cap, _ = self.limits
+        if floor is not None and cap is not None and floor >= cap:
+            raise ValueError(f"`floor` is {floor:g}, which is not below `cap`, {cap:g}.")
+        return self
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:
@@ -81,6 +118,12 @@ class Policy(Section):
     def window(self) -> int:
         """The dates of outcomes in the rolling window."""
         return self.recipe.window_length
+
+    @property
+    def limits(self) -> Limits:
+        """The declared bounds of the outcome."""
+        floor = -math.inf if self.floor == "none" else self.floor
+        return Limits(floor, math.inf if self.cap == "none" else self.cap, self.integer)
 
     @property
     def step_length(self) -> timedelta:

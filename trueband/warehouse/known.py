@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from trueband.inputs.zones import OFFSETS
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, join_stream, place_sources
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
@@ -70,7 +71,10 @@ def known(
     """
     join_stream(connection, place_sources(connection), horizon, calendar, as_of)
     unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
-    rows, prices = _query(connection, target, as_of, f"* exclude ({', '.join(unused)})", "*")
+    offsets = ", ".join(f"epoch_us({name}) as {name}" for name in OFFSETS.values())
+    shown = f"* exclude ({', '.join(unused)}) replace ({offsets})"
+    rows, prices = _query(connection, target, as_of, shown, "*")
+    rows = rows.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
     return Known(_with_unit(connection, rows, target, as_of), prices)
 
 
@@ -168,7 +172,9 @@ def _lend(
 
 def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     """The rows that SQL found, with the columns that it was not shown."""
-    idle = set(table.column_names) - {"model", "horizon", *DECIDING} | {"target_time"}
+    idle = set(table.column_names) - {"model", "horizon", *DECIDING}
+    if "target_time" in table.column_names:
+        idle |= {"target_time", *OFFSETS.values()}
     others = table.select([name for name in table.column_names if name in idle])
     columns = dict(found.drop(columns="batch").items()) | _taken(others, pa.array(found["batch"]))
     return pd.DataFrame(columns, copy=False)
@@ -184,7 +190,8 @@ def _taken(table: pa.Table, positions: pa.Array) -> dict[str, pd.Series]:
             none = np.full(count, -1, np.int8)
             columns[name] = pd.Series(pd.Categorical.from_codes(none, pd.Index([], dtype=str)))
         else:
-            gap = np.datetime64("NaT", "us") if pa.types.is_timestamp(values.type) else np.nan
+            is_time = pa.types.is_temporal(values.type)
+            gap = np.array("NaT", values.type.to_pandas_dtype()) if is_time else np.nan
             columns[name] = pd.Series(np.broadcast_to(gap, count), copy=False)
     return columns
 
