@@ -91,12 +91,12 @@ def test_an_unknown_format_is_refused_by_name_while_a_follower_carries_on(folder
     following = Following(folder, poll_seconds=600)
     publish(folder, offset=2)
     path = folder / "versions/000002.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     for act in (load, publish):
-        with pytest.raises(StoreError, match="has format 2"):
+        with pytest.raises(StoreError, match="has format 3"):
             act(folder)
     following.refresh()
-    assert (following.version, "has format 2" in following.notice) == (1, True)
+    assert (following.version, "has format 3" in following.notice) == (1, True)
 
 
 def test_a_follower_keeps_the_last_good_version_and_recovers(store):

@@ -36,7 +36,7 @@ def content_hash(artifact: Artifact) -> str:
 
 def seal(members: Json) -> tuple[str, bytes]:
     """Return an object's hash, and its file: the hash first, then the text that was hashed."""
-    body = _canonical(_without_hash(members) | {"format": FORMAT})
+    body = _canonical(_without_hash(members))
     digest = _digest(body)
     return digest, f'{{"hash":"{digest}",'.encode() + body[1:]
 
@@ -56,17 +56,17 @@ def _without_hash(members: Json) -> Json:
 
 def check_format(found: object, name: str) -> None:
     """Refuse a format number that this release would misread. `name` says whose it is."""
-    if found != FORMAT:
+    if found not in range(1, FORMAT + 1):
         raise StoreError(
             f"{name} has format {found!r}, and this release of trueband reads "
-            f"format {FORMAT}. Upgrade trueband."
+            f"formats 1 to {FORMAT}. Upgrade trueband."
         )
 
 
 def as_stored(candidate: Artifact) -> Artifact:
     """Return the candidate as a reader would parse it, so that it hashes then as it does now."""
     # A version must have these even as null, and a candidate that was read from JSON may not.
-    members = {"parent": None, "widening": None} | candidate.to_json()
+    members = {"format": FORMAT, "parent": None, "widening": None} | candidate.to_json()
     try:
         text = json.dumps(members, allow_nan=False)
     except ValueError:

@@ -30,7 +30,7 @@ __all__ = [
     "Trigger",
     "Widening",
 ]
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)

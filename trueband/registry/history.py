@@ -19,6 +19,9 @@ from trueband.registry.store import Blob, Store
 from trueband.registry.times import seconds, stamp
 
 POINTER = "live.json"
+# An entry's layout is as it was in format 1. Saying so lets an older reader follow the pointer,
+# name the version that it cannot read, and follow a rollback to one that it can.
+_ENTRY_FORMAT = 1
 _PAGE = 64
 
 
@@ -55,6 +58,10 @@ def _entry(blob: Blob | None, name: str) -> Entry:
     return Entry(*(document[field] for field in Entry._fields))
 
 
+def _sealed(entry: Entry) -> bytes:
+    return seal(entry._asdict() | {"format": _ENTRY_FORMAT})[1]
+
+
 def read_entry(store: Store, sequence: int) -> Entry:
     name = f"History entry {sequence} in {store.address}"
     return _entry(store.read(numbered("history", sequence)), name)
@@ -83,7 +90,7 @@ def append(store: Store, head: Head, entry: Entry) -> bool:
     """Make `entry` the pointer, unless another writer has moved it since `head` was read."""
     if head.entry.sequence and not head.fault:
         _copy(store, head.entry)
-    if not store.write(POINTER, seal(entry._asdict())[1], head.tag):
+    if not store.write(POINTER, _sealed(entry), head.tag):
         return False
     with suppress(StoreError):  # the move has happened, and the next writer makes up the copy
         _copy(store, entry)
@@ -93,7 +100,7 @@ def append(store: Store, head: Head, entry: Entry) -> bool:
 def _copy(store: Store, entry: Entry) -> None:
     key = numbered("history", entry.sequence)
     if store.read(key) is None:
-        store.write(key, seal(entry._asdict())[1], None)
+        store.write(key, _sealed(entry), None)
 
 
 def _copies(store: Store, newest: int) -> Iterator[Entry]:
