@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import pairwise
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from trueband.artifact.build import build_artifact
-from trueband.confidence import thresholds
 from trueband.conformal.arrays import Ints
 from trueband.conformal.assemble import assemble_model
 from trueband.conformal.band import confidence
@@ -54,6 +55,8 @@ def fit(
         as_of: Use only what was known by then. Without it, every outcome in the log is known.
         columns: The log's own column for each field, where it is not found by name.
         options: The other settings of trueband.toml: the recipe's by name, a section as a dict.
+            Among them are `features`, the columns known at issue that the default method may use,
+            and the outcome's `floor`, `cap` and `integer`, which it otherwise infers.
 
     Returns:
         What `trueband.load` would, had the fit been published.
@@ -103,6 +106,7 @@ def backtest(
     coverage: float | Sequence[float] = 0.8,
     horizon: int | str | None = None,
     start: str | date | None = None,
+    quantiles: float | Sequence[float] = (),
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -111,11 +115,14 @@ def backtest(
     Args:
         log, prices, actuals, method, coverage, horizon, columns: As in `fit`.
         start: The date of the first version. By default, the first that the gate allows.
-        options: As in `fit`. `refit="quarterly"` turns drift refits off.
+        quantiles: Levels, such as [0.01, 0.5], whose quantiles are wanted too.
+        options: As in `fit`: `features`, `floor`, `cap`, `integer` and the other settings.
+            `refit="quarterly"` turns drift refits off.
 
     Returns:
         The log with `band_lower` and `band_upper`, or `band_set` for class probabilities. They are
-        empty before the first version. Further levels add columns such as `band_lower_95`.
+        empty before the first version. Further levels add columns such as `band_lower_95`,
+        and `quantiles` add `quantile_0.01` and so on, which never cross.
 
     Raises:
         InputError: An input or an option cannot be used.
@@ -127,10 +134,31 @@ def backtest(
     [-2.0, 2.0]
     """
     policy = _policy(method, coverage, horizon, options)
+    levels = quantile_levels(quantiles)
     inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
-    results = inputs.backtest(policy, start)
+    inputs.refuse_quantiles_of_classes(levels)
+    results = inputs.backtest(policy, start, levels)
     inputs.refuse_no_bands(results)
     return inputs.table.output(inputs.band_columns(results, policy))
+
+
+def quantile_levels(given: Any) -> tuple[float, ...]:
+    """Check the levels that a caller wants quantiles at, and put them in rising order."""
+    levels = [] if given is None else list(given) if np.iterable(given) else [given]
+    for level in [given] if isinstance(given, str) else levels:
+        if not (isinstance(level, Real) and 0 < float(level) < 1):
+            raise InputError(
+                f"`quantiles` has {level!r}. Give fractions between 0 and 1, such as 0.01 and 0.5."
+            )
+    # 1 - 0.9 is not quite 0.1, and would be read between two levels.
+    rising = sorted({float(f"{float(level):.12g}") for level in levels})
+    for first, second in pairwise(rising):
+        if f"{first:g}" == f"{second:g}":
+            raise InputError(
+                f"`quantiles` has {first!r} and {second!r}, which would share the column "
+                f"quantile_{first:g}. Remove one."
+            )
+    return tuple(rising)
 
 
 def _policy(method: Any, coverage: Any, horizon: Any, options: dict[str, Any]) -> Policy:
@@ -172,15 +200,25 @@ class Inputs:
         known_by = None if as_of in (None, datetime.max) else np.datetime64(as_of)
         return cls(read.table, models, streams, known_by, read.policy)
 
-    def backtest(self, policy: Policy, start: str | date | None = None) -> dict[Stream, Backtest]:
+    def backtest(
+        self, policy: Policy, start: str | date | None = None, quantiles: Sequence[float] = ()
+    ) -> dict[Stream, Backtest]:
         """Replay every model under `policy`."""
         first = moment(start, "start")
         begin = None if first is None else np.datetime64(first)
         return {
             Stream(model, horizon): result
             for model, history in self.models.items()
-            for horizon, result in run_backtest(history, policy, begin).items()
+            for horizon, result in run_backtest(history, policy, begin, quantiles).items()
         }
+
+    def refuse_quantiles_of_classes(self, levels: Sequence[float]) -> None:
+        """Raise an error if quantiles are wanted of a log that has only class probabilities."""
+        if levels and all(history.classes for history, _ in self.streams.values()):
+            raise InputError(
+                f"{self.table.name} has class probabilities, which get sets and no quantiles. "
+                "Ask for none."
+            )
 
     def refuse_no_bands(self, results: Mapping[Stream, Backtest]) -> None:
         """Raise an error that says why, if no row of any stream got a band."""
@@ -198,7 +236,7 @@ class Inputs:
         )
 
     def band_columns(self, results: Mapping[Stream, Backtest], policy: Policy) -> pd.DataFrame:
-        """The `band_*` columns for the table's rows. Levels after the first get a suffix."""
+        """The `band_*` and `quantile_*` columns for the table's rows."""
         rows = self.table.rows
         parts = [
             pd.DataFrame(_columns(history, results[stream], policy), index=labels, copy=False)
@@ -225,10 +263,12 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
                 for row in np.flatnonzero(~warming):
                     members[row] = names[result.sets[level, row]].tolist()
             added[f"band_set{suffix}"] = members
-        if policy.recipe.top_share and not history.classes:
+        if result.threshold is not None and not history.classes:
             size = confidence(history.centre, result.lower[level], result.upper[level])
-            threshold = thresholds(history, result.extras, level)
+            threshold = result.threshold[level]
             added[f"band_confidence{suffix}"] = size
             selected = pd.arrays.BooleanArray(size >= threshold, warming | np.isnan(threshold))
             added[f"band_selected{suffix}"] = selected
+    for probability, values in result.quantiles.items():
+        added[f"quantile_{probability:g}"] = values * history.adjustment
     return added

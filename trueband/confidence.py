@@ -4,50 +4,58 @@ A band's confidence is abs(prediction) / half-width. Each refit fixes the confid
 share of its own rows reached, and a later forecast is selected if it reaches that threshold.
 """
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from trueband.artifact.record import Confidence
-from trueband.conformal.arrays import Floats, State
+from trueband.artifact.record import Confidence, Fit
+from trueband.conformal.arrays import Floats, Ints, State
 from trueband.conformal.band import confidence
 from trueband.conformal.calibrator import Calibrator
-from trueband.conformal.history import History
-from trueband.conformal.offsets import Offsets
 from trueband.conformal.quantile import TooFewError
-from trueband.conformal.window import InSample, Outcomes, Window
+from trueband.conformal.window import InSample, Window
 
-FIELD = "confidence"  # of the artifact's `Level`
 TIES = "Too many past rows share the confidence at the threshold, so rounding would pick the share."
 
 
 class ConfidenceFilter(Calibrator):
-    """Serves another calibrator's offsets, with a threshold for each level. Sets get none."""
+    """Serves another calibrator's bands, with a threshold for each level. Sets get none."""
 
     def __init__(self, calibrator: Calibrator, top_share: float) -> None:
         super().__init__(calibrator.streams)
         self._calibrator, self._top_share = calibrator, top_share
         self._published: dict[str, list[Confidence]] = {}
 
-    def fit(self, windows: Mapping[str, Window]) -> dict[str, InSample | TooFewError]:
-        fits = self._calibrator.fit(windows)
+    def refit(self, windows: Mapping[str, Window]) -> dict[str, InSample | TooFewError]:
+        fits = self._calibrator.refit(windows)
         for horizon, fit in fits.items():
             history = self.streams[horizon].history
-            if isinstance(fit, InSample) and not history.classes:
+            if isinstance(fit, InSample) and len(fit.rows) and not history.classes:
                 sizes = confidence(history.centre[fit.rows], *fit.bounds())
                 self._publish(horizon, [_threshold(level, self._top_share) for level in sizes])
         return fits
 
-    def update(self, outcomes: Mapping[str, Outcomes]) -> None:
-        self._calibrator.update(outcomes)
+    def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
+        return self._calibrator.learn(dates)
 
-    def serve(self, dates: Mapping[str, int]) -> dict[str, Offsets]:
-        served = self._calibrator.serve(dates)
-        for horizon in served.keys() & self._published.keys():
-            served[horizon].extras = {**served[horizon].extras, FIELD: self._published[horizon]}
-        return served
+    def issue(self, dates: Mapping[str, int]) -> None:
+        self._calibrator.issue(dates)
+        for horizon in dates.keys() & self._published.keys():
+            stream = self.streams[horizon]
+            rows = stream.history.issued_on(dates[horizon])
+            thresholds = np.array([it.threshold for it in self._published[horizon]], float)
+            stream.issued.threshold[:, rows] = thresholds[:, None]
+
+    def record(self, horizon: str, date: int) -> Fit:
+        fit = self._calibrator.record(horizon, date)
+        if horizon not in self._published:
+            return fit
+        pairs = zip(fit.levels, self._published[horizon], strict=True)
+        return replace(fit, levels=tuple(replace(level, confidence=it) for level, it in pairs))
+
+    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
+        return self._calibrator.quantiles(horizon, rows, levels)
 
     def save(self) -> State:
         thresholds = {
@@ -69,15 +77,6 @@ class ConfidenceFilter(Calibrator):
             Confidence(top_share=self._top_share, threshold=it, note=TIES if it is None else None)
             for it in thresholds
         ]
-
-
-def thresholds(history: History, extras: Mapping[int, Mapping[str, Any]], level: int) -> Floats:
-    """Return the threshold that each row was issued under, from a backtest's `extras`, or NaN."""
-    by_date = np.full(len(history.dates), np.nan)
-    for date, published in extras.items():
-        threshold = published[FIELD][level].threshold
-        by_date[date] = math.nan if threshold is None else threshold
-    return by_date[history.issued]
 
 
 def _threshold(sizes: Floats, share: float) -> float | None:

@@ -34,6 +34,10 @@ class Method(pydantic.BaseModel):
         per_symbol: The state's arrays whose first axis is `stream.history.symbols`. A symbol that
             is new since the state was saved gets entry 0, which is the unknown symbol's.
         default_window: The dates of outcomes in a fit, unless the recipe sets `window`.
+        growth: A history shorter than the window is refitted when it has grown by this factor.
+        infers_bounds: Whether a floor, a cap and whole numbers are inferred where not declared.
+        shares_fit: Whether one fit serves all horizons, so that a long one can start, provisional,
+            with the first that has evidence, and before any outcome of its own.
     """
 
     model_config = pydantic.ConfigDict(
@@ -44,6 +48,9 @@ class Method(pydantic.BaseModel):
     online: ClassVar[bool] = False
     per_symbol: ClassVar[tuple[str, ...]] = ()
     default_window: ClassVar[int] = 504
+    growth: ClassVar[float] = 2.0
+    infers_bounds: ClassVar[bool] = False
+    shares_fit: ClassVar[bool] = False
 
     def fit(self, stream: Stream, window: Window, state: Any) -> Any:
         """Fit on `window.rows`, and return the new state. `state` is None at the first fit.

@@ -1,17 +1,20 @@
 """Runs a method on all the horizons of one model. Replays and held-out checks both drive it.
 
-On each date: `learn` from the outcomes that arrive, perhaps `fit`, then `issue` that date's bands.
+On each date: `learn` from the outcomes that arrive, perhaps `refit`, then `issue` its bands.
 Each call takes all the horizons that have the date, and keys its arguments by horizon.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from trueband.conformal.arrays import Ints, State, iso
+from trueband.artifact.record import Fit
+from trueband.conformal.arrays import Floats, Ints, State, iso
 from trueband.conformal.offsets import Offsets
+from trueband.conformal.published import fit_record
 from trueband.conformal.quantile import TooFewError
+from trueband.conformal.ranked_quantiles import RankedQuantiles
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Outcomes, Window
 from trueband.errors import RefusedError
@@ -22,6 +25,7 @@ class Calibrator:
 
     A method whose horizons inform each other overrides `fit`, `update`, `serve`, `save` and `load`
     here instead. `streams` has every horizon, so one's outcomes can move another's state.
+    One that serves no offsets also overrides `issue`, `record` and `quantiles`.
     """
 
     def __init__(self, streams: Mapping[str, Stream]) -> None:
@@ -70,10 +74,20 @@ class Calibrator:
             stream = self.streams[horizon]
             self.states[horizon] = stream.method.load(stream, state)
 
+    def refit(self, windows: Mapping[str, Window]) -> dict[str, InSample | TooFewError]:
+        """Call `fit`, and note what each horizon's quantiles are to be ranked on."""
+        fits = self.fit(windows)
+        for horizon, fit in fits.items():
+            stream = self.streams[horizon]
+            if isinstance(fit, InSample) and fit.unit is not None and stream.gives_quantiles:
+                stream.issued.ranked[windows[horizon].date] = RankedQuantiles.fit(stream, fit)
+        return fits
+
     def forget(self, horizon: str) -> None:
         """Drop what a horizon has learned, after a warm-up that led to no first version."""
         self.states.pop(horizon, None)
         self.streams[horizon].issued.clear(slice(None))
+        self.streams[horizon].issued.ranked.clear()
 
     def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
         """Take in the outcomes that arrive on these dates. Returns those rows that had a band."""
@@ -88,14 +102,38 @@ class Calibrator:
         self.update(outcomes)
         return matured
 
-    def issue(self, dates: Mapping[str, int]) -> dict[str, Offsets]:
-        """Set the offsets in effect from these dates on, and band the forecasts under them."""
-        served = self.serve(dates)
-        for horizon, offsets in served.items():
+    def issue(self, dates: Mapping[str, int]) -> None:
+        """Band the forecasts of these dates, and keep the bands in each `stream.issued`.
+
+        A date may be issued twice, as after a refit or a `load`.
+        """
+        for horizon, offsets in self.serve(dates).items():
             stream = self.streams[horizon]
             _make_coherent(stream, offsets, dates[horizon])
             stream.issued.record(stream, offsets, dates[horizon])
-        return served
+
+    def record(self, horizon: str, date: int) -> Fit:
+        """Return what serving needs of a horizon on `date`, the last that it was issued.
+
+        The replay adds the bounds and the expected range, and may mark it provisional.
+        """
+        stream = self.streams[horizon]
+        served, ranked = stream.issued.served, stream.issued.ranked
+        quantiles = ranked[max(ranked)].record(stream, served) if ranked else None
+        return fit_record(stream, served, quantiles)
+
+    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
+        """Return, levels by rows, the quantiles that rows were issued: bounded and rounded.
+
+        The rows were issued by this calibrator, and its stream `gives_quantiles`.
+        """
+        stream = self.streams[horizon]
+        ranked, found = stream.issued.ranked, np.full((len(levels), len(rows)), np.nan)
+        refit = np.searchsorted(list(ranked), stream.history.issued[rows], side="right") - 1
+        for place, fit in enumerate(ranked.values()):
+            own = np.flatnonzero(refit == place)
+            found[:, own] = fit.of_rows(stream, rows[own], levels)
+        return stream.bounds.finish(found, rows)
 
 
 def _make_coherent(stream: Stream, offsets: Offsets, date: int) -> None:
@@ -108,6 +146,8 @@ def _make_coherent(stream: Stream, offsets: Offsets, date: int) -> None:
         )
     if stream.design.anchor != "band" and stream.design.separate:
         values -= np.minimum(values[..., :1] + values[..., 1:], 0) / 2
+    if stream.history.classes and stream.class_score == "aps_inclusive":
+        np.maximum(values, 0, out=values)  # a tracker may wind below 0, which would empty the set
     if len(values) > 1:
         rising = np.argsort(stream.coverage)
         values[rising] = np.maximum.accumulate(values[rising])

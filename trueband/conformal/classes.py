@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 def class_scores(probabilities: NDArray[np.float64], score: str) -> NDArray[np.float64]:
     """The score of every class of every row, from a rows-by-classes table.
 
-    lac (Sadinle, Lei and Wasserman 2019) is one minus the class's probability. aps (Romano, Sesia
-    and Candès 2020, without randomisation) is the mass of the classes at least as likely. Scores
-    are rounded so that the order of a sum cannot decide a tie with the threshold.
+    "lac" (Sadinle, Lei and Wasserman 2019) is one minus the class's probability. "aps_inclusive"
+    (Romano, Sesia and Candès 2020, without randomisation) is the mass of the classes that are
+    strictly more likely. So a set takes classes in order until their mass crosses the threshold,
+    the one that crosses it is in, and the likeliest, whose score is 0, always is.
+
+    Scores are rounded so that the order of a sum cannot decide a tie with the threshold.
     """
     if score == "lac":
         return np.round(1 - probabilities, 12)
-    at_least_as_likely = probabilities[:, None, :] >= probabilities[:, :, None]
-    mass: NDArray[np.float64] = (at_least_as_likely * probabilities[:, None, :]).sum(axis=2)
+    more_likely = probabilities[:, None, :] > probabilities[:, :, None]
+    mass: NDArray[np.float64] = (more_likely * probabilities[:, None, :]).sum(axis=2)
     return np.round(mass, 12)

@@ -1,14 +1,16 @@
 """The record of the bands that a stream's rows were issued."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Ints, Rows, State
+from trueband.conformal.arrays import Floats, Ints, Rows, State
 from trueband.conformal.offsets import Offsets
 
 if TYPE_CHECKING:
+    from trueband.conformal.ranked_quantiles import RankedQuantiles
     from trueband.conformal.stream import Stream
 
 
@@ -17,7 +19,13 @@ class Issued:
 
     For a classification, `limits` is levels by rows by classes: a set holds each class whose score
     is within its limit. `upper` is then the true class's limit.
+
+    Attributes:
+        served: The offsets that were last recorded.
+        ranked: The quantile offsets of each refit, by its date.
     """
+
+    served: Offsets
 
     def __init__(self, stream: "Stream") -> None:
         history = self._history = stream.history
@@ -27,12 +35,29 @@ class Issued:
         self.limits = np.full((*shape, len(history.classes)), np.nan)
         self._by_class = stream.design.group_by == "class"
         self._class_group = np.zeros(self.limits.shape[1:], np.int64)  # 0 for a pooled class
+        self.ranked: dict[int, RankedQuantiles] = {}
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """Rows by tails: the offsets of each row's first band, where quantiles are wanted."""
+        return np.zeros((len(self.unit), 2))
+
+    @cached_property
+    def threshold(self) -> Floats:
+        """Levels by rows: the confidence that `top_share` asked of each row. NaN for none."""
+        return np.full(self.lower.shape, np.nan)
 
     def record(self, stream: "Stream", offsets: Offsets, date: int) -> None:
         """Band the forecasts that are issued under the offsets of `date`."""
         rows = self._history.issued_on(date)
         bands = stream.bands(offsets, rows)
         self.lower[:, rows], self.upper[:, rows], self.unit[rows], self.group[rows] = bands
+        self.served = offsets
+        if stream.bounds.binding[date]:
+            for side in (self.lower, self.upper):
+                side[:, rows] = stream.bounds.finish(side[:, rows], rows)
+        if stream.gives_quantiles:
+            self.offsets[rows] = offsets.values[0].take(bands.group, axis=0)
         if self._by_class:
             groups = np.arange(1, len(offsets.active)) * offsets.active[1:]
             self._class_group[rows] = groups

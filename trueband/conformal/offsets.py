@@ -1,8 +1,6 @@
 """What a method serves on one date: all that an artifact holds of a stream."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 
@@ -24,5 +22,3 @@ class Offsets:
     regime: Ints | None = None  # likewise
     spread_weight: float = 0.0
     floor: float = 0.0
-    # Further fields of the artifact's `Level`, by name, with a value for each level.
-    extras: Mapping[str, Sequence[Any]] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from trueband.artifact.rule import unit as unit_of
 from trueband.conformal.arrays import Bools, Floats, Ints, Rows
 from trueband.conformal.band import place
+from trueband.conformal.bounds import DatedBounds, ModelBounds
 from trueband.conformal.classes import class_scores
 from trueband.conformal.history import History
 from trueband.conformal.issued import Issued
@@ -39,6 +40,7 @@ class Stream:
         low, high: Each row's anchor. They are equal unless it is the raw band.
         outcome: What the band aims at. For a classification, that is the true class's score.
         groups: The name of each group, from the pool on.
+        gives_quantiles: False where only bands will be asked for, so nothing more need be kept.
     """
 
     def __init__(
@@ -48,7 +50,12 @@ class Stream:
         coverage: tuple[float, ...],
         class_score: str = "lac",
         shared: Bools | None = None,
+        *,
+        model_bounds: ModelBounds | None = None,
+        quantiles: bool = True,
     ) -> None:
+        self.class_score, self.gives_quantiles = class_score, quantiles and not history.classes
+        self._model_bounds = model_bounds or ModelBounds([history], shared)
         self.history, self.coverage, self.shared = history, coverage, shared
         self.method = method.for_classes() if history.classes else method
         self.design = design = self.method.design(history)
@@ -119,7 +126,7 @@ class Stream:
         )
 
     def bands(self, offsets: Offsets, rows: Rows) -> Bands:
-        """Band these rows, as serving would."""
+        """Band these rows, as serving would before it applies the outcome's bounds."""
         history = self.history
         symbol = history.symbol[rows]
         spread: Floats | float = 0.0
@@ -157,6 +164,11 @@ class Stream:
     def issued(self) -> Issued:
         """The bands as they were issued, so that each outcome is judged against its own."""
         return Issued(self)
+
+    @cached_property
+    def bounds(self) -> DatedBounds:
+        """The outcome's floor, cap and whole numbers on each date."""
+        return self._model_bounds.of(self.history, self.method.infers_bounds)
 
     @cached_property
     def spread(self) -> Floats:

@@ -61,16 +61,19 @@ class InSample:
     bounds: Callable[[], tuple[Floats, Floats]]  # lower and upper, each levels by rows
     regime_edges: Floats = field(default_factory=lambda: np.zeros(0))
     recent: bool = False  # it took only the dates that `Window.drift` suggested
+    # Each row's unit and group, to rank quantiles on. None where a calibrator makes its own.
+    unit: Floats | None = None
+    group: Ints | None = None
 
     @classmethod
     def of(cls, stream: Stream, rows: Ints, offsets: Offsets) -> "InSample":
         """Describe a fit by the bands that these offsets would give its rows."""
         history, outcome = stream.history, stream.outcome[rows]
-        lower, upper, _, _ = stream.bands(offsets, rows)
+        lower, upper, unit, group = stream.bands(offsets, rows)
         missed: Bools = np.column_stack([outcome < lower[0], outcome > upper[0]])
         alpha = 1 - stream.coverage[0]
         noise = measure_noise(missed, history.issued[rows], history.delay(rows), alpha)
-        return cls(rows=rows, noise=noise, bounds=lambda: (lower, upper))
+        return cls(rows=rows, noise=noise, bounds=lambda: (lower, upper), unit=unit, group=group)
 
 
 def usable(stream: Stream, rows: Ints, values: Floats) -> tuple[Ints, Floats]:

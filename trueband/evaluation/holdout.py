@@ -98,7 +98,7 @@ def _run_fold(
     for dates in history.walk(spans):
         calibrator.learn(dates)
         if due := {name: windows[name] for name in dates if dates[name] == windows[name].date}:
-            for fit in calibrator.fit(due).values():
+            for fit in calibrator.refit(due).values():
                 if isinstance(fit, TooFewError):
                     raise fit
         calibrator.issue(dates)

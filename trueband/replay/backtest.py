@@ -1,8 +1,7 @@
 """A walk-forward backtest of one model: the policy, replayed over all of its history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -25,37 +24,49 @@ class Backtest:
     upper: Floats
     events: list[Event]
     sets: Bools | None = None  # levels by rows by classes
-    extras: Mapping[int, Mapping[str, Any]] = field(
-        default_factory=dict
-    )  # `Offsets.extras` by date
+    threshold: Floats | None = None  # levels by rows: the confidence that `top_share` asked for
+    quantiles: Mapping[float, Floats] = field(default_factory=dict)  # by level, rising
     waiting: str | None = None  # why no version was ever made
 
 
 def run_backtest(
-    history: ModelHistory, policy: Policy, start: np.datetime64 | None = None
+    history: ModelHistory,
+    policy: Policy,
+    start: np.datetime64 | None = None,
+    quantiles: Sequence[float] = (),
 ) -> dict[str, Backtest]:
-    """Replay each horizon from `start`, or from as soon after it as the gate would allow."""
+    """Replay each horizon from `start`, or from as soon after it as the gate would allow.
+
+    `quantiles` are the levels, in rising order, to give beside the bands. Sets have none.
+    """
     starts = {
         horizon: (it.dates[0] if start is None else start, FIRST)
         for horizon, it in history.streams.items()
     }
-    replay = Replay(history, policy, starts=starts)
+    replay = Replay(history, policy, starts=starts, quantiles=bool(quantiles))
     replay.advance(max(it.time[-1] for it in history.streams.values()))
-    return {horizon: _result(replay, horizon) for horizon in history.horizons}
+    return {horizon: _result(replay, horizon, quantiles) for horizon in history.horizons}
 
 
-def _result(replay: Replay, horizon: str) -> Backtest:
+def _result(replay: Replay, horizon: str, levels: Sequence[float]) -> Backtest:
     stream, live = replay.calibrator.streams[horizon], replay.live.get(horizon)
     issued, last = stream.issued, stream.history.time[-1]
-    if live is None:
-        why = str(replay.waiting.get(horizon, "`start` is after the last forecast."))
-        return Backtest(stream.outcome, issued.lower, issued.upper, [], waiting=why)
-    issued.clear(slice(live.first_live))
+    issued.clear(slice(live.first_live if live else None))
+    quantiles = {}
+    if stream.gives_quantiles:
+        values = np.full((len(levels), len(stream.outcome)), np.nan)
+        if len(rows := np.flatnonzero(~np.isnan(issued.lower[0]))):
+            values[:, rows] = replay.calibrator.quantiles(horizon, rows, levels)
+        # Rounding in the interpolation must not cross two levels.
+        quantiles = dict(zip(levels, np.maximum.accumulate(values), strict=True))
+    why = replay.waiting.get(horizon, "`start` is after the last forecast.")
     return Backtest(
         outcome=stream.outcome,
         lower=issued.lower,
         upper=issued.upper,
-        events=[event for event in live.events if event.as_of <= last],
+        events=[event for event in live.events if event.as_of <= last] if live else [],
         sets=None if stream.class_scores is None else stream.class_scores <= issued.limits,
-        extras=replay.extras[horizon],
+        threshold=issued.threshold if replay.policy.recipe.top_share else None,
+        quantiles=quantiles,
+        waiting=None if live else str(why),
     )

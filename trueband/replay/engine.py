@@ -58,6 +58,7 @@ class Replay:
             judge these. The method goes on learning from its own.
         saved: From `save`.
         gated: False makes a first version as soon as the method can fit one.
+        quantiles: False where only bands are wanted, and nothing will be published.
 
     Attributes:
         waiting: Why each horizon that could not yet make its first version was last refused.
@@ -77,16 +78,15 @@ class Replay:
         manual: Mapping[str, Floats] | None = None,
         saved: bytes | None = None,
         gated: bool = True,
+        quantiles: bool = True,
     ) -> None:
         before = None if saved is None else state.decode(saved)
         self.history, self.policy = history.only(starts), policy
         if before:
             self.history = self.history.numbered_after(before["symbols"], before["regimes"])
-        self.calibrator = policy.recipe.calibrator(self.history)
+        self.calibrator = policy.recipe.calibrator(self.history, quantiles=quantiles)
         self.live: dict[str, LiveStream] = {}
         self.waiting: dict[str, TooFewError] = {}
-        # What was served beside the offsets, by horizon and date: see `Offsets.extras`.
-        self.extras: dict[str, dict[int, Mapping[str, Any]]] = {name: {} for name in starts}
         self._starts, self._forced, self._manual = starts, forced, manual or {}
         self._gated = gated
         self._refused_on: dict[str, np.datetime64] = {}
@@ -118,9 +118,9 @@ class Replay:
     def streams(self) -> dict[str, Progress]:
         """Return where each horizon that has made its first version stands."""
         return {
-            horizon: Progress.of(self.live[horizon], self.policy)
+            horizon: Progress.of(live, self.policy, self.calibrator.record(horizon, live.date))
             for horizon in self.history.horizons
-            if horizon in self.live
+            if (live := self.live.get(horizon))
         }
 
     def save(self) -> bytes:
@@ -146,7 +146,7 @@ class Replay:
                 raise state.StaleStateError(f"The history no longer has the date {own['as_of']}.")
             self.live[horizon] = LiveStream.load(stream, self.policy, manual, own)
         # Forecasts that came in after the state was saved may still be of its last date.
-        self._issue({horizon: live.date for horizon, live in self.live.items()})
+        self.calibrator.issue({horizon: live.date for horizon, live in self.live.items()})
 
     def _first(self, horizon: str, until: np.datetime64) -> int:
         """The date that a horizon stands on, which may still be refitted, or is to start on."""
@@ -176,7 +176,7 @@ class Replay:
         for horizon, trigger in due.items():
             drifted = trigger.cause in DRIFT_CAUSES and (horizon, dates[horizon]) not in forced
             if drifted and live[horizon].history.dates[dates[horizon]] == stop_on:
-                self._issue(new)
+                self.calibrator.issue(new)
                 return trigger
         if len(live) < len(dates):
             starting = self._warm_up({it: dates[it] for it in dates if it not in live})
@@ -184,12 +184,14 @@ class Replay:
             live |= starting
         if due:
             self._refit(live, due)
-        self._issue(new | {horizon: dates[horizon] for horizon in due if horizon in self.live})
+        self.calibrator.issue(
+            new | {horizon: dates[horizon] for horizon in due if horizon in self.live}
+        )
         return None
 
     def _refit(self, live: Mapping[str, LiveStream], due: Mapping[str, Trigger]) -> None:
         windows = {horizon: live[horizon].begin_refit(trigger) for horizon, trigger in due.items()}
-        for horizon, fit in self.calibrator.fit(windows).items():
+        for horizon, fit in self.calibrator.refit(windows).items():
             if isinstance(fit, TooFewError) and horizon not in self.live:
                 self.calibrator.forget(horizon)
                 self._refuse(horizon, live[horizon].date, fit)
@@ -223,7 +225,7 @@ class Replay:
             if first := {
                 it: windows[it] for it in past_dates if past_dates[it] == windows[it].date
             }:
-                fits = self.calibrator.fit(first)
+                fits = self.calibrator.refit(first)
                 running |= {horizon for horizon, fit in fits.items() if isinstance(fit, InSample)}
             self.calibrator.issue(
                 {it: date for it, date in past_dates.items() if it in running and date < dates[it]}
@@ -233,9 +235,3 @@ class Replay:
     def _refuse(self, horizon: str, date: int, error: TooFewError) -> None:
         self.waiting[horizon] = error
         self._refused_on[horizon] = self.history.streams[horizon].dates[date]
-
-    def _issue(self, dates: Mapping[str, int]) -> None:
-        for horizon, offsets in self.calibrator.issue(dates).items():
-            self.live[horizon].offsets = offsets
-            if offsets.extras:
-                self.extras[horizon][dates[horizon]] = offsets.extras

@@ -6,8 +6,8 @@ import numpy as np
 
 from trueband.artifact.record import Refit, Trigger
 from trueband.conformal.arrays import Floats, Ints, State, as_time, iso
-from trueband.conformal.offsets import Offsets
 from trueband.conformal.quantile import TooFewError
+from trueband.conformal.ranked_quantiles import RankedQuantiles
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import Drift, InSample, Window
 from trueband.evaluation.rolling import RecentMisses
@@ -23,13 +23,12 @@ class LiveStream:
     """What the policy remembers of one horizon from one date to the next.
 
     Attributes:
-        date: The last date that was processed, and `offsets` what it serves.
+        date: The last date that was processed.
         first_live: The first row of the first version. Earlier bands were a warm-up.
         scored_from: The first date whose outcomes no saved state had scored.
         events: What has happened since the saved state.
     """
 
-    offsets: Offsets
     refit: Refit
 
     def __init__(
@@ -83,9 +82,9 @@ class LiveStream:
             return drift
         if self._periods[self.date] > self._refit_period:
             return triggers.QUARTER
-        doubled = 2 * self._dates_at_refit
-        if on_drift and doubled <= self.window_length and self._outcome_dates() >= doubled:
-            return triggers.DOUBLED
+        grown = max(self.stream.method.growth * self._dates_at_refit, 1)
+        if on_drift and grown <= self.window_length and self._outcome_dates() >= grown:
+            return triggers.GROWN
         return None
 
     def begin_refit(self, trigger: Trigger) -> Window:
@@ -132,7 +131,7 @@ class LiveStream:
         return np.concatenate(regimes)
 
     def save(self) -> State:
-        monitor = self.monitor
+        monitor, ranked = self.monitor, self.stream.issued.ranked
         return {
             "started": iso(self._started),
             "as_of": iso(self.history.dates[self.date]),
@@ -147,6 +146,7 @@ class LiveStream:
             "breached": monitor.breached,
             "in_episode": monitor.in_episode,
             "pending": self.stream.issued.save(self.date),
+            "quantiles": ranked[max(ranked)].save() if ranked else None,
         }
 
     @classmethod
@@ -166,6 +166,8 @@ class LiveStream:
             saved["effects"], misses, saved["breached"], saved["in_episode"]
         )
         stream.issued.load(saved["pending"])
+        if saved["quantiles"]:
+            stream.issued.ranked[live.date] = RankedQuantiles.load(stream, saved["quantiles"])
         return live
 
     def _outcome_dates(self) -> int:

@@ -1,17 +1,15 @@
 """Where a replay has brought one horizon: what to publish, what to store and what to tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
-from trueband.artifact.record import ExpectedRange, Fit, GroupOffsets, Level, Refit, SymbolState
+from trueband.artifact.record import Fit, Refit
 from trueband.conformal.arrays import Times
 from trueband.conformal.base import name_of
 from trueband.conformal.expected_range import expected_range
-from trueband.conformal.offsets import Offsets
-from trueband.conformal.stream import Stream
 from trueband.replay.live import LiveStream
 from trueband.replay.monitor import Health
 from trueband.replay.triggers import Event, periods
@@ -50,7 +48,8 @@ class Progress:
     patience: timedelta
 
     @classmethod
-    def of(cls, live: LiveStream, policy: Policy) -> "Progress":
+    def of(cls, live: LiveStream, policy: Policy, fit: Fit) -> "Progress":
+        """Describe a live horizon, given the calibrator's record of it."""
         stream, history, recipe = live.stream, live.history, policy.recipe
         outcome_times = history.dates[history.outcome_dates_by(live.date)]
         wait = patience(outcome_times, policy.monitor)
@@ -65,7 +64,7 @@ class Progress:
             events=tuple(live.events),
             drift=live.drift() is not None,
             method=name_of(type(stream.method)) if stands_in else recipe.method,
-            fit=_fit(stream, live.offsets, recipe.class_score, limits),
+            fit=replace(fit, bounds=stream.bounds.record(live.date), expected_range=limits),
             refit=live.refit,
             stale_after=holds_until.astype("datetime64[us]").item() + wait,
             fingerprint=history.fingerprint(live.date, policy.window),
@@ -82,50 +81,6 @@ def patience(dates: Times, monitor: Monitor) -> timedelta:
         return timedelta(seconds=round(monitor.stale_days * 86_400))
     gaps = np.sort(np.diff(dates[-monitor.window :].astype("datetime64[us]")))
     return max(timedelta(days=7), 3 * gaps[len(gaps) // 2].item()) if len(gaps) else timedelta(7)
-
-
-def _fit(stream: Stream, offsets: Offsets, class_score: str, limits: ExpectedRange | None) -> Fit:
-    """The offsets as the artifact holds them, with names for the numbers."""
-    history, design = stream.history, stream.design
-    none = np.zeros(len(offsets.scale), np.int64)
-    spread = none if offsets.spread is None else offsets.spread
-    regime = none if offsets.regime is None else offsets.regime
-
-    def symbol(code: int) -> SymbolState:
-        return SymbolState(
-            scale=float(offsets.scale[code]),
-            spread=float(spread[code]),
-            regime=stream.regimes.names[regime[code]] or None,
-        )
-
-    def group(level: int, code: int) -> GroupOffsets:
-        lower, upper = offsets.values[level, code].tolist()
-        saturated = bool(offsets.saturated[level, code])
-        return GroupOffsets(lower=lower, upper=upper, saturated=saturated)
-
-    groups = sorted((stream.groups[it], it) for it in np.flatnonzero(offsets.active).tolist() if it)
-    symbols = sorted((history.symbols[it], it) for it in np.flatnonzero(offsets.seen).tolist())
-    return Fit(
-        anchor=design.anchor,
-        spread=design.spread,
-        spread_weight=offsets.spread_weight,
-        floor=offsets.floor,
-        group_by=design.group_by,
-        symbols={name: symbol(code) for name, code in symbols},
-        unseen=symbol(0),
-        classes=history.classes or None,
-        class_score=class_score if history.classes else None,
-        levels=tuple(
-            Level(
-                coverage=coverage,
-                pooled=group(level, 0),
-                groups={name: group(level, code) for name, code in groups},
-                **{name: values[level] for name, values in offsets.extras.items()},
-            )
-            for level, coverage in enumerate(stream.coverage)
-        ),
-        expected_range=limits,
-    )
 
 
 def _scores(live: LiveStream) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from trueband.settings.policy import Monitor
 
 DRIFT_CAUSES = ("coverage", "volatility")
 QUARTER = Trigger(cause="quarter", detail="The scheduled refit was due.")
-DOUBLED = Trigger(cause="history", detail="A short history has doubled since the last refit.")
+GROWN = Trigger(cause="history", detail="A short history has grown since the last refit.")
 
 
 @dataclass(frozen=True)

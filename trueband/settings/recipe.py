@@ -116,14 +116,25 @@ class Recipe(Section):
         """Return the method, with its options."""
         return _class(self.method).model_validate(self.options)
 
-    def calibrator(self, history: "ModelHistory", shared: "Bools | None" = None) -> "Calibrator":
-        """Set the method to work on a model. It fits on the `shared` symbols, or on all."""
+    def calibrator(
+        self, history: "ModelHistory", shared: "Bools | None" = None, *, quantiles: bool = True
+    ) -> "Calibrator":
+        """Set the method to work on a model. It fits on the `shared` symbols, or on all.
+
+        Without `quantiles` it gives only bands, which is quicker.
+        """
         from trueband.confidence import ConfidenceFilter
+        from trueband.conformal.bounds import ModelBounds
         from trueband.conformal.stream import Stream
 
         method, streams = self.build(), {}
+        # Artifacts keep the name "aps" for the rule that could give an empty set.
+        score = "aps_inclusive" if self.class_score == "aps" else self.class_score
+        bounds = ModelBounds(history.streams.values(), shared)
         for horizon, own in history.streams.items():
-            streams[horizon] = Stream(own, method, self.coverage, self.class_score, shared)
+            streams[horizon] = Stream(
+                own, method, self.coverage, score, shared, model_bounds=bounds, quantiles=quantiles
+            )
         calibrator = method.calibrator(streams)
         return ConfidenceFilter(calibrator, self.top_share) if self.top_share else calibrator
 

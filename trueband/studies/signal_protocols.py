@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from trueband.confidence import thresholds
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.band import confidence
 from trueband.conformal.history import History, ModelHistory
@@ -75,7 +74,8 @@ class Filtered:
 def walk_forward(history: History, policy: Policy, start: np.datetime64) -> Filtered:
     """The product's backtest and threshold. Where ties leave no threshold, every row is traded."""
     (made,) = run_backtest(ModelHistory({policy.horizon: history}), policy, start).values()
-    lower, upper, threshold = made.lower[0], made.upper[0], thresholds(history, made.extras, 0)
+    assert made.threshold is not None
+    lower, upper, threshold = made.lower[0], made.upper[0], made.threshold[0]
     tied = ~np.isnan(lower) & np.isnan(threshold)
     selected = confidence(history.centre, lower, upper) >= threshold
     return Filtered(lower, upper, tied | selected, tied)

@@ -145,7 +145,14 @@ class Ranked(Method):
             symbols=np.bincount(history.symbol[rows], minlength=len(history.symbols)) > 0,
             sorted=scores.sorted(offsets) if keep_scores else none,
             delay=scored.delay,
-            in_sample=InSample(rows=rows, noise=noise, bounds=bounds, regime_edges=edges),
+            in_sample=InSample(
+                rows=rows,
+                noise=noise,
+                bounds=bounds,
+                regime_edges=edges,
+                unit=scored.unit,
+                group=group,
+            ),
         ).for_all_of(stream)
 
     def fitted_offsets(self, stream: Stream, scales: Scales, date: int, fit: Quantiles) -> Offsets:
