@@ -1,0 +1,63 @@
+"""The serving formula's operations on NumPy arrays. A grid is an array of levels by rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trueband.artifact.grid import LEVELS
+from trueband.artifact.ops import Ops
+from trueband.artifact.terms import MIDDLE, Row, raw_grid, raw_points
+from trueband.conformal.arrays import Floats
+
+
+class Arrays:
+    """`Ops` on many rows at once. NaN is missing."""
+
+    log, exp, abs, floor, maximum, missing = np.log, np.exp, np.abs, np.floor, np.maximum, np.isnan
+    where = staticmethod(np.where)
+
+    def clip(self, value: Any, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(value, low), high)
+
+    def grid(self, values: Sequence[Any]) -> Floats:
+        return np.array(values, np.float64).reshape(len(values), -1)
+
+    def each(self, function: Callable[..., Floats], *grids: Floats) -> Floats:
+        return function(*grids)
+
+    def sort(self, grid: Floats) -> Floats:
+        crossed = (grid[1:] < grid[:-1]).any(axis=0)  # few rows are, and sorting is slow
+        if crossed.any():
+            grid = grid.copy()
+            grid[:, crossed] = np.sort(grid[:, crossed], axis=0)
+        return grid
+
+
+ARRAYS: Ops = Arrays()
+
+
+def raw_rows(
+    prediction: Floats,
+    lower: Floats,
+    upper: Floats,
+    quantiles: Mapping[float, Floats],
+    coverage: float,
+) -> Row:
+    """Return each row's centre and raw grid, from whichever of these it has. NaN is missing."""
+    columns = [prediction, lower + upper, *quantiles.values()]
+    given = ~np.isnan(columns)
+    if not given[1:].any():
+        return Row(prediction)
+    raw = np.full((len(LEVELS), len(prediction)), np.nan)
+    left = np.ones(len(prediction), bool)
+    while left.any():  # once for each set of columns that rows have
+        has = given[:, left.argmax()]
+        rows = np.flatnonzero((given == has[:, None]).all(axis=0))
+        left[rows] = False
+        own = {it: quantiles[it][rows] for it, used in zip(quantiles, has[2:], strict=True) if used}
+        points = raw_points(own, (lower[rows], upper[rows]) if has[1] else None, coverage)
+        grid = raw_grid(ARRAYS, points, prediction[rows] if has[0] else None)
+        if grid is not None:
+            raw[:, rows] = grid
+    return Row(np.where(given[0], prediction, raw[MIDDLE]), raw, ~np.isnan(raw[MIDDLE]))
