@@ -9,7 +9,11 @@ with by_symbol as (
             + coalesce(epoch_us(outcome_time), 0) + 3 * coalesce(epoch_us(target_time), 0)::hugeint
             + coalesce(epoch(utc_offset) + 3 * epoch(coalesce(target_offset, utc_offset)), 0)::bigint
             + coalesce(md5_number_lower(probabilities), 0)
-            + coalesce(list_sum([bits(it) for it in map_values(quantiles)]), 0),
+            + coalesce(list_sum([bits(it) for it in map_values(quantiles)]), 0)
+            + coalesce(list_sum([
+                xor(bits(it.value), md5_number_lower(it.key)) for it in map_entries(feature_numbers)
+            ]), 0)
+            + coalesce(md5_number_lower(feature_categories::varchar), 0),
         epoch_us(time)
     ))) as summary
     from forecast_revisions

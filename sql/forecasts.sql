@@ -1,7 +1,8 @@
 -- One row for each forecast of one stream, as it stood after a batch.
 select
     symbol, time, prediction, lower, upper, outcome, outcome_time, regime, scale, label,
-    probabilities, quantiles, target_time, utc_offset, target_offset, file, line, batch
+    probabilities, quantiles, target_time, utc_offset, target_offset, feature_numbers,
+    feature_categories, file, line, batch
 from forecast_revisions
 where model = getvariable('model')
     and horizon = getvariable('horizon')

@@ -97,7 +97,7 @@ select
     case when reported then actual when derived then from_prices when matured then outcome end
         as outcome,
     case when matured then outcome_time end as outcome_time,
-    regime, scale,
+    regime, scale, feature_numbers, feature_categories,
     case when matured then label end as label,
     probabilities,
     derived,

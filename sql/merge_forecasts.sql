@@ -22,6 +22,8 @@ anti join (
     and staged.target_time is not distinct from stored.target_time
     and staged.utc_offset is not distinct from stored.utc_offset
     and staged.target_offset is not distinct from stored.target_offset
+    and staged.feature_numbers is not distinct from stored.feature_numbers
+    and staged.feature_categories is not distinct from stored.feature_categories
 order by staged.time;
 
 update forecast_revisions as stored

@@ -14,6 +14,9 @@ with forecasts_changed as (
             or (stored.prediction, stored.lower, stored.upper, stored.scale, stored.regime)
                 is distinct from (fresh.prediction, fresh.lower, fresh.upper, fresh.scale, fresh.regime)
             or stored.probabilities is distinct from fresh.probabilities
+            or (stored.quantiles is not null and stored.quantiles is distinct from fresh.quantiles)
+            or stored.feature_numbers is distinct from fresh.feature_numbers
+            or stored.feature_categories is distinct from fresh.feature_categories
         )
 ),
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.inputs.account import Account
+from trueband.inputs.features import Features
 from trueband.inputs.names import listed
 from trueband.inputs.table import time_text
 from trueband.inputs.together import read_tables
@@ -57,7 +58,11 @@ def check_sources(project: Project, as_of: datetime | None) -> Checked:
 def _accounts(project: Project) -> dict[str, Account]:
     settings = project.settings
     tables = read_tables(
-        settings.sources(), settings.horizon, settings.calendar, folder=project.folder
+        settings.sources(),
+        settings.horizon,
+        settings.calendar,
+        folder=project.folder,
+        features=Features.of(settings),
     )
     return {kind: Account.of(table) for kind, table in tables.items()}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trueband.errors import InputError
+from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
 from trueband.inputs.table import Table
 from trueband.inputs.together import read_tables
@@ -41,7 +42,14 @@ def read_log(
     `datetime.max` gives all that is known now, revisions included.
     """
     sources = {"forecasts": log, "prices": prices, "actuals": actuals}
-    tables = read_tables(sources, policy.horizon, policy.calendar, folder=folder, columns=columns)
+    tables = read_tables(
+        sources,
+        policy.horizon,
+        policy.calendar,
+        folder=folder,
+        columns=columns,
+        features=Features.of(policy),
+    )
     table, rows = (
         tables["forecasts"],
         {kind: drop_repeats(it.accepted()) for kind, it in tables.items()},

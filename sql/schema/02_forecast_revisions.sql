@@ -20,5 +20,7 @@ create table forecast_revisions (
     target_time timestamp,
     quantiles map(double, double),  -- level -> value
     utc_offset interval,  -- of the local clock at `time`; null for a date or a time with no zone
-    target_offset interval  -- the same for `target_time`
+    target_offset interval,  -- the same for `target_time`
+    feature_numbers map(varchar, double),  -- name -> value, for the features that the settings name
+    feature_categories map(varchar, varchar)
 );

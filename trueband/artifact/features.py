@@ -4,11 +4,13 @@ import math
 import re
 
 PREFIX = "feature:"  # of a feature's column among the reader's rows
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?|[-+]?inf(inity)?")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
 _FLAGS = {"true": 1.0, "false": 0.0}
-_MISSING = ("", "nan", "null", "n/a", "#n/a", "<na>", "nat", "\\n", "-")
-# Missing among numbers, but names among categories: NA may be North America.
-MISSING_NUMBERS = ("na", "none")
+MISSING_MARKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "\\n"}
+    | {"#n/a", "#n/a n/a", "#na", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
+)
+_MISSING_NAMES = MISSING_MARKS - {"na", "none"}  # NA may be North America
 
 
 def feature_number(value: object) -> float | None:
@@ -18,7 +20,7 @@ def feature_number(value: object) -> float | None:
     [1.0, 1.0, 1.0, 1.0, nan, nan, None]
     """
     text = "" if value is None else str(value).strip().lower()
-    if text in _MISSING or text in MISSING_NUMBERS:
+    if text in MISSING_MARKS:
         return math.nan
     is_number = isinstance(value, float) or _NUMBER.fullmatch(text)
     number = float(text) if is_number else _FLAGS.get(text)
@@ -32,7 +34,7 @@ def category_name(value: object) -> str | None:
     ['1', '1', '1', 'north', 'NA', None, None]
     """
     text = "" if value is None else str(value).strip()
-    if text.lower() in _MISSING:
+    if text.lower() in _MISSING_NAMES:
         return None
     if re.fullmatch(r"-?\d+", text):  # exactly, since a long code does not fit a float
         return re.sub(r"^(-?)0+(?=\d)", r"\1", text)

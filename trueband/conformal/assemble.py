@@ -13,6 +13,8 @@ from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import Arrivals, Categories, History, ModelHistory, Prices
 from trueband.conformal.targets import Stated, declared_lead
 from trueband.errors import InputError
+from trueband.inputs.features import Features, settled
+from trueband.settings.limits import Limits
 
 if TYPE_CHECKING:
     from trueband.settings.policy import Policy
@@ -32,7 +34,7 @@ def assemble_model(
     """
     symbols = _names(frame["symbol"] for frames in streams.values() for frame in frames)
     regimes = _names(rows["regime"] for rows, _ in streams.values())
-    categories = _categories([rows for rows, _ in streams.values()], policy)
+    frames = settled([rows for rows, _ in streams.values()], Features.of(policy))
     return ModelHistory(
         {
             horizon: assemble(
@@ -42,9 +44,8 @@ def assemble_model(
                 lead=declared_lead(horizon, policy.calendar),
                 symbols=symbols,
                 regimes=regimes,
-                categories=categories,
             )
-            for horizon, (rows, prices) in streams.items()
+            for rows, (horizon, (_, prices)) in zip(frames, streams.items(), strict=True)
         }
     )
 
@@ -57,7 +58,6 @@ def assemble(
     lead: Lead | None,
     symbols: Sequence[str],
     regimes: Sequence[str],
-    categories: Mapping[str, tuple[str, ...]],
 ) -> History:
     """Turn one horizon's rows into arrays. The lists of names are the whole model's."""
     symbol, time = _numbered(rows["symbol"], symbols), _times(rows["time"])
@@ -73,6 +73,12 @@ def assemble(
     classes, probabilities, outcome = _classes(
         rows, position, column("outcome"), policy.recipe.flat
     )
+    if classes and (policy.features or policy.limits != Limits()):
+        raise InputError(
+            "A log of class probabilities uses no `features`, `floor`, `cap` or `integer`. "
+            "Remove them."
+        )
+    features = {name: rows[PREFIX + name] for name in policy.features}
     lower, upper, prediction = column("lower"), column("upper"), column("prediction")
     has_outcome = ~np.isnan(outcome)
     quotes = Prices(
@@ -123,13 +129,12 @@ def assemble(
         outcome_time=told,
         stated=_stated(rows, position, lead),
         numbers={
-            name: column(PREFIX + name) if PREFIX + name in rows else np.full(len(time), np.nan)
-            for name in policy.features
-            if name not in categories
+            name: column(PREFIX + name) for name, it in features.items() if it.dtype.kind == "f"
         },
         categories={
-            name: Categories(_coded(rows, PREFIX + name, names)[position], names)
-            for name, names in categories.items()
+            name: Categories(it.cat.codes.to_numpy(np.int64)[position], tuple(it.cat.categories))
+            for name, it in features.items()
+            if it.dtype.kind != "f"
         },
         limits=policy.limits,
     )
@@ -148,23 +153,6 @@ def _stated(rows: pd.DataFrame, position: Ints, lead: Lead | None) -> Stated:
     }
     target = _times(rows["target_time"])[position] if "target_time" in given else None
     return Stated(lead, target, offsets.get("target_offset"), offsets.get("utc_offset"))
-
-
-def _categories(frames: Sequence[pd.DataFrame], policy: "Policy") -> dict[str, tuple[str, ...]]:
-    """The values of each categorical feature, over all of a model's horizons."""
-    found = {}
-    for name in policy.features:
-        columns = [rows[PREFIX + name] for rows in frames if PREFIX + name in rows]
-        names = _names(column for column in columns if column.dtype.kind != "f")[1:]
-        if names or name in policy.categorical:
-            found[name] = names
-    return found
-
-
-def _coded(rows: pd.DataFrame, column: str, names: Sequence[str]) -> Ints:
-    if column not in rows:
-        return np.full(len(rows), -1)
-    return _numbered(rows[column], ["", *names]) - 1
 
 
 def _refuse(rows: pd.DataFrame, bad: Bools, what: str) -> None:

@@ -9,10 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-MISSING_MARKS = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "\\n"}
-    | {"#n/a", "#n/a n/a", "#na", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
-)
+from trueband.artifact.features import MISSING_MARKS
+
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 # How spreadsheets are told that a cell is text, to keep the zeros of 0005 or not to run it.
 _FORCED_TEXT = re.compile(r"""="(.*)"|'([-+=@\d].*)""")

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trueband.artifact.features import MISSING_MARKS
 from trueband.errors import InputError
-from trueband.inputs.labels import MISSING_MARKS
 
 Floats = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]

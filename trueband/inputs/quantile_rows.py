@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.compound_keys import KEYS, key_parts
 from trueband.inputs.labels import as_text, parse_labels
@@ -93,13 +94,16 @@ def _keys_only(
     return names.map_columns(header, kind, dict.fromkeys(given, "") | own | left_out, origin)
 
 
-def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> Gathered | None:
+def gather_quantiles(
+    sheet: Sheet, given: Mapping[str, str], source: Source, features: Mapping[str, str]
+) -> Gathered | None:
     """A row a forecast, if the sheet has a column of levels and a column of values."""
     cells, header = sheet.cells, list(sheet.cells.columns)
-    level, kind = _first_of(_LEVELS, header), _first_of(_TYPES, header)
+    free = [name for name in header if name not in features.values()]
+    level, kind = _first_of(_LEVELS, free), _first_of(_TYPES, free)
     named = names.matching(given["prediction"], header) if given.get("prediction") else []
     value = (
-        named[0] if named else _first_of(["value", *sorted(names.spellings("prediction"))], header)
+        named[0] if named else _first_of(["value", *sorted(names.spellings("prediction"))], free)
     )
     if level is None or value is None or level in given.values():
         return None
@@ -142,6 +146,11 @@ def gather_quantiles(sheet: Sheet, given: Mapping[str, str], source: Source) -> 
     shared = [
         it for it in others if it in key or _is_constant(cells[it].iloc[rows], forecast[rows])
     ]
+    for name in (name for name, column in features.items() if column not in shared):
+        raise InputError(
+            f"{sheet.name}: the feature `{name}` differs between the rows of one forecast. Give "
+            "all of a forecast's quantiles the same value, or leave it out of the features."
+        )
     wide = pd.concat([cells[shared].iloc[rows[first]].reset_index(drop=True), table], axis=1)
     at = np.flatnonzero(reasons != "")
     faults: list[Fault] = list(

@@ -17,6 +17,7 @@ from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.address import shown
 from trueband.inputs.compound_keys import KEYS
+from trueband.inputs.features import NO_FEATURES, Features, settled
 from trueband.inputs.formats import Cutoff
 from trueband.inputs.horizons import USUAL_HORIZON, Timed, log_horizons
 from trueband.inputs.labels import as_text
@@ -49,6 +50,7 @@ def read_forecasts(
     since: datetime | None = None,
     columns: Columns = None,
     has_actuals: bool = False,
+    features: Features = NO_FEATURES,
 ) -> Table:
     """A forecast log, from a Source, a path, or a pandas, Polars or Arrow table.
 
@@ -56,7 +58,8 @@ def read_forecasts(
     is by default the coarsest that the times fit. A log with no target times, or with one target
     for each issue and no `calendar`, is one stream named `horizon`; None names it by its usual
     lead. Rows issued before `since` are left out. With `has_actuals`, which say when outcomes
-    were reported, a target time need not be after the time of issue.
+    were reported, a target time need not be after the time of issue. Each of `features` becomes a
+    column `feature:<name>`.
     """
     named = None if horizon is None else horizon_name(horizon)
     declared = None if calendar is None else calendar_name(calendar)
@@ -66,7 +69,7 @@ def read_forecasts(
         counts = has_steps(shaped.mapping) and len(rows) > 0
         return log_horizons(rows, None if counts else named, declared, has_actuals=has_actuals)
 
-    table = _read(source, "forecasts", folder, since, columns, with_horizons)
+    table = _read(source, "forecasts", folder, since, columns, with_horizons, features)
     models, horizons = table.rows["model"].cat, table.rows["horizon"].cat
     if len(models.categories) * len(horizons.categories) > 1:
         pairs = models.codes.astype(np.int64) * len(horizons.categories) + horizons.codes
@@ -108,6 +111,7 @@ def read_requests(
     `version` is the artifact that will band them. Horizons are counted on its calendar, or on
     `calendar` if it records none. `issued` dates forecasts that have only a target time, and is
     by default the version's as-of date. `horizon` is the one that the caller means for them.
+    Those of the version's features that the table has become columns `feature:<name>`.
     """
     serving = Serving.of(version, calendar, issued, horizon)
 
@@ -115,7 +119,9 @@ def read_requests(
         time_is_given = "time" in names.own_names(given.columns, "requests")
         return request_horizons(rows, shaped, serving, time_is_given=time_is_given)
 
-    return _read(source, "requests", folder, None, columns, with_horizons)
+    config = version.config if version else {}
+    features = Features(config.get("features", ()), config.get("categorical", ()))
+    return _read(source, "requests", folder, None, columns, with_horizons, features)
 
 
 def _read(
@@ -125,17 +131,19 @@ def _read(
     since: datetime | None,
     columns: Columns,
     with_horizons: Callable[[pd.DataFrame, Shaped, Source], Timed] | None = None,
+    features: Features = NO_FEATURES,
 ) -> Table:
     start = None if since is None else pd.Timestamp(since)
     if start is not None and start.tz is not None:
         start = start.tz_convert(None)
-    source, sheets = _shaped_sheets(given, kind, folder, start, columns)
+    source, sheets = _shaped_sheets(given, kind, folder, start, columns, features)
     name = shown(source.source)
-    parts = [parse_cells(sheet, source) for sheet in sheets]
+    parts = [parse_cells(sheet, source, features) for sheet in sheets]
     symbols = [part.values.get("symbol") for part in parts]
     stamps = on_one_clock([part.times for part in parts], source.timezone, name, symbols)
     results = [sort_rows(part, own, kind, start) for part, own in zip(parts, stamps, strict=True)]
-    rows = _joined([_filled(result.rows, kind) for result in results])
+    frames = [_filled(result.rows, kind) for result in results]
+    rows = _joined(settled(frames, features, strict=kind == "forecasts"))
     timed = with_horizons(rows, sheets[0], source) if with_horizons else Timed(rows)
     rows = timed.rows
     faults, keep = (
@@ -180,7 +188,12 @@ def _read(
 
 
 def _shaped_sheets(
-    given: Any, kind: Kind, folder: Path, since: pd.Timestamp | None, columns: Columns
+    given: Any,
+    kind: Kind,
+    folder: Path,
+    since: pd.Timestamp | None,
+    columns: Columns,
+    features: Features,
 ) -> tuple[Source, list[Shaped]]:
     in_memory = not isinstance(given, Source | str | PathLike)
     if isinstance(given, Source):
@@ -201,10 +214,13 @@ def _shaped_sheets(
         loaded = list(load(source, Path(folder), cutoff))
     sheets = merge_alike([sheet for sheet, _ in loaded])
     by_file = loaded[0][1]
-    return source, [
-        shape_sheet(sheet, kind, _for_sheet(source, mapping, sheet, sheets), by_file)
+    shaped = [
+        shape_sheet(sheet, kind, _for_sheet(source, mapping, sheet, sheets), by_file, features)
         for sheet in sheets
     ]
+    if kind == "forecasts":
+        features.refuse_absent((name for it in shaped for name in it.features), sheets[-1])
+    return source, shaped
 
 
 def _for_sheet(

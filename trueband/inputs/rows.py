@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.features import PREFIX
 from trueband.errors import InputError
+from trueband.inputs.features import Features, parse_feature
 from trueband.inputs.labels import as_text, parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
-from trueband.inputs.numbers import Mask, parse_numbers
+from trueband.inputs.numbers import Mask, is_numeric, parse_numbers
 from trueband.inputs.quantiles import MEDIAN
 from trueband.inputs.shapes import Shaped
 from trueband.inputs.sheet import Fault, Sheet
@@ -35,6 +37,7 @@ class Cells:
     times: dict[str, Times]
     bad: dict[str, Mask]
     date_order: str | None
+    features: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Sorted:
     skipped: Counter[str]
 
 
-def parse_cells(shaped: Shaped, source: Source) -> Cells:
+def parse_cells(shaped: Shaped, source: Source, wanted: Features) -> Cells:
     sheet = shaped.sheet
     columns = {ours: sheet.cells[theirs] for ours, theirs in shaped.mapping.items()}
     if shaped.clock and "time" in columns:
@@ -57,7 +60,12 @@ def parse_cells(shaped: Shaped, source: Source) -> Cells:
         {ours: columns[ours] for ours in TIMES if ours in columns}, source.date_order, sheet.name
     )
     numeric = {ours: it for ours, it in shaped.mapping.items() if ours not in TIMES + LABELS}
-    cells = {theirs: sheet.cells[theirs] for theirs in numeric.values()}
+    counted = {
+        name: theirs
+        for name, theirs in shaped.features.items()
+        if name not in wanted.categorical and is_numeric(sheet.cells[theirs])
+    }
+    cells = {theirs: sheet.cells[theirs] for theirs in (*numeric.values(), *counted.values())}
     parsed = parse_numbers(cells, source.decimal, sheet.separator, sheet.name)
     numbers = {ours: parsed[theirs] for ours, theirs in numeric.items()}
     values: dict[str, Any] = {ours: numbers[ours].values for ours in numbers}
@@ -71,7 +79,13 @@ def parse_cells(shaped: Shaped, source: Source) -> Cells:
         values[ours] = parse_labels(columns[ours], spelling.get(ours, str))
     if "horizon" in values and values["horizon"].isna().any():
         bad["horizon"] = values["horizon"].isna() & parse_labels(columns["horizon"]).notna()
-    return Cells(shaped, values, times, bad, order)
+    features = {
+        PREFIX + name: parse_feature(
+            name, sheet.cells[theirs], parsed[theirs] if name in counted else None, sheet
+        )
+        for name, theirs in shaped.features.items()
+    }
+    return Cells(shaped, values, times, bad, order, features)
 
 
 def _horizon(text: str) -> str:
@@ -130,7 +144,9 @@ def sort_rows(
         furniture = _furniture(sheet, undated, all_empty(*figures), keep, "time" in gaps)
         skipped["blank or a note"] = int(furniture.sum())
         faulty &= ~furniture
-    rows = pd.DataFrame({**values, "file": sheet.file, "line": sheet.line}, copy=False)
+    rows = pd.DataFrame(
+        {**values, **cells.features, "file": sheet.file, "line": sheet.line}, copy=False
+    )
     faults = [*sheet.faults, *_reasons(cells, lacks, faulty)]
     return Sorted(rows if keep.all() else rows[keep], keep, faults, +skipped)
 

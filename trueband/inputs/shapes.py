@@ -10,6 +10,7 @@ import pandas as pd
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.compound_keys import with_keys
+from trueband.inputs.features import Features, refuse_outcome_columns
 from trueband.inputs.formats import SUFFIX
 from trueband.inputs.labels import parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
@@ -42,18 +43,22 @@ class Shaped:
     clock: str | None = None  # a column with the time of day, where `time` has only the date
     keys: tuple[str, ...] = ()  # the columns that were added for keys of several columns
     skipped: Mapping[str, int] = field(default_factory=dict)  # rows that reshaping left out
+    features: Mapping[str, str] = field(default_factory=dict)  # name -> column
 
 
-def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shaped:
+def shape_sheet(
+    sheet: Sheet, kind: Kind, source: Source, by_file: bool, wanted: Features
+) -> Shaped:
     """Name the columns and reshape. With `by_file`, file names stand in for missing symbols."""
     given = names.own_names(source.columns, kind)
     shape, made, skipped = "long", tuple[str, ...](), dict[str, int]()
     if sheet.cells.columns.nlevels > 1:
         sheet, has_symbols = with_one_header(sheet)
         shape, made = ("yfinance", ("symbol",)) if has_symbols else (shape, made)
+    features = wanted.columns_in(sheet)
     if kind in _LOGS:
         sheet = with_steps_apart(sheet)
-        if gathered := gather_quantiles(sheet, given, source):
+        if gathered := gather_quantiles(sheet, given, source, features):
             sheet, shape, skipped = gathered.sheet, "a row a quantile", gathered.skipped
             # A prediction that was named was the column of values, unless the mapping was saved.
             if given.get("prediction") and not names.matching(given["prediction"], [*sheet.cells]):
@@ -64,18 +69,21 @@ def shape_sheet(sheet: Sheet, kind: Kind, source: Source, by_file: bool) -> Shap
     clock = _clock_column(sheet.cells)
     parts = {part for key in keys.values() for part in key} - set(given.values())
     header = [name for name in sheet.cells.columns if name != clock and name not in parts]
-    if shape == "long" and (wide := _as_wide(sheet, header, kind, given, source.shape, by_file)):
-        return replace(wide, clock=clock)
+    if shape == "long" and (
+        wide := _as_wide(sheet, header, kind, given, source.shape, by_file, features.values())
+    ):
+        return replace(wide, clock=clock, features=features)
     mapping = names.map_columns(header, kind, given, sheet.name)
     if "time" not in given:
         mapping |= _time_column(sheet, header, mapping)
     if kind in _LOGS:
-        if models := _as_models(sheet, mapping, parts, kind, source):
-            return replace(models, keys=tuple(keys))
+        refuse_outcome_columns(features, mapping, sheet.name)
+        if models := _as_models(sheet, mapping, {*parts, *features.values()}, kind, source):
+            return replace(models, keys=tuple(keys), features=features)
         mapping = _with_classes(sheet, mapping, given)
         mapping = _with_quantiles(sheet, mapping, given, source.raw_coverage)
     mapping = _complete(sheet, kind, mapping, parts)
-    shaped = Shaped(sheet, mapping, shape, made, clock, tuple(keys), skipped)
+    shaped = Shaped(sheet, mapping, shape, made, clock, tuple(keys), skipped, features)
     return _symbols_from_files(shaped) if by_file and "symbol" not in {*mapping, *given} else shaped
 
 
@@ -201,6 +209,7 @@ def _as_wide(
     given: Mapping[str, str],
     shape: str | None,
     by_file: bool,
+    features: Collection[str],
 ) -> Shaped | None:
     """A column a symbol. Unless the user says so, the names must look like tickers."""
     if shape == "long" or (shape is None and given.keys() - {"time", "known_at"}):
@@ -216,9 +225,8 @@ def _as_wide(
         only = dict.fromkeys(("symbol", "time", "value"), "")
         vintage = {ours: given[ours] for ours in given.keys() & {"known_at"}}
         shared |= names.map_columns(others, kind, only | vintage, sheet.name)
-    symbols = [
-        name for name in header if name not in shared.values() and not names.is_unnamed(name)
-    ]
+    kept = [*shared.values(), *features]
+    symbols = [name for name in header if name not in kept and not names.is_unnamed(name)]
     if not found or not symbols:
         return None
     # Actuals have one column of values, so several that we have no name for are symbols.
@@ -230,9 +238,7 @@ def _as_wide(
     if shape is None and not all(is_numeric(sheet.cells[name]) for name in symbols[:20]):
         return None
     value = _VALUE.get(kind, "value")
-    sheet = stacked(
-        sheet, list(shared.values()), "symbol", {name: {value: name} for name in symbols}
-    )
+    sheet = stacked(sheet, kept, "symbol", {name: {value: name} for name in symbols})
     mapping = {"symbol": "symbol", **shared, value: value}
     return Shaped(sheet, mapping, "wide", ("symbol", value))
 

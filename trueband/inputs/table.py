@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from trueband.artifact.features import PREFIX
 from trueband.errors import InputError
 from trueband.inputs.labels import lookalikes
 from trueband.inputs.names import how_to_map, listed, quantile_columns
@@ -41,6 +42,13 @@ class Table:
             "mapping": self.mapping,
             "calendar": self.calendar,
             "quantiles": list(quantile_columns(rows.columns).values()),
+            "features": {  # each one's categories, or null for numbers
+                name.removeprefix(PREFIX): None
+                if kind.kind == "f"
+                else [*rows[name].cat.categories]
+                for name, kind in zip(rows.columns, rows.dtypes, strict=True)
+                if name.startswith(PREFIX)
+            },
             "rows": len(rows),
             "symbols": rows["symbol"].nunique(),
             "streams": len(streams) if "model" in rows else None,
@@ -63,6 +71,10 @@ class Table:
             *([] if self.shape == "long" else [f"  Shape: {self.shape}"]),
             *(f"  {ours:<12} <- {name or '(first column)'}" for ours, name in self.mapping.items()),
             *([f"  Raw quantiles: {levels}"] if levels else []),
+            *(
+                f"  Feature {name}: {'numbers' if values is None else listed(values)}"
+                for name, values in summary["features"].items()
+            ),
             *([f"  Calendar: {self.calendar}"] if self.calendar else []),
         ]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from trueband.inputs.features import NO_FEATURES, Features
 from trueband.inputs.read import Columns, read_actuals, read_forecasts, read_prices
 from trueband.inputs.table import Table
 from trueband.settings.horizon import duration
@@ -22,11 +23,12 @@ def read_tables(
     folder: Path,
     since: Mapping[str, datetime] | None = None,
     columns: Columns = None,
+    features: Features = NO_FEATURES,
 ) -> dict[str, Table]:
     """Read each source that is given, by kind.
 
     Args:
-        horizon, calendar, columns: For the log, as in `read_forecasts`.
+        horizon, calendar, columns, features: For the log, as in `read_forecasts`.
         since: For each kind, the time before which rows are left out.
     """
     log, prices, actuals = (sources.get(kind) for kind in ("forecasts", "prices", "actuals"))
@@ -40,6 +42,7 @@ def read_tables(
             since=since.get("forecasts"),
             columns=columns,
             has_actuals=actuals is not None,
+            features=features,
         )
     if prices is not None:
         tables["prices"] = read_prices(prices, folder=folder, since=since.get("prices"))

@@ -1,12 +1,13 @@
 """When to refit, how to hold data out, and what the gate demands."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from trueband.errors import InputError
 from trueband.settings.calendar import calendar_name
 from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.limits import Cap, Floor, Limits
@@ -22,6 +23,10 @@ def _has_unit(step: str) -> str:
     if duration(step) is None:
         raise ValueError(f"{step} needs a unit, as in 1d or 1h.")
     return step
+
+
+def _reads_features(recipe: Recipe) -> bool:
+    return bool(getattr(recipe.build(), "reads_features", recipe.method == "adaptive"))
 
 
 class Monitor(Section):
@@ -105,7 +110,18 @@ class Policy(Section):
         given = {name: options.pop(name) for name in cls.model_fields if name in options}
         if "refit" in options:
             given["monitor"] = {**given.get("monitor", {}), "refit": options.pop("refit")}
-        return cls.parse(given | {"recipe": {**given.get("recipe", {}), **options}}, "options")
+        policy = cls.parse(given | {"recipe": {**given.get("recipe", {}), **options}}, "options")
+        policy.refuse_unread_features()
+        return policy
+
+    def refuse_unread_features(self, recipes: Sequence[Recipe] = ()) -> None:
+        """Refuse features unless the method reads them, or one of those that are compared does."""
+        recipes = recipes or [self.recipe]
+        if self.features and not any(_reads_features(recipe) for recipe in recipes):
+            raise InputError(
+                f"The method {recipes[0].method} reads no features, so `{self.features[0]}` would "
+                "be ignored. Remove `features`, or use the method adaptive."
+            )
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:

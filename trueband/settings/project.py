@@ -73,6 +73,8 @@ class Settings(Policy):
     def _sources_fit(self) -> Self:
         if self.actuals and not self.forecasts:
             raise ValueError("[actuals] are the outcomes of a forecast log. Add [forecasts].")
+        if self.features and not self.forecasts:
+            raise ValueError("`features` are columns of a forecast log. Add [forecasts].")
         for kind, source in self.sources().items():
             if source.lag and kind != "actuals":
                 raise ValueError(f"`{kind}.lag` cannot be used: only [actuals] have a lag.")
@@ -106,6 +108,7 @@ class Project:
                 "Name a project with --project, or make one with `trueband init`."
             )
         settings = Settings.parse(tomllib.loads(toml_text(path)), str(path))
+        settings.refuse_unread_features()
         return cls(path.parent, settings.model_copy(update=with_own_queries(settings.sources())))
 
     def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:

@@ -126,7 +126,8 @@ def plan_resume(
 
 
 def _same_recipe(before: Policy, policy: Policy) -> bool:
-    return all(getattr(before, it) == getattr(policy, it) for it in ("recipe", "step", "target"))
+    parts = "recipe", "step", "target", "features", "categorical", "limits"
+    return all(getattr(before, it) == getattr(policy, it) for it in parts)
 
 
 def _fresh_starts(

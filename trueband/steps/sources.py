@@ -14,6 +14,7 @@ from trueband.conformal.arrays import Times
 from trueband.errors import InputError, TruebandError
 from trueband.forecasters import catalog
 from trueband.inputs.address import scrubbed
+from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
 from trueband.inputs.sources import signature
 from trueband.inputs.together import read_tables
@@ -63,6 +64,7 @@ def read_sources(
         calendar,
         folder=folder,
         since={kind: since - lead for kind, lead in LEADS.items() if since != EARLIEST},
+        features=Features.of(settings),
     )
     log, rows = tables.get("forecasts"), {kind: it.accepted() for kind, it in tables.items()}
     if log:
@@ -123,7 +125,8 @@ def sources_signature(project: Project, dated: bool) -> str | None:
     settings = project.settings
     parts = [signature(source, project.folder) for source in settings.sources().values()]
     how = settings.horizon, settings.calendar, settings.forecaster, settings.retired, dated
-    return None if None in parts else hashlib.sha256(repr((parts, how)).encode()).hexdigest()
+    text = repr((parts, how, Features.of(settings)))
+    return None if None in parts else hashlib.sha256(text.encode()).hexdigest()
 
 
 def _by_model(log: pd.DataFrame, project: Project) -> dict[str, pd.DataFrame]:

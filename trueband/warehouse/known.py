@@ -9,11 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from trueband.artifact.features import PREFIX
 from trueband.inputs.zones import OFFSETS
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, join_stream, place_sources
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
-from trueband.warehouse.staging import ACTUALS, FORECASTS, PRICES, QUANTILES, Columns, staged
+from trueband.warehouse.staging import (
+    ACTUALS,
+    FEATURES,
+    FORECASTS,
+    PRICES,
+    QUANTILES,
+    Columns,
+    staged,
+    with_feature_columns,
+)
 
 # The columns that decide what was known, with their types in SQL. The others only pass through.
 DECIDING = {
@@ -38,6 +48,7 @@ class Stream(NamedTuple):
 class Known:
     """The rows of sql/known.sql and sql/known_prices.sql, in no particular order.
 
+    Each feature is a column `feature:<name>`, which may be absent if no row has a value for it.
     Where the target is a price, `adjustment` undoes splits and dividends: a row's numbers have
     been divided by it, so its band must be multiplied by it.
     """
@@ -96,17 +107,19 @@ def known_in_memory(
     symbols = {name for rows in (log, quotes, values) for name in rows["symbol"].unique()}
     names = pd.Index(sorted(symbols), dtype=str)
     shown = ", ".join([*DECIDED, "actual_batch", *(PRICE_ENDS if target == "price" else [])])
+    features = [name for name in log.columns if name.startswith(PREFIX)]
     with in_memory() as connection:
         quoted = _lend(connection, "prices", quotes, PRICES, names)
         origins = _lend(connection, "actuals", values, ACTUALS, names).select(["file", "line"])
         sources = place_sources(connection)
         for stream, rows in by_stream(log):
-            table = _lend(connection, "forecasts", rows, FORECASTS, names)
+            table = _lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
             join_stream(connection, sources, stream.horizon, calendar, as_of, names)
             found, priced = _query(connection, target, as_of, shown, "time, price, batch")
             origin = pa.array(found.pop("actual_batch"), pa.int32(), from_pandas=True)
             decided = _rejoined(found, table).assign(
                 row=rows.index[found["batch"]],
+                **{name: rows[name].array[found["batch"].to_numpy()] for name in features},
                 **_taken(origins.rename_columns(ACTUAL_ORIGIN), origin),
             )
             decided = _with_unit(connection, decided, target, as_of, names)
@@ -122,7 +135,7 @@ def _query(
         f"select {of_rows} from ({sql('known')})", params=moment | {"target": target}
     ).to_arrow_table()
     prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})", params=moment)
-    return _frame(rows), _frame(prices.to_arrow_table())
+    return _frame(with_feature_columns(rows)), _frame(prices.to_arrow_table())
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:
@@ -172,7 +185,7 @@ def _lend(
 
 def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     """The rows that SQL found, with the columns that it was not shown."""
-    idle = set(table.column_names) - {"model", "horizon", *DECIDING}
+    idle = set(table.column_names) - {"model", "horizon", *DECIDING, *FEATURES}
     if "target_time" in table.column_names:
         idle |= {"target_time", *OFFSETS.values()}
     others = table.select([name for name in table.column_names if name in idle])

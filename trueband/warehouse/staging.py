@@ -1,14 +1,22 @@
 """The reader's rows as Arrow tables with every column of the warehouse."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from trueband.artifact.features import PREFIX
 from trueband.inputs.names import quantile_columns
 
 Columns = dict[str, pa.DataType]
 _TEXT, _NUMBER, _TIME, _OFFSET = pa.string(), pa.float64(), pa.timestamp("us"), pa.duration("us")
 QUANTILES = pa.map_(_NUMBER, _NUMBER)
+FEATURES = {
+    "feature_numbers": pa.map_(_TEXT, _NUMBER),
+    "feature_categories": pa.map_(_TEXT, _TEXT),
+}
 _EVERY_ROW = {
     "symbol": _TEXT,
     "time": _TIME,
@@ -25,13 +33,15 @@ FORECASTS = {
     **dict.fromkeys(("prediction", "lower", "upper", "outcome", "scale"), _NUMBER),
     "target_offset": _OFFSET,
     "quantiles": QUANTILES,
+    **FEATURES,
 }
 
 
 def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
     """The rows under the given columns, of which any that they lack is null.
 
-    Class probabilities become one column of JSON, and raw quantiles one map from level to value.
+    Class probabilities become one column of JSON, raw quantiles one map from level to value, and
+    features two maps from name to value: one of numbers, and one of categories.
     """
     rows = pd.DataFrame() if rows is None else rows
     chances = rows[sorted(name for name in rows.columns if name.startswith("p_"))]
@@ -45,18 +55,50 @@ def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
 
 def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
     if name == "quantiles" and (levels := quantile_columns(rows.columns)):
-        return _quantile_maps(rows, levels)
+        return _maps(rows, levels, kind)
+    if name in FEATURES:
+        features = {
+            column: column.removeprefix(PREFIX)
+            for column in sorted(rows.columns)
+            if column.startswith(PREFIX)
+            and (rows[column].dtype.kind == "f") == (kind.item_type == _NUMBER)
+        }
+        return _maps(rows, features, kind) if features else pa.nulls(len(rows), kind)
     if name not in rows or rows[name].isna().all():
         return pa.nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)
     return values if pa.types.is_dictionary(values.type) else values.cast(kind)
 
 
-def _quantile_maps(rows: pd.DataFrame, levels: dict[str, float]) -> pa.Array:
-    """Each row's quantiles by rising level, without the empty ones. Null for a row with none."""
-    values = rows[list(levels)].to_numpy(np.float64)
-    given = ~np.isnan(values)
+def _maps(rows: pd.DataFrame, keys: Mapping[str, float | str], kind: pa.DataType) -> pa.Array:
+    """Each row's values in these columns, under their keys, without gaps. Null for none."""
+    given = rows[list(keys)].notna().to_numpy()
+    row, column = np.nonzero(given)
     counts = given.sum(axis=1)
-    keys = np.broadcast_to(list(levels.values()), values.shape)
-    starts = np.append(0, np.cumsum(counts)).astype(np.int32)
-    return pa.MapArray.from_arrays(starts, keys[given], values[given], mask=pa.array(counts == 0))
+    values = pa.chunked_array(
+        [pa.array(rows[name].to_numpy(), kind.item_type, from_pandas=True) for name in keys]
+    )
+    return pa.MapArray.from_arrays(
+        np.append(0, np.cumsum(counts)).astype(np.int32),
+        pa.array(list(keys.values()), kind.key_type).take(column),
+        values.combine_chunks().take(column * len(rows) + row),
+        mask=pa.array(counts == 0),
+    )
+
+
+def with_feature_columns(table: pa.Table) -> pa.Table:
+    """Turn the maps of features back into the reader's columns.
+
+    A feature that was stored as both numbers and categories comes back as text.
+    """
+    columns: dict[str, pa.Array] = {}
+    for name in FEATURES.keys() & set(table.column_names):
+        maps, table = table[name].combine_chunks(), table.drop_columns(name)
+        for key in maps.keys.unique().to_pylist():
+            values = pc.map_lookup(maps, key, "first")
+            if key in columns:
+                values = pc.coalesce(columns[key].cast(_TEXT), values.cast(_TEXT))
+            columns[key] = values
+    for key in sorted(columns):
+        table = table.append_column(PREFIX + key, columns[key])
+    return table
