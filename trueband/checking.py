@@ -1,26 +1,33 @@
 """Accounts for every row of a project's sources, and foresees what a run would make of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import pandas as pd
 
+from trueband.artifact.record import Bounds
+from trueband.conformal.assemble import assemble_model
+from trueband.conformal.bounds import ModelBounds
 from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.inputs.account import Account
 from trueband.inputs.features import Features
 from trueband.inputs.names import listed
+from trueband.inputs.repeats import find_repeats
 from trueband.inputs.table import time_text
 from trueband.inputs.together import read_tables
+from trueband.settings.policy import Policy
 from trueband.settings.project import Project
 from trueband.validation.admission import admit, check_actuals, check_prices
 from trueband.validation.checks import suspected_splits
 from trueband.validation.dates import last_time, refuse_future_strays, stray_rows
 from trueband.validation.finding import Finding, counted, locate
-from trueband.validation.suspects import Screened, suspect_prices
+from trueband.validation.suspects import Screened, screen, suspect_prices
 from trueband.warehouse.known import known_in_memory
 
 # A symbol has stopped once this many of the source's dates have passed without it.
 SILENT_DATES = 10
+MOST_MODELS = 10  # whose bounds are shown
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,32 @@ def check_sources(project: Project, as_of: datetime | None) -> Checked:
         findings = _check_streams(accounts, project, until, as_of)
         findings += _check_shared(accounts, project, until)
     return Checked(accounts, until, findings, _refusal(accounts, findings))
+
+
+def outcome_bounds(sources: Mapping[str, pd.DataFrame], policy: Policy) -> dict[str, Bounds]:
+    """Find the bounds that each model's bands would have now, from the reader's rows by kind.
+
+    A model's horizons forecast the same outcomes, so the one with the most rows stands for all.
+    """
+    rows = {kind: find_repeats(own).rows for kind, own in sources.items()}
+    log, found = rows["forecasts"], {}
+    largest = log.groupby(["model", "horizon"]).size().groupby("model").idxmax()[:MOST_MODELS]
+    chosen = log[pd.MultiIndex.from_frame(log[["model", "horizon"]]).isin(largest)]
+    for stream, known in known_in_memory(
+        chosen,
+        rows.get("prices"),
+        policy.target,
+        datetime.max,
+        rows.get("actuals"),
+        calendar=policy.calendar,
+    ):
+        screened = screen(known.rows, known.prices, policy)
+        model = assemble_model({stream.horizon: (screened.rows, screened.prices)}, policy)
+        history = model.streams[stream.horizon]
+        if len(history.outcome_dates) and not history.classes:
+            bounds = ModelBounds([history]).of(history, policy.recipe.build().infers_bounds)
+            found[stream.model] = bounds.record(len(history.dates) - 1)
+    return found
 
 
 def _accounts(project: Project) -> dict[str, Account]:

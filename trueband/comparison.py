@@ -60,6 +60,7 @@ def compare(
     policy, first = settings.policy(), moment(start, "--start")
     begin = None if first is None else np.datetime64(first)
     recipes = policy.recipe.variants(methods, options or {})
+    policy.refuse_unread_features(recipes)
     policies = {it.method: policy.model_copy(update={"recipe": it}) for it in recipes}
     policy = policies[recipes[0].method]
     inputs = _read(settings, policy, folder)

@@ -105,3 +105,14 @@ def test_it_takes_the_settings_of_the_python_call(tmp_path, target):
     np.testing.assert_allclose(
         bounds(pd.read_parquet(tmp_path / "bands.parquet")), bounds(expected)
     )
+
+
+def test_a_declared_floor_holds_until_an_outcome_crosses_it(nowhere, tmp_path):
+    log = PANEL.log.assign(outcome=PANEL.log["outcome"].abs())
+    log.loc[1200, "outcome"] = -0.001
+    log.to_csv(tmp_path / "log.csv", index=False)
+    options = ["--method", "split", "--floor", "0", "--out", tmp_path / "bands.csv"]
+    result = nowhere.text("backtest", "--forecasts", tmp_path / "log.csv", *options)
+    lower = pd.read_csv(tmp_path / "bands.csv")["band_lower"]
+    assert lower[:1200].min() == 0 > lower[1300:].max()
+    assert "1 outcome below the `floor` of 0 (first: log.csv line 1202" in result.stderr

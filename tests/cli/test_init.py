@@ -180,3 +180,42 @@ def test_actuals_get_their_own_options_and_a_shared_key(tmp_path):
     assert (
         settings.actuals.columns["symbol"] == settings.forecasts.columns["symbol"] == "store,item"
     )
+
+
+def test_features_and_limits_are_saved_and_shown(tmp_path):
+    counts = LOG.assign(outcome=(100 * LOG["outcome"]).abs().round(), store=7, promo=True)
+    counts.to_csv("counts.csv", index=False)
+    features = ["--feature", "promo", "--categorical", "store"]
+    text = init("p", "--forecasts", "counts.csv", *features).stdout
+    assert "Feature promo: numbers" in text and "Feature store: `7`" in text
+    text = init("p", "--floor", "none", "--cap", "50", "--no-integer").stdout
+    assert "no floor, a cap of 50, and fractions" in text
+    settings = Project.open(tmp_path / "p").settings
+    assert (settings.features, settings.categorical) == (("promo", "store"), ("store",))
+    assert settings.limits == (-float("inf"), 50, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--feature", "gone"], "no column `gone`"),
+        (["--feature", "y"], "`y` is the outcome"),
+        (["--feature", "signal", "--method", "split"], "split reads no features"),
+        (["--floor", "low"], "not a bound"),
+        (["--floor", "1", "--cap", "0"], "not below `cap`"),
+        (["--calendar", "moons"], "not a calendar"),
+        (["--table", "log"], "`table` is for a database"),
+        (["--sheet", "forecasts.one"], "`sheet` is for a workbook"),
+    ],
+)
+def test_a_setting_that_cannot_be_used_is_refused_and_not_saved(arguments, message, tmp_path):
+    result = with_log(*arguments)
+    assert result.exit_code == 2 and message in result.stderr
+    assert not (tmp_path / "p" / "trueband.toml").exists()
+
+
+def test_an_encoding_for_all_sources_goes_to_the_text_files(tmp_path):
+    LOG[["symbol", "time"]].assign(close=1.0).to_parquet("prices.parquet")
+    assert with_log("--prices", "prices.parquet", "--encoding", "cp1251").exit_code == 0
+    settings = Project.open(tmp_path / "p").settings
+    assert (settings.forecasts.encoding, settings.prices.encoding) == ("cp1251", None)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from trueband.cli.calibrating import feature_options, given_settings, limit_options
 from trueband.cli.command import Reply, command
 from trueband.cli.forecast import model_options
 from trueband.cli.progress import progress
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where to write the HTML report (default: beside --out).",
 )
+@feature_options
+@limit_options
 @outcome_options
 @reading_options
 def backtest(
@@ -105,7 +108,7 @@ def _settings(
     }
     chosen = {kind: chosen_source(named[kind], before.get(kind), folder) for kind in named}
     settings |= dict.fromkeys(named) | reading.sources(chosen, folder)
-    for name, value in ({name: it for name, it in given.items() if it} | options).items():
+    for name, value in (given_settings(given, settings) | options).items():
         if name == "refit":
             name = "monitor.refit"
         elif name.partition(".")[0] not in {*Policy.model_fields, "dask"}:

@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from trueband.cli.calibrating import feature_options, given_settings
 from trueband.cli.command import Reply, command
 from trueband.cli.reading import Reading, chosen_source, outcome_options, reading_options
 from trueband.settings.moment import moment
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--forecasts", metavar="SRC", help="Check this log in place of the project's.")
 @click.option("--prices", metavar="SRC", help="Check these prices in place of the project's.")
 @click.option("--as-of", metavar="DATE", help="What counts as known (default: the last date).")
+@feature_options
 @outcome_options
 @reading_options
 def check(
@@ -27,7 +29,7 @@ def check(
     actuals: str | None,
     as_of: str | None,
     reading: Reading,
-    **given: str | None,
+    **given: Any,
 ) -> Reply:
     """Show which rows are accepted, pending, repeated, rejected or suspect, and why."""
     from trueband.checking import check_sources
@@ -54,7 +56,7 @@ def check(
 
 
 def _project(
-    folder: Path, named: dict[str, str | None], reading: Reading, given: dict[str, str | None]
+    folder: Path, named: dict[str, str | None], reading: Reading, given: dict[str, Any]
 ) -> "Project":
     """The project with the named sources in place of its own. With those, none need exist."""
     from trueband.settings.project import FILE_NAME, Project, Settings
@@ -63,5 +65,7 @@ def _project(
     alone = any(named.values()) and not (folder / FILE_NAME).exists()
     settings = {} if alone else dict(Project.open(folder).settings)
     chosen = {kind: chosen_source(named[kind], settings.get(kind), folder) for kind in named}
-    settings |= reading.sources(chosen, folder) | {name: it for name, it in given.items() if it}
-    return Project(folder, Settings.parse(settings))
+    settings |= reading.sources(chosen, folder) | given_settings(given, settings)
+    checked = Settings.parse(settings)
+    checked.refuse_unread_features()
+    return Project(folder, checked)

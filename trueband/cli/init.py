@@ -1,19 +1,22 @@
 """`trueband init`: read the user's data and write the project's settings."""
 
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from trueband.cli.calibrating import feature_options, given_settings, limit_options
 from trueband.cli.command import Reply, command
 from trueband.cli.reading import KINDS, Reading, chosen_source, outcome_options, reading_options
-from trueband.errors import InputError
+from trueband.errors import InputError, TruebandError
 from trueband.inputs import address, names
 
 if TYPE_CHECKING:
     from trueband.inputs.config import ConfigFile
     from trueband.inputs.table import Table
+    from trueband.settings.policy import Policy
     from trueband.settings.source import Source
 
 
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 @click.option("--horizon", help="Steps, or a duration such as 5d, to the outcome (default: 5).")
 @click.option("--coverage", type=float, multiple=True, help="Repeatable (default: 0.8).")
 @click.option("--method", help="The calibration method (default: adaptive).")
+@feature_options
+@limit_options
 @outcome_options
 @reading_options
 def init(
@@ -35,39 +40,42 @@ def init(
     prices: str | None,
     actuals: str | None,
     horizon: str | None,
-    calendar: str | None,
-    target: str | None,
-    step: str | None,
     coverage: tuple[float, ...],
     method: str | None,
     reading: Reading,
+    **options: Any,
 ) -> Reply:
     """Make a project from your data, or change the settings of one."""
     from trueband.inputs.config import ConfigFile
-    from trueband.settings.calendar import calendar_name
+    from trueband.inputs.features import Features
 
     folder = (folder or project).resolve()
     config = ConfigFile(folder)
     names_horizon = horizon is not None or config.path.exists()
     config.set_recipe(horizon, coverage, method)
-    config.set_policy(calendar=calendar and calendar_name(calendar), target=target, step=step)
+    changed = given_settings(options, dict(config.policy()))
+    config.set_policy(**changed)
     given = dict(zip(KINDS, (forecasts, prices, actuals), strict=True))
     chosen = {kind: chosen_source(given[kind], config.source(kind), folder) for kind in KINDS}
     if not (chosen["forecasts"] or chosen["prices"]):
         raise InputError("Name your data with --forecasts, --prices or both.")
     sources, policy = reading.sources(chosen, folder), config.policy()
-    options = {
+    policy.refuse_unread_features()
+    how = {
         "horizon": policy.horizon if names_horizon else None,
         "calendar": policy.calendar,
         "has_actuals": "actuals" in sources,
+        "features": Features.of(policy),
     }
+    of_log, tables = changed.keys() - {"target", "step"}, {}
     lines, document = [], dict[str, Any](project=str(folder), config=str(config.path))
     for kind in KINDS:
         if kind not in sources or not (
-            given[kind] or reading.given or (calendar and kind == "forecasts")
+            given[kind] or reading.given or (of_log and kind == "forecasts")
         ):
             continue
-        source, table = _read(kind, sources[kind], folder, policy.recipe.coverage[0], options)
+        source, table = _read(kind, sources[kind], folder, policy.recipe.coverage[0], how)
+        tables[kind], sources[kind] = table, source
         notes = table.notes()
         if kind == "forecasts":
             _record_horizons(config, table, names_horizon=names_horizon)
@@ -85,9 +93,43 @@ def init(
             _, line, reason = table.rejected.iloc[0]
             lines.append(f"  Rejected rows: {len(table.rejected):,} (first: line {line}, {reason})")
         lines += [*(f"  {note}" for note in notes), ""]
+    if "forecasts" in tables:
+        document["bounds"] = _bounds(tables, sources, folder, config.policy())
+        lines += _bounds_lines(document["bounds"])
     config.save()
     lines.append(f"Wrote {config.path}. In that folder, run `trueband check`, then `trueband run`.")
     return Reply("\n".join(lines), document)
+
+
+def _bounds(
+    tables: "dict[Any, Table]", sources: "dict[str, Source]", folder: Path, policy: "Policy"
+) -> dict[str, dict[str, Any]]:
+    """The bounds of each model's bands. There are none to show for data that a run would refuse."""
+    from trueband.checking import outcome_bounds
+    from trueband.inputs.together import read_tables, with_lag
+
+    with suppress(TruebandError):  # `check` says what is wrong
+        unread = {kind: source for kind, source in sources.items() if kind not in tables}
+        read = tables | read_tables(unread, None, None, folder=folder)
+        rows = {kind: table.rows for kind, table in read.items()}
+        if "actuals" in rows:
+            rows["actuals"] = with_lag(rows["actuals"], sources["actuals"])
+        return {model: asdict(bounds) for model, bounds in outcome_bounds(rows, policy).items()}
+    return {}
+
+
+def _bounds_lines(models: dict[str, dict[str, Any]]) -> list[str]:
+    lines = []
+    for model, bounds in models.items():
+        parts = [
+            f"no {name}" if bounds[name] is None else f"a {name} of {bounds[name]:g}"
+            for name in ("floor", "cap")
+        ]
+        whole = "whole numbers" if bounds["integer"] else "fractions"
+        whose = f" of {model}" if len(models) > 1 else ""
+        lines.append(f"Bands{whose} have {parts[0]}, {parts[1]}, and {whole}.")
+    advice = "What --floor, --cap and --integer do not set follows the outcomes, and may change."
+    return [*lines, f"  {advice}", ""] if lines else []
 
 
 def _record_horizons(config: "ConfigFile", log: "Table", *, names_horizon: bool) -> None:

@@ -55,7 +55,7 @@ class Reading:
         self, given: "Mapping[Any, str | Path | Source | None]", folder: Path = Path()
     ) -> "dict[str, Source]":
         """The Source of each kind that is given. Each --column goes to those that have it."""
-        from trueband.settings.source import with_own_queries
+        from trueband.settings.source import with_own_settings
 
         named: dict[Kind, str | Path | Source] = {
             kind: source for kind in KINDS if (source := given.get(kind)) is not None
@@ -72,7 +72,7 @@ class Reading:
                 ] or fitting
             for kind in set(offered) - set(fitting or offered):
                 del columns[kind][ours]
-        return with_own_queries({it: self._source(named[it], it, columns[it]) for it in named})
+        return with_own_settings({it: self._source(named[it], it, columns[it]) for it in named})
 
     def _refuse_unused(self, kinds: list[Kind]) -> None:
         """An option for a source that is not read would otherwise be ignored in silence."""
@@ -149,6 +149,8 @@ def chosen_source(
     given: str | None, before: "Source | None", folder: Path
 ) -> "Source | str | None":
     """The source that was named, else the project's. A new one keeps the settings that fit it."""
+    from trueband.settings.source import unfit_settings
+
     if given is None:
         return before
     given = address.portable(given, folder)
@@ -157,6 +159,7 @@ def chosen_source(
     moved = before.model_copy(update={"source": given, "date_order": None})
     if not address.is_database(address.expanded(given)):
         moved = moved.model_copy(update={"table": None, "query": None})
+    moved = moved.model_copy(update=dict.fromkeys(unfit_settings(moved)))
     columns = {}
     for ours, theirs in before.columns.items():
         if names.folded(theirs) not in names.KNOWN:

@@ -6,7 +6,7 @@ Over the model's last `MEMORY` outcome dates, at all of its horizons:
     cap      1 or 100 while that is the largest outcome, it recurs, and none is negative
     integer  while every outcome is a whole number
 
-An outcome that crosses an inferred bound lifts it from the date on which it became known.
+An outcome that crosses a bound, inferred or declared, lifts it from the date when it became known.
 """
 
 from collections.abc import Collection
@@ -83,18 +83,20 @@ class ModelBounds:
         floor, cap, integer = np.full(count, -np.inf), np.full(count, np.inf), np.zeros(count, bool)
         if history.classes:
             return DatedBounds(history, floor, cap, integer)
-        times, floors, caps, whole = self._inferred
+        times, floors, caps, whole, lowest, highest = self._inferred
         latest = np.searchsorted(times, history.dates, side="right")
         floor = np.where(inferred | (floors == -1), floors, -np.inf)[latest]
         if inferred:
             cap, integer = caps[latest], whole[latest]
         limits = history.limits
         if limits.floor is not None:
-            floor, cap = np.full(count, limits.floor), np.where(cap > limits.floor, cap, np.inf)
+            floor = np.where(lowest[latest] >= limits.floor, limits.floor, floor)
+            cap = np.where(cap > floor, cap, np.inf)
         if limits.cap is not None:
-            floor, cap = np.where(floor < limits.cap, floor, -np.inf), np.full(count, limits.cap)
+            cap = np.where(highest[latest] <= limits.cap, limits.cap, cap)
+            floor = np.where(floor < cap, floor, -np.inf)
         if limits.integer is not None:
-            integer = np.full(count, limits.integer)
+            integer = limits.integer & (whole[latest] | (latest == 0))
         whole_floor, whole_cap = np.ceil(floor), np.floor(cap)
         return DatedBounds(
             history,
@@ -104,8 +106,11 @@ class ModelBounds:
         )
 
     @cached_property
-    def _inferred(self) -> tuple[Times, Floats, Floats, Bools]:
-        """The outcome dates, and the floor, cap and wholeness before the first and after each."""
+    def _inferred(self) -> tuple[Times, Floats, Floats, Bools, Floats, Floats]:
+        """The outcome dates, and what stood before the first and after each of them.
+
+        That is the floor, the cap, wholeness, and the lowest and the highest recent outcome.
+        """
         by_date = pd.concat([self._extremes(it) for it in self._histories]).groupby(level=0).max()
         recent = by_date.rolling(MEMORY, min_periods=1)
         depth, largest, fraction = recent.max().to_numpy().T
@@ -123,6 +128,8 @@ class ModelBounds:
             np.append(-np.inf, floor),
             np.append(np.inf, cap),
             np.append(False, fraction == 0),
+            np.append(np.inf, -depth),
+            np.append(-np.inf, largest),
         )
 
     def _extremes(self, history: History) -> pd.DataFrame:

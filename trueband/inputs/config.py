@@ -74,9 +74,13 @@ class ConfigFile:
             levels = list(coverage) if len(coverage) > 1 else coverage[0]
             self._document.setdefault("recipe", {})["coverage"] = levels
 
-    def set_policy(self, **settings: str | None) -> None:
-        """Change the top-level settings that are given, such as `calendar`."""
-        self._document.update({name: it for name, it in settings.items() if it is not None})
+    def set_policy(self, **settings: Any) -> None:
+        """Change top-level settings, such as `calendar`, and write each in its one spelling."""
+        policy = Policy.parse(dict(self.policy()) | settings, "options").model_dump(mode="json")
+        _update(
+            self._document,
+            {name: None if policy[name] == [] else policy[name] for name in settings},
+        )
 
     def set_source(self, kind: str, source: Source, table: Table, password_variable: str) -> None:
         """Record a source and how it was read, so that later files are read the same way."""
@@ -104,7 +108,7 @@ class ConfigFile:
         _update(section["columns"], dict.fromkeys(section["columns"]) | columns)
 
     def save(self) -> None:
-        Settings.parse(self._given(), FILE_NAME)
+        Settings.parse(self._given(), FILE_NAME).refuse_unread_features()
         with replacing(self.path) as draft:
             draft.write_text(tomlkit.dumps(self._document), encoding="utf-8")
 

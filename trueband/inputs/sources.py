@@ -20,7 +20,9 @@ from trueband.inputs.limits import check_limit
 from trueband.inputs.names import folded, spellings
 from trueband.inputs.query import run_query
 from trueband.inputs.sheet import Sheet
-from trueband.settings.source import Source
+from trueband.settings.source import Source, unfit_settings
+
+_USED_BY = {"table": "a database", "sheet": "a workbook", "encoding": "a text file"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ def load(
 ) -> Iterator[tuple[Sheet, bool]]:
     """Each sheet of a source, and whether it came from a folder or a glob."""
     address = expanded(source.source)
+    for name in unfit_settings(source):
+        raise InputError(
+            f"`{name}` is for {_USED_BY[name]}, which {shown(source.source)} is not. Remove it "
+            "from this source."
+        )
     with _explained(source, address):
         if is_database(address):
             from trueband.inputs.database import read_database

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from trueband.errors import InputError
 from trueband.settings.policy import Policy
 from trueband.settings.section import Section
-from trueband.settings.source import Source, with_own_queries
+from trueband.settings.source import Source, with_own_settings
 
 FILE_NAME = "trueband.toml"
 
@@ -109,7 +109,7 @@ class Project:
             )
         settings = Settings.parse(tomllib.loads(toml_text(path)), str(path))
         settings.refuse_unread_features()
-        return cls(path.parent, settings.model_copy(update=with_own_queries(settings.sources())))
+        return cls(path.parent, settings.model_copy(update=with_own_settings(settings.sources())))
 
     def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:
         """The project with another mapping of columns for some of its sources."""

@@ -13,6 +13,9 @@ from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.section import Section
 
 _MAY_BE_DATABASE = re.compile(r"(?i)^(?!s3:).*://|=.*=|\.(duckdb|ddb|db|sqlite3?)$|^\$\{\w+\}$")
+_BINARY = r"(?i)^(?!s3:)[\w+]+://|\.(duckdb|ddb|db|sqlite3?|parquet|pq)$"
+_NO_WORKBOOK = re.compile(rf"{_BINARY}|\.(csv|tsv|tab|txt|jsonl?|ndjson|gz)$")
+_NO_TEXT = re.compile(rf"{_BINARY}|\.(xls[xmb]|ods)$")
 
 
 class Source(Section):
@@ -64,8 +67,36 @@ class Source(Section):
         return self
 
 
-def with_own_queries(sources: Mapping[str, Source]) -> dict[str, Source]:
-    """Leave a query that was given for all sources to the databases, unless it reads `source`."""
+def unfit_settings(source: Source) -> list[str]:
+    """Name the settings that a source's address shows it cannot use."""
+    fits = {
+        "table": _MAY_BE_DATABASE.search(source.source),
+        "sheet": not _NO_WORKBOOK.search(source.source),
+        "encoding": not _NO_TEXT.search(source.source),
+    }
+    return [name for name, fit in fits.items() if getattr(source, name) and not fit]
+
+
+def with_own_settings(sources: Mapping[str, Source]) -> dict[str, Source]:
+    """Leave a setting that was given for all sources to those that can use it."""
+    usable = {
+        (name, value)
+        for source in sources.values()
+        for name, value in source
+        if isinstance(value, str) and name not in unfit_settings(source)
+    }
+    return {
+        kind: source.model_copy(
+            update={
+                it: None for it in unfit_settings(source) if (it, getattr(source, it)) in usable
+            }
+        )
+        for kind, source in _with_own_queries(sources).items()
+    }
+
+
+def _with_own_queries(sources: Mapping[str, Source]) -> dict[str, Source]:
+    """A query for all sources is the databases' alone, unless it reads `source`."""
     databases = {kind for kind, it in sources.items() if _MAY_BE_DATABASE.search(it.source)}
     theirs = {sources[kind].query or "" for kind in databases}
     theirs = {query for query in theirs if not re.search(r"(?i)\bfrom\s+source\b", query)}

@@ -11,6 +11,7 @@ from trueband.settings.policy import Policy
 from trueband.validation import tables
 from trueband.validation.checks import check_actuals, check_forecasts, check_prices
 from trueband.validation.finding import Finding, refuse_critical
+from trueband.validation.limits import crossed_limits
 from trueband.validation.screening import Screened, screen
 from trueband.validation.suites import run_built_in
 
@@ -50,4 +51,4 @@ def admit(
     )
     for found in [{"pairing": tables.pairing(rows, prices)}, *tables.screening(screened, since)]:
         findings += run_built_in("forecasts", found)
-    return Admitted(screened, findings)
+    return Admitted(screened, findings + crossed_limits(screened.rows, policy.limits))

@@ -9,6 +9,7 @@ from trueband.settings.policy import Policy
 from trueband.validation import tables
 from trueband.validation.finding import Finding, refuse_critical
 from trueband.validation.jumps import price_jumps
+from trueband.validation.limits import crossed_limits
 from trueband.validation.series import MEMORY
 from trueband.validation.suites import failures
 from trueband.validation.suspects import Screened, screen
@@ -40,6 +41,7 @@ def refuse_unusable(
     refuse_critical(failures("forecasts", {"units": units}, unit_switch=ratio))
     for found in tables.screening(screened):
         warnings += failures("forecasts", found)
+    warnings += [it for it in crossed_limits(screened.rows, policy.limits) if not it.passed]
     for warning in warnings:
         logging.getLogger(__name__).warning("%s%s", f"{name}: " if name else "", warning.message)
     return screened
