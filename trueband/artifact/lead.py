@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from trueband.artifact.codec import Record
+
 Unit = Literal["seconds", "weekdays", "months"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lead:
+class Lead(Record):
     """A number of seconds, of weekdays or of months. `conformal.targets.after` is for arrays."""
 
     count: int

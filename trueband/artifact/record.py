@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from math import inf
 
 from trueband.artifact.codec import Json, Record
+from trueband.artifact.conditional import Conditional
 from trueband.artifact.evidence import Evidence, FindingRecord, Splits
+from trueband.artifact.lead import Lead
 
 __all__ = [
     "FORMAT",
@@ -135,6 +137,8 @@ class Fit(Record):
         conditional: The default method's model, which takes the place of all offsets.
         quantiles: Any other method's offsets for quantiles. Format 1 has none.
         bounds: What every band and quantile is kept inside.
+        lead: `History.lead`: what to add to a row's `time` to find the time that it is for.
+        raw_levels: The levels of the log's raw quantiles, which the SQL export looks for.
         provisional: The evidence is still thin.
         expected_range: It moves no band, so fits that differ in it alone are equal.
     """
@@ -149,9 +153,11 @@ class Fit(Record):
     classes: tuple[str, ...] | None = None
     class_score: str | None = None
     levels: tuple[Level, ...]
-    conditional: Record | None = None
+    conditional: Conditional | None = None
     quantiles: QuantileOffsets | None = None
     bounds: Bounds = Bounds()
+    lead: Lead | None = None
+    raw_levels: tuple[float, ...] = ()
     provisional: bool = False
     expected_range: ExpectedRange | None = field(default=None, compare=False)
 
