@@ -139,7 +139,7 @@ def backtest(
     inputs.refuse_quantiles_of_classes(levels)
     results = inputs.backtest(policy, start, levels)
     inputs.refuse_no_bands(results)
-    return inputs.table.output(inputs.band_columns(results, policy))
+    return inputs.table.output(inputs.band_columns(results, policy, levels))
 
 
 def quantile_levels(given: Any) -> tuple[float, ...]:
@@ -235,11 +235,15 @@ class Inputs:
             f"No row was banded, for the history is too short. Stream {stream}: {why}"
         )
 
-    def band_columns(self, results: Mapping[Stream, Backtest], policy: Policy) -> pd.DataFrame:
+    def band_columns(
+        self, results: Mapping[Stream, Backtest], policy: Policy, quantiles: Sequence[float] = ()
+    ) -> pd.DataFrame:
         """The `band_*` and `quantile_*` columns for the table's rows."""
         rows = self.table.rows
         parts = [
-            pd.DataFrame(_columns(history, results[stream], policy), index=labels, copy=False)
+            pd.DataFrame(
+                _columns(history, results[stream], policy, quantiles), index=labels, copy=False
+            )
             for stream, (history, labels) in self.streams.items()
         ]
         added = pd.concat(parts)
@@ -249,7 +253,9 @@ class Inputs:
         return added.loc[first].set_axis(rows.index)
 
 
-def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, Any]:
+def _columns(
+    history: History, result: Backtest, policy: Policy, quantiles: Sequence[float]
+) -> dict[str, Any]:
     added: dict[str, Any] = {}
     for level, coverage in enumerate(policy.recipe.coverage):
         suffix = f"_{100 * coverage:.4g}" if level else ""
@@ -269,6 +275,6 @@ def _columns(history: History, result: Backtest, policy: Policy) -> dict[str, An
             added[f"band_confidence{suffix}"] = size
             selected = pd.arrays.BooleanArray(size >= threshold, warming | np.isnan(threshold))
             added[f"band_selected{suffix}"] = selected
-    for probability, values in result.quantiles.items():
-        added[f"quantile_{probability:g}"] = values * history.adjustment
+    for probability in quantiles if result.quantiles else ():
+        added[f"quantile_{probability:g}"] = result.quantiles[probability] * history.adjustment
     return added

@@ -18,8 +18,9 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from trueband import api
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.assemble import assemble_model
+from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
-from trueband.evaluation.splits import plan_stream
+from trueband.evaluation.splits import plan_splits
 from trueband.inputs import keys
 from trueband.inputs.read import read_forecasts
 from trueband.inputs.repeats import find_repeats
@@ -191,11 +192,13 @@ def _splits(log: pd.DataFrame, **options: Any) -> list[tuple[Ints, Ints]]:
     # These outcomes are placeholders, so they go around the screening of real ones.
     rows = read_forecasts(log.assign(prediction=0.0, outcome=0.0), horizon=policy.horizon).rows
     ((stream, known),) = known_in_memory(rows, None, policy.target)
-    history = assemble_model({stream.horizon: (known.rows, known.prices)}, policy).streams[
-        stream.horizon
-    ]
+    model = assemble_model({stream.horizon: (known.rows, known.prices)}, policy)
+    history = model.streams[stream.horizon]
     position = known.rows["row"].to_numpy()[history.position]
-    plan = plan_stream(history, history.date_at(None), policy, rows_needed=1)
+    plan = plan_splits(model, policy, None)[stream.horizon]
+    if isinstance(plan, TooFewError):
+        raise plan
+    assert plan  # with `min_dates` set, a stream that is ready can be split
     return [(np.sort(position[it.calibration]), np.sort(position[it.holdout])) for it in plan.folds]
 
 

@@ -23,6 +23,7 @@ def test_figures_by_hand_with_closed_bands():
         "coverage_interval": None,
         "below": 0.25,
         "above": 0.25,
+        "tied": 0.5,
         "width": 2,
         "interval_score": pytest.approx(2 + 10 * 2.5 / 4),
     }

@@ -43,7 +43,7 @@ class Number(Record):
     `slope * v + bend * (abs(v) - distance)`, and nothing where the value is missing.
 
     `slope` and `bend` are each an `Effect`.
-    """  # noqa: D205
+    """
 
     mean: float
     deviation: float

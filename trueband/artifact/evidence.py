@@ -28,7 +28,11 @@ class Splits(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Measures(Record):
-    """How a set of bands did. `below` and `above` are the shares of outcomes that missed."""
+    """How a set of bands did. `below` and `above` are the shares of outcomes that missed.
+
+    `tied` is the share just on a bound. They count as covered, so on counts a band is on target
+    when that lies between `coverage - tied` and `coverage`.
+    """
 
     rows: int
     dates: int
@@ -36,8 +40,21 @@ class Measures(Record):
     coverage_interval: tuple[float, float] | None = None
     below: float | None = None
     above: float | None = None
+    tied: float | None = None
     width: float | None = None
     interval_score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Record):
+    """How much higher a loss is than under `method`, as a share of that, with its 95% interval.
+
+    The loss is the interval score of a band, or the pinball loss of a quantile.
+    """
+
+    method: str
+    difference: float
+    interval: tuple[float, float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,21 +67,38 @@ class RegimeEvidence(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class LevelEvidence(Record):
-    """The calibrated and the raw bands on all held-out rows, at one target coverage."""
+    """The calibrated and the raw bands on all held-out rows, at one target coverage.
+
+    There is no `raw` unless the log has a band at that very coverage.
+    """
 
     coverage: float
     calibrated: Measures | None
     raw: Measures | None
     regimes: Mapping[str, RegimeEvidence] = field(default_factory=dict)
+    against_raw: Comparison | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Record):
-    """How much higher the interval score is than under the live recipe, as a share of that."""
+class QuantileMeasures(Record):
+    """How the quantiles at one level did.
 
-    method: str
-    difference: float
-    interval: tuple[float, float] | None
+    `hit_rate` is the share of outcomes below them. Ties count whichever way is nearer the level.
+    """
+
+    rows: int
+    pinball: float
+    hit_rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileEvidence(Record):
+    """The calibrated quantiles at one level, and the raw ones where the log has that level."""
+
+    level: float
+    calibrated: QuantileMeasures
+    raw: QuantileMeasures | None = None
+    against_raw: Comparison | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +109,7 @@ class Evidence(Record):
     as_of: str | None = None
     dates: int | None = None
     levels: tuple[LevelEvidence, ...]
+    quantiles: tuple[QuantileEvidence, ...] = ()
     against_live: Comparison | None = None
 
     def at(self, coverage: float) -> LevelEvidence | None:

@@ -219,7 +219,8 @@ class History:
 
     def fingerprint(self, date: int, length: int) -> str:
         """Hash what became known by `date`, since the first forecast of its window was issued."""
-        first = int(self.issued[self.matured(date, length).min()])
+        rows = self.matured(date, length)
+        first = int(self.issued[rows.min() if len(rows) else 0])
         return digests.fingerprint(self.digests[first : date + 1])
 
     def renumbered(self, symbols: tuple[str, ...], regimes: tuple[str, ...]) -> Self:

@@ -18,9 +18,13 @@ MIN_EXPECTED_MISSES = 5  # below this the chi-squared approximation fails
 BASEL_OUTCOMES = 250
 
 
-def kupiec(missed: Bools, alpha: float) -> float:
-    """Kupiec 1995: the p-value of a miss rate of `alpha`."""
-    misses, hits = int(missed.sum()), int((~missed).sum())
+def kupiec(missed: Bools, alpha: float, ties: int = 0) -> float:
+    """Kupiec 1995: the p-value of a miss rate of `alpha`.
+
+    Outcomes just on a bound count as misses as far as that brings the rate nearer to `alpha`.
+    """
+    misses = int(np.clip(round(alpha * len(missed)), missed.sum(), missed.sum() + ties))
+    hits = len(missed) - misses
     target = xlogy(misses, alpha) + xlogy(hits, 1 - alpha)
     return float(chdtrc(1, max(2 * (_likelihood(misses, hits) - target), 0)))
 
@@ -48,25 +52,29 @@ def non_overlapping(issued: Ints, known: Ints) -> Ints:
     return np.array(chosen)
 
 
-def symbol_tests(scored: Scored, known: Ints) -> dict[str, Any]:
-    """How many symbols each test rejects at 5%, of those with enough outcomes to be tested."""
-    alpha, counts, zones = 1 - scored.coverage, Counter[str](), Counter[str]()
+def symbol_tests(scored: Scored, known: Ints, sets: bool = False) -> dict[str, Any]:
+    """How many symbols each test rejects at 5%, of those with enough outcomes to be tested.
+
+    The Basel zones are one-sided, each tail at half of the band's miss rate: `basel` is the lower
+    tail's, as for a value at risk, and `basel_upper` the other's. `sets` have only one side.
+    """
+    alpha, counts = 1 - scored.coverage, Counter[str]()
+    below, above = scored.outcome < scored.lower, scored.outcome > scored.upper
+    sides = {"basel": above} if sets else {"basel": below, "basel_upper": above}
+    zones = {name: dict.fromkeys(("green", "yellow", "red"), 0) for name in sides}
     order, starts = group_order(scored.symbol, int(scored.symbol.max()) + 1)
     for rows in filter(len, np.split(order, starts[1:-1])):
         rows = rows[non_overlapping(scored.date[rows], known[rows])]
         missed = ~scored.covered[rows]
         if len(rows) * min(alpha, 1 - alpha) >= MIN_EXPECTED_MISSES:
             counts["symbols"] += 1
-            counts["kupiec_rejected"] += kupiec(missed, alpha) < 0.05
+            counts["kupiec_rejected"] += kupiec(missed, alpha, int(scored.tied[rows].sum())) < 0.05
             counts["christoffersen_rejected"] += christoffersen(missed) < 0.05
         if len(rows) >= BASEL_OUTCOMES:
-            zones[basel_zone(missed[-BASEL_OUTCOMES:], alpha)] += 1
-    return {
-        **{
-            name: counts[name] for name in ("symbols", "kupiec_rejected", "christoffersen_rejected")
-        },
-        "basel": {zone: zones[zone] for zone in ("green", "yellow", "red")},
-    }
+            for name, outside in sides.items():
+                zones[name][basel_zone(outside[rows[-BASEL_OUTCOMES:]], alpha / len(sides))] += 1
+    names = "symbols", "kupiec_rejected", "christoffersen_rejected"
+    return {**{name: counts[name] for name in names}, **zones}
 
 
 def _likelihood(misses: int, hits: int) -> float:

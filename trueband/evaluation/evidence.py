@@ -11,9 +11,11 @@ from trueband.artifact import evidence as record
 from trueband.conformal.arrays import Bools, iso
 from trueband.conformal.history import ModelHistory
 from trueband.conformal.quantile import TooFewError
+from trueband.conformal.raw import raw_quantiles
 from trueband.errors import InputError
 from trueband.evaluation.holdout import HeldOut, hold_out
 from trueband.evaluation.metrics import Scored, measure, score_difference
+from trueband.evaluation.pinball import beside_raw
 from trueband.evaluation.splits import Plan
 from trueband.settings.policy import Policy
 from trueband.settings.recipe import Recipe
@@ -40,11 +42,20 @@ def evaluate(
         rival: The live version's recipe. If it differs by more than its coverage, and can still be
             fitted to a horizon, that horizon's `against_live` compares the two.
 
+    Returns:
+        Each horizon's evidence. A provisional one whose folds are too thin to fit has none.
+
     Raises:
-        TooFewError: A fold has too few usable rows.
+        TooFewError: A fold of any other has too few usable rows.
     """
     recipe, rivals = policy.recipe, {}
-    held = hold_out(plans, recipe)
+    try:
+        held = hold_out(plans, recipe)
+    except TooFewError:
+        held = hold_out({name: it for name, it in plans.items() if not it.provisional}, recipe)
+        for horizon in sorted(plans.keys() - held.keys()):
+            held |= _hold_out_where_possible({horizon: plans[horizon]}, recipe)
+    plans = {horizon: plan for horizon, plan in plans.items() if horizon in held}
     if rival and (rival := rival.model_copy(update={"coverage": recipe.coverage})) != recipe:
         banded = {name: plan for name, plan in plans.items() if not history.streams[name].classes}
         rivals = {
@@ -63,6 +74,7 @@ def evaluate(
             as_of=iso(plan.history.dates[plan.end]),
             dates=levels[0].calibrated.dates,
             levels=levels,
+            quantiles=_quantiles(held[horizon]),
             against_live=rivals.get(horizon),
         )
         found[horizon] = Evidence(record.Splits.from_json(plan.summary()), plan.spans(), evidence)
@@ -89,11 +101,26 @@ def _level(held: HeldOut, level: int) -> record.LevelEvidence:
         for code in np.unique(held.regime).tolist()
         if code
     }
+    against_raw = None
+    if (given := np.isfinite(raw.lower + raw.upper)).any():
+        difference = score_difference(calibrated.where(given), raw.where(given))
+        against_raw = record.Comparison(method="raw", **difference)
     return record.LevelEvidence(
         coverage=calibrated.coverage,
         calibrated=_measures(calibrated, True),
         raw=_measures(raw, True),
         regimes=regimes,
+        against_raw=against_raw,
+    )
+
+
+def _quantiles(held: HeldOut) -> tuple[record.QuantileEvidence, ...]:
+    rows, raw = held.calibrated(0), raw_quantiles(held.stream.history, held.stream.coverage)
+    return tuple(
+        record.QuantileEvidence.from_json(
+            beside_raw(rows, level, values, raw[level][held.rows] if level in raw else None)
+        )
+        for level, values in zip(held.levels, held.quantiles, strict=True)
     )
 
 

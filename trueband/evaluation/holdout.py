@@ -9,9 +9,11 @@ import numpy as np
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import ModelHistory
 from trueband.conformal.quantile import TooFewError
+from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import Window
 from trueband.evaluation.metrics import Scored
+from trueband.evaluation.pinball import judged_levels
 from trueband.evaluation.splits import Fold, Plan
 from trueband.settings.recipe import Recipe
 
@@ -25,13 +27,21 @@ class HeldOut:
     regime: Ints
     lower: Floats
     upper: Floats
+    quantiles: Floats  # at each of `levels`, by rows
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return _levels(self.stream)
 
     def calibrated(self, level: int) -> Scored:
         return self._scored(level, self.lower[level], self.upper[level])
 
     def raw(self, level: int) -> Scored:
-        history = self.stream.history
-        return self._scored(level, history.lower[self.rows], history.upper[self.rows])
+        """Return the raw band at that level's own coverage. It is NaN where there is none."""
+        stream, none = self.stream, np.full(len(self.stream.outcome), np.nan)
+        raw = raw_quantiles(stream.history, stream.coverage)
+        lower, upper = raw_band(raw, stream.coverage[level]) or (none, none)
+        return self._scored(level, lower[self.rows], upper[self.rows])
 
     def _scored(self, level: int, lower: Floats, upper: Floats) -> Scored:
         stream, history, rows = self.stream, self.stream.history, self.rows
@@ -51,6 +61,7 @@ class _Part(NamedTuple):
     regime: Ints
     lower: Floats
     upper: Floats
+    quantiles: Floats
 
 
 def hold_out(plans: Mapping[str, Plan], recipe: Recipe) -> dict[str, HeldOut]:
@@ -107,4 +118,13 @@ def _run_fold(
         issued, regimes = stream.issued, stream.regimes
         rows = fold.holdout[~np.isnan(issued.lower[0, fold.holdout])]
         regime = regimes.of_rows(rows, regimes.edges(windows[horizon].matured))
-        yield horizon, stream, _Part(rows, regime, issued.lower[:, rows], issued.upper[:, rows])
+        quantiles = np.zeros((0, len(rows)))
+        if levels := _levels(stream):
+            quantiles = calibrator.quantiles(horizon, rows, levels)
+        part = _Part(rows, regime, issued.lower[:, rows], issued.upper[:, rows], quantiles)
+        yield horizon, stream, part
+
+
+def _levels(stream: Stream) -> tuple[float, ...]:
+    raw = raw_quantiles(stream.history, stream.coverage)
+    return judged_levels(raw) if stream.gives_quantiles else ()

@@ -34,6 +34,12 @@ class Scored:
         return (self.lower <= self.outcome) & (self.outcome <= self.upper)
 
     @cached_property
+    def tied(self) -> Bools:
+        """Whether each outcome is just on a bound, as counts often are."""
+        tied: Bools = (self.outcome == self.lower) | (self.outcome == self.upper)
+        return tied
+
+    @cached_property
     def interval_score(self) -> Floats:
         """Gneiting and Raftery 2007: the width, plus 2 / (1 - coverage) times any miss."""
         outside = np.maximum(np.maximum(self.lower - self.outcome, self.outcome - self.upper), 0)
@@ -63,6 +69,7 @@ def measure(scored: Scored) -> dict[str, Any]:
         "coverage_interval": scored.interval(scored.covered),
         "below": float((scored.outcome < scored.lower).mean()),
         "above": float((scored.outcome > scored.upper).mean()),
+        "tied": float(scored.tied.mean()),
         "width": float((scored.upper - scored.lower).mean()),
         "interval_score": float(scored.interval_score.mean()),
     }
@@ -70,19 +77,38 @@ def measure(scored: Scored) -> dict[str, Any]:
 
 def quarter_coverage(scored: Scored, dates: int = QUARTER) -> Floats:
     """The rolling coverage over every full run of `dates` dates."""
-    return rolling_mean(np.divide(*scored.by_date(scored.covered)), dates)[dates - 1 :]
+    return _rolling(scored, scored.covered, dates)
+
+
+def quarter_error(scored: Scored) -> Floats:
+    """How far each of those quarters is from target, with ties counted whichever way is nearer."""
+    tied = _rolling(scored, scored.tied, QUARTER)
+    return off_target(quarter_coverage(scored), tied, scored.coverage)
+
+
+def off_target(covered: Floats, tied: Floats, target: float) -> Floats:
+    """The distance from `target` to the coverages that a band has without its bounds and with."""
+    distance: Floats = np.maximum(np.maximum(target - covered, covered - tied - target), 0)
+    return distance
 
 
 def score_difference(scored: Scored, reference: Scored) -> dict[str, Any]:
-    """How much higher the interval score is than the reference's on the same rows, as a share.
+    """How much higher the interval score is than the reference's on the same rows, as a share."""
+    return loss_difference(scored, scored.interval_score, reference.interval_score)
 
-    Each symbol's scores are taken relative to the two methods' mean for it, so that the largest
+
+def loss_difference(rows: Scored, loss: Floats, reference: Floats) -> dict[str, Any]:
+    """How much higher one loss on these rows is than another, as a share, with its 95% interval.
+
+    Each symbol's losses are taken relative to the mean of the two for it, so that the largest
     symbols do not decide alone.
     """
-    typical = scored.by_symbol((scored.interval_score + reference.interval_score) / 2)[
-        scored.symbol
-    ]
+    typical = rows.by_symbol((loss + reference) / 2)[rows.symbol]
     typical = np.where(typical > 0, typical, 1)
-    excess = (scored.interval_score - reference.interval_score) / typical
-    excess /= (reference.interval_score / typical).mean() or 1
-    return {"difference": float(excess.mean()), "interval": scored.interval(excess)}
+    excess = (loss - reference) / typical
+    excess /= (reference / typical).mean() or 1
+    return {"difference": float(excess.mean()), "interval": rows.interval(excess)}
+
+
+def _rolling(scored: Scored, values: Bools, dates: int) -> Floats:
+    return rolling_mean(np.divide(*scored.by_date(values)), dates)[dates - 1 :]

@@ -19,13 +19,14 @@ def rolling_mean(daily: Floats, window: int) -> Floats:
 
 @dataclass
 class RecentMisses:
-    """The last dates' shares of outcomes below and above their bands, kept a date at a time."""
+    """The last dates' shares of outcomes below their bands, above them, and just on a bound."""
 
     below: list[float] = field(default_factory=list)
     above: list[float] = field(default_factory=list)
+    tied: list[float] = field(default_factory=list)
 
-    def add(self, below: float, above: float, window: int) -> None:
-        for shares, share in ((self.below, below), (self.above, above)):
+    def add(self, below: float, above: float, window: int, tied: float = 0.0) -> None:
+        for shares, share in ((self.below, below), (self.above, above), (self.tied, tied)):
             shares.append(share)
             del shares[:-window]
 

@@ -1,6 +1,5 @@
 """Splits that are disjoint in symbol and in time, with a purge and an embargo."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,8 @@ from trueband.conformal.arrays import Bools, Ints, Moment, iso
 from trueband.conformal.history import History, ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.evaluation.folds import fold_of
-from trueband.settings.policy import Policy, Splits
-
-MIN_EMBARGO = 10
+from trueband.evaluation.readiness import Matured, Readiness
+from trueband.settings.policy import Policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +34,7 @@ class Plan:
     embargo: int
     boundary: int
     end: int
+    provisional: bool = False  # so short that the check may find too few rows
 
     @property
     def by_symbol(self) -> bool:
@@ -93,11 +92,6 @@ class Plan:
         }
 
 
-def embargo_for(delay: int, splits: Splits) -> int:
-    """The dates between the last calibration outcome and the first holdout forecast."""
-    return max(2 * delay, MIN_EMBARGO) if splits.embargo is None else splits.embargo
-
-
 def held_out_symbols(
     names: Sequence[str], present: Bools, folds: int
 ) -> Iterator[tuple[int, Bools]]:
@@ -110,8 +104,10 @@ def held_out_symbols(
 
 def plan_splits(
     history: ModelHistory, policy: Policy, as_of: Moment | None
-) -> dict[str, Plan | TooFewError]:
+) -> dict[str, Plan | TooFewError | None]:
     """Split each horizon's rolling window, or say how much more history that horizon needs.
+
+    None stands for a horizon that may have a provisional version, but is too short to split.
 
     Args:
         history: The model.
@@ -121,36 +117,21 @@ def plan_splits(
     Raises:
         InputError: The recipe needs columns that a horizon lacks.
     """
-    plans: dict[str, Plan | TooFewError] = {}
-    for horizon, stream in policy.recipe.calibrator(history).streams.items():
-        try:
-            date = stream.history.date_at(as_of)
-            plans[horizon] = plan_stream(stream.history, date, policy, stream.rows_needed)
-        except TooFewError as error:
-            plans[horizon] = error.as_result()
+    streams = policy.recipe.calibrator(history).streams
+    readiness, plans = Readiness(streams, policy), dict[str, Plan | TooFewError | None]()
+    for horizon, stream in streams.items():
+        date = stream.history.date_at(as_of)
+        refusal = readiness.refusal(horizon, date)
+        plans[horizon] = refusal or plan_stream(stream.history, date, policy, stream.rows_needed)
     return plans
 
 
-def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -> Plan:
-    """Split one horizon's window as known on `date`, or raise `TooFewError`."""
-    rows = history.matured(date, policy.window)
-    issued = history.issued[rows]
-    dates = np.flatnonzero(np.bincount(issued))
-    delay = history.delay(rows) if len(rows) else 0
-    embargo = embargo_for(delay, policy.splits)
-    density = len(dates) / (np.ptp(dates) + 1) if len(dates) else 1
-    gap = math.ceil((embargo + delay) * density)
-    shortage = (
-        f"{len(rows):,} rows on {len(dates)} dates have a known outcome. A version needs "
-        f"{policy.gate.min_dates + gap} dates ({policy.gate.min_dates} of evidence and {gap} for "
-        f"the purge and embargo), and {rows_needed} rows to calibrate each fold at "
-        f"{max(policy.recipe.coverage):.4g} coverage. Add history, or wait for more outcomes."
-    )
-    if len(dates) < policy.gate.min_dates + gap:
-        raise TooFewError(shortage)
-    start = dates[-math.ceil(policy.splits.holdout * (len(dates) - gap))]
-    boundary = int(start) - embargo - 1
-    earlier, later = rows[history.arrivals.date[rows] <= boundary], rows[issued >= start]
+def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -> Plan | None:
+    """Split one horizon's window as known on `date`. None if too few rows would calibrate."""
+    matured = Matured.on(history, date, policy)
+    boundary, earlier, later = matured.parted()
+    if len(earlier) < rows_needed:
+        return None
     present = np.bincount(history.symbol[later], minlength=len(history.symbols)) > 0
     folds = [
         Fold(
@@ -160,9 +141,7 @@ def plan_stream(history: History, date: int, policy: Policy, rows_needed: int) -
     ]
     if not folds or min(len(fold.calibration) for fold in folds) < rows_needed:
         folds = [Fold(0, None, earlier, later)]
-    if len(earlier) < rows_needed:
-        raise TooFewError(shortage)
-    return Plan(history, folds, embargo, boundary, date)
+    return Plan(history, folds, matured.embargo, boundary, date, matured.provisional)
 
 
 def _named(codes: Ints, names: Sequence[str]) -> "pd.Categorical[str]":

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from trueband.errors import InputError
-from trueband.evaluation.splits import embargo_for
+from trueband.evaluation.readiness import embargo_for
 from trueband.forecasters.panel import Floats, Panel
 from trueband.forecasters.signal_formulas import SIGNALS, Bars
 from trueband.settings.policy import Splits

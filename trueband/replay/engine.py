@@ -16,7 +16,7 @@ from trueband.conformal.quantile import TooFewError
 from trueband.conformal.volatility import MEMORY
 from trueband.conformal.wild import LOOKBACK
 from trueband.conformal.window import InSample
-from trueband.evaluation.splits import plan_stream
+from trueband.evaluation.readiness import Readiness
 from trueband.replay import state
 from trueband.replay.live import LiveStream, rolling_window
 from trueband.replay.progress import Progress
@@ -88,7 +88,7 @@ class Replay:
         self.live: dict[str, LiveStream] = {}
         self.waiting: dict[str, TooFewError] = {}
         self._starts, self._forced, self._manual = starts, forced, manual or {}
-        self._gated = gated
+        self._readiness = Readiness(self.calibrator.streams, policy) if gated else None
         self._refused_on: dict[str, np.datetime64] = {}
         if before:
             self._load(before)
@@ -206,11 +206,8 @@ class Replay:
         for horizon, date in dates.items():
             stream = self.calibrator.streams[horizon]
             history, manual = stream.history, self._manual.get(horizon)
-            try:
-                if self._gated:
-                    plan_stream(history, date, self.policy, stream.rows_needed)
-            except TooFewError as error:
-                self._refuse(horizon, date, error.as_result())
+            if self._readiness and (refusal := self._readiness.refusal(horizon, date)):
+                self._refuse(horizon, date, refusal)
                 continue
             starting[horizon] = LiveStream(stream, self.policy, manual, history.dates[date])
             past = history.outcome_dates_by(date)

@@ -57,9 +57,11 @@ class LiveStream:
         lower, upper = self.served(0, rows)
         below, above = np.count_nonzero(outcome < lower), np.count_nonzero(outcome > upper)
         shares = float(below / len(rows)), float(above / len(rows))
+        tied = np.count_nonzero((outcome == lower) | (outcome == upper)) / len(rows)
         if self.history.classes:  # a set has no tails
             shares = shares[1] / 2, shares[1] / 2
-        if alert := self.monitor.observe(*shares, self.stream.coverage[0], self.settings):
+        target = self.stream.coverage[0]
+        if alert := self.monitor.observe(*shares, target, self.settings, tied=float(tied)):
             self._note("alert", "breach", alert)
 
     def served(self, level: int, rows: Ints) -> tuple[Floats, Floats]:
@@ -111,8 +113,8 @@ class LiveStream:
             as_of=iso(history.dates[self.date]),
             cause=trigger.cause,
             detail=trigger.detail,
-            first_date=iso(history.time[rows.min()]),
-            last_date=iso(history.time[rows.max()]),
+            first_date=iso(history.time[rows.min()]) if len(rows) else None,
+            last_date=iso(history.time[rows.max()]) if len(rows) else None,
             dates=int(np.count_nonzero(np.bincount(history.issued[rows]))),
             rows=len(rows),
             crossed=int(history.crossed[rows].sum()),
@@ -143,6 +145,7 @@ class LiveStream:
             "effects": monitor.effects,
             "below": monitor.misses.below,
             "above": monitor.misses.above,
+            "tied": monitor.misses.tied,
             "breached": monitor.breached,
             "in_episode": monitor.in_episode,
             "pending": self.stream.issued.save(self.date),
@@ -161,7 +164,7 @@ class LiveStream:
         live._refit_period = int(triggers.periods(refitted, policy.monitor)[0])
         live._dates_at_refit, live._since_drift = saved["dates_at_refit"], saved["since_drift"]
         live._edges = {-1: saved["regime_edges"]}
-        misses = RecentMisses(saved["below"], saved["above"])
+        misses = RecentMisses(saved["below"], saved["above"], saved["tied"])
         live.monitor = CoverageMonitor(
             saved["effects"], misses, saved["breached"], saved["in_episode"]
         )

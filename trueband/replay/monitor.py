@@ -39,11 +39,16 @@ class CoverageMonitor:
     in_episode: bool = False
 
     def drifted(self, target: float, monitor: Monitor) -> bool:
-        """Whether rolling coverage is beyond the tolerance, on enough dates to say so."""
+        """Whether rolling coverage is beyond the tolerance, on enough dates to say so.
+
+        Outcomes on a bound count whichever way is nearer the target: a band of counts that covers
+        93% may cover 60% without its ends, and no refit can do better.
+        """
         coverage = self.misses.coverage()
         if coverage is None or len(self.misses.below) < monitor.window // SHORT:
             return False
-        return abs(coverage - target) > monitor.tolerance + 1e-12
+        inside = coverage - sum(self.misses.tied) / len(self.misses.below)
+        return max(target - coverage, inside - target) > monitor.tolerance + 1e-12
 
     def health(self, target: float, monitor: Monitor) -> Health:
         if not self.misses.below:
@@ -52,9 +57,11 @@ class CoverageMonitor:
         rates = self.misses.rates(len(self.misses.below))
         return Health("breach" if self.breached else state, self.misses.coverage(), *rates)
 
-    def observe(self, below: float, above: float, target: float, monitor: Monitor) -> str | None:
+    def observe(
+        self, below: float, above: float, target: float, monitor: Monitor, tied: float = 0.0
+    ) -> str | None:
         """Add a date. Returns what to tell a person, once at the start of an episode."""
-        self.misses.add(below, above, monitor.window)
+        self.misses.add(below, above, monitor.window, tied)
         worst = self._worst(1 - target, monitor)
         self.breached = worst > monitor.significance
         if self.breached and not self.in_episode:

@@ -10,6 +10,7 @@ from trueband.artifact.record import Fit, Refit
 from trueband.conformal.arrays import Times
 from trueband.conformal.base import name_of
 from trueband.conformal.expected_range import expected_range
+from trueband.evaluation.readiness import Matured
 from trueband.replay.live import LiveStream
 from trueband.replay.monitor import Health
 from trueband.replay.triggers import Event, periods
@@ -30,7 +31,7 @@ class Progress:
             `symbol`, `time`, `scored_at`, `live` (false in the warm-up), `regime`, `prediction`,
             `lower`, `upper`, `outcome`, `coverage`, `band_lower` and `band_upper`.
             `evaluation.rolling.rolling_coverage` makes the rolling table from them.
-        last_outcome: The last date on which an outcome became known.
+        last_outcome: The last date on which an outcome became known. Before any, `as_of`.
         patience: How long without an outcome is too long.
     """
 
@@ -52,25 +53,35 @@ class Progress:
         """Describe a live horizon, given the calibrator's record of it."""
         stream, history, recipe = live.stream, live.history, policy.recipe
         outcome_times = history.dates[history.outcome_dates_by(live.date)]
-        wait = patience(outcome_times, policy.monitor)
+        news = outcome_times
+        if len(news) < 2:  # a long horizon's forecasts show how often its outcomes will come
+            news = np.unique(history.time[history.time <= history.dates[live.date]])
+        wait = patience(news, policy.monitor)
         holds_until = as_of = history.dates[live.date]
         if not stream.method.moves_daily(stream.design):
             period = int(periods(history.dates, policy.monitor)[live.date])
             holds_until = np.datetime64((period + 1) * policy.monitor.every_months, "M")
         stands_in = type(stream.method) is not type(recipe.build())
-        limits = expected_range(history, history.matured(live.date, policy.window))
+        rows = history.matured(live.date, policy.window)
+        refitted = history.date_at(np.datetime64(live.refit.as_of))
+        fit = replace(
+            fit,
+            bounds=stream.bounds.record(live.date),
+            provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
+            expected_range=expected_range(history, rows) if len(rows) else None,
+        )
         return cls(
             as_of=as_of.item(),
             events=tuple(live.events),
             drift=live.drift() is not None,
             method=name_of(type(stream.method)) if stands_in else recipe.method,
-            fit=replace(fit, bounds=stream.bounds.record(live.date), expected_range=limits),
+            fit=fit,
             refit=live.refit,
             stale_after=holds_until.astype("datetime64[us]").item() + wait,
             fingerprint=history.fingerprint(live.date, policy.window),
             scores=_scores(live),
             health=live.monitor.health(recipe.coverage[0], policy.monitor),
-            last_outcome=outcome_times[-1].item(),
+            last_outcome=(outcome_times[-1] if len(outcome_times) else as_of).item(),
             patience=wait,
         )
 

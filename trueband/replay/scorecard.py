@@ -1,6 +1,6 @@
 """The figures of a backtest: each method beside the raw bands and a plain baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,17 @@ import numpy as np
 from trueband.conformal.arrays import Bools, Floats, iso
 from trueband.conformal.design import has_scale
 from trueband.conformal.history import History, ModelHistory
+from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.evaluation.coverage_tests import symbol_tests
-from trueband.evaluation.metrics import Scored, measure, quarter_coverage, score_difference
+from trueband.evaluation.metrics import (
+    Scored,
+    measure,
+    off_target,
+    quarter_coverage,
+    quarter_error,
+    score_difference,
+)
+from trueband.evaluation.pinball import quantile_card
 from trueband.replay.backtest import Backtest, run_backtest
 from trueband.settings.policy import Monitor, Policy
 from trueband.settings.recipe import Recipe
@@ -21,7 +30,10 @@ YEAR = np.timedelta64(365 * 24 + 6, "h")
 
 
 def baseline(
-    history: ModelHistory, policy: Policy, start: np.datetime64 | None
+    history: ModelHistory,
+    policy: Policy,
+    start: np.datetime64 | None,
+    quantiles: Sequence[float] = (),
 ) -> dict[str, Backtest]:
     """Backtest split conformal on residuals over their volatility, refitted each quarter.
 
@@ -34,13 +46,20 @@ def baseline(
         for horizon, it in history.streams.items()
         if not it.classes
     }
-    return run_backtest(ModelHistory(without_scale), plain, start) if without_scale else {}
+    return (
+        run_backtest(ModelHistory(without_scale), plain, start, quantiles) if without_scale else {}
+    )
 
 
 def scorecard(
-    history: History, results: Mapping[str, Backtest], coverage: float, level: int
+    history: History, results: Mapping[str, Backtest], targets: tuple[float, ...], level: int
 ) -> dict[str, Any] | None:
-    """Methods are scored on the same rows, and against the first. None if there are no rows."""
+    """Methods are scored on the same rows, and against the first. None if there are no rows.
+
+    "raw" is among them if those rows have a raw band at this very coverage. The first level's card
+    has `quantiles` too, where the backtests have any: see `quantile_card`.
+    """
+    coverage, raw = targets[level], raw_quantiles(history, targets)
     first = next(iter(results.values()))
     rows: Bools = np.isfinite(first.outcome)
     for result in results.values():
@@ -57,14 +76,16 @@ def scorecard(
         name: scored(it.outcome, it.lower[level], it.upper[level]) for name, it in results.items()
     }
     reference = next(iter(bands.values()))
-    if np.isfinite((history.lower + history.upper)[rows]).all():
-        bands["raw"] = scored(first.outcome, history.lower, history.upper)
+    if (band := raw_band(raw, coverage)) and np.isfinite((band[0] + band[1])[rows]).all():
+        bands["raw"] = scored(first.outcome, *band)
     times = history.time[rows]
     years = max(float((times[-1] - times[0]) / YEAR), 1 / 365)
     methods = {}
     for name, it in bands.items():
         methods[name] = measure(it) | _steadiness(history, it)
-        methods[name]["tests"] = symbol_tests(it, history.arrivals.date[rows])
+        methods[name]["tests"] = symbol_tests(
+            it, history.arrivals.date[rows], bool(history.classes)
+        )
         methods[name]["against_first"] = (
             None if it is reference else score_difference(it, reference)
         )
@@ -72,12 +93,21 @@ def scorecard(
             methods[name] |= _activity(results[name], years)
             if (sets := results[name].sets) is not None:
                 methods[name]["set_size"] = float(sets[level][rows].sum(axis=1).mean())
+    quantiles = None
+    if first.quantiles and not level:
+        ours = {name: _on(it.quantiles, rows) for name, it in results.items()}
+        quantiles = quantile_card(reference, ours, _on(raw, rows))
     return {
         "coverage": coverage,
         "first": iso(times[0]),
         "last": iso(times[-1]),
         "methods": methods,
+        "quantiles": quantiles,
     }
+
+
+def _on(quantiles: Mapping[float, Floats], rows: Bools) -> dict[float, Floats]:
+    return {level: values[rows] for level, values in quantiles.items()}
 
 
 def _steadiness(history: History, scored: Scored) -> dict[str, Any]:
@@ -85,9 +115,10 @@ def _steadiness(history: History, scored: Scored) -> dict[str, Any]:
     by_symbol, counts = scored.by_symbol(scored.covered), np.bincount(scored.symbol)
     # A symbol with a short record would be the worst by chance alone.
     judged = np.flatnonzero(counts >= counts.max() / 4)
-    worst = judged[np.argsort(-np.abs(by_symbol[judged] - scored.coverage))][:WORST_SYMBOLS]
+    distance = off_target(by_symbol, scored.by_symbol(scored.tied), scored.coverage)
+    worst = judged[np.argsort(-distance[judged])][:WORST_SYMBOLS]
     return {
-        "quarter_error": float(np.abs(rolling - scored.coverage).mean()) if len(rolling) else None,
+        "quarter_error": float(quarter_error(scored).mean()) if len(rolling) else None,
         "worst_quarter": float(rolling.min()) if len(rolling) else None,
         "worst_symbols": {history.symbols[code]: float(by_symbol[code]) for code in worst},
     }

@@ -56,7 +56,8 @@ def write_report(
     health = {it["stream"]: it for it in status["streams"]}
     names = sorted(fitted | health, key=lambda name: -verdict.severity(health.get(name)))
     _check_choice(fitted, streams, symbol)
-    drawn = list(dict.fromkeys(streams)) or [it for it in names if it in fitted][:DRAWN_STREAMS]
+    checked = [it for it in names if it in fitted and fitted[it].evidence]
+    drawn = list(dict.fromkeys(streams)) or checked[:DRAWN_STREAMS]
     monitor = project.settings.monitor
     return write_page(
         out or project.reports / "report.html",

@@ -54,7 +54,7 @@ class Splits(Section):
 class Gate(Section):
     """What a candidate must show before it is published."""
 
-    min_dates: Count = 30
+    min_dates: Count | None = None  # unset: 30, or fewer where each date says enough
     worse_by: Annotated[float, Field(ge=0)] = 0.02
     unit_switch: Annotated[float, Field(gt=1)] = 30
 

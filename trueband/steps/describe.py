@@ -61,14 +61,16 @@ def _stream(stream: dict[str, Any]) -> list[str]:
     if len(refits) > 3:
         lines.append(f"  {len(refits)} refits, of which the last three:")
     lines += [f"  Refit on {it['as_of'][:10]}: {it['detail']}" for it in refits[-3:]]
-    if refits:
-        splits, evidence = stream["splits"], stream["evidence"]
+    evidence = stream["evidence"]
+    if stream["provisional"]:
+        checked = "the held-out check is thin" if evidence else "allows no held-out check yet"
+        lines.append(f"  Provisional: the history is short, and {checked}.")
+    if refits and evidence:
+        splits = stream["splits"]
         span = f"{splits['holdout_start'][:10]} to {splits['holdout_end'][:10]}"
         lines += [f"  Held out by {splits['by']}, on {evidence['dates']} dates ({span}):", HEADER]
-        raw = evidence["levels"][0]["raw"]
-        lines += [figures_row("raw", raw)] if raw else []
         for level in evidence["levels"]:
-            lines.append(
-                figures_row(f"calibrated {100 * level['coverage']:.4g}%", level["calibrated"])
-            )
+            for name in ("raw", "calibrated"):
+                if level[name]:
+                    lines.append(figures_row(f"{name} {100 * level['coverage']:.4g}%", level[name]))
     return lines

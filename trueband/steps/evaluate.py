@@ -13,13 +13,13 @@ from trueband.steps.validate import Validated
 
 @dataclass(frozen=True, eq=False)
 class Evaluated:
-    """The held-out evidence for each horizon that was refitted."""
+    """The held-out evidence for each horizon that was refitted, and is long enough to check."""
 
     horizons: dict[str, Evidence]
 
     def __str__(self) -> str:
         if not self.horizons:
-            return "No refit, so the last evidence stands."
+            return "Nothing to hold out: no refit, or too short a history."
         return f"Held out horizon{'s' * (len(self.horizons) > 1)} {', '.join(self.horizons)}."
 
 

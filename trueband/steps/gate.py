@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trueband.artifact.evidence import Comparison
 from trueband.artifact.record import StreamRecord
 from trueband.errors import RefusedError
+from trueband.evaluation.readiness import FULL_DATES
 from trueband.replay.record import stream_record
-from trueband.settings.policy import Gate
+from trueband.settings.policy import Gate, Policy
 from trueband.steps.evaluate import Evaluated
 from trueband.steps.fit import Fitted
 from trueband.steps.validate import Validated
 from trueband.validation.admission import refuse_critical
 from trueband.validation.checks import check_candidate, check_splits
 from trueband.validation.finding import Finding, counted
+
+PLAINLY_WORSE = 0.25  # than raw, on dates that are too few for an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +33,6 @@ class Gated:
 def gate(validated: Validated, fitted: Fitted, evaluated: Evaluated, suites: Path) -> Gated:
     """Complete each horizon's record with its evidence, or refuse the model."""
     policy, records, findings = validated.policy, {}, {}
-    # The splits have shown that there are enough dates of evidence. A drift refit uses fewer.
-    fewest = min(policy.gate.min_dates, policy.monitor.recent // 2, policy.window // 2)
-    rules = policy.gate.model_copy(update={"min_dates": fewest})
     for horizon in fitted.streams:
         record, on_splits = _record(validated, fitted, evaluated, horizon), list[Finding]()
         if held := evaluated.horizons.get(horizon):
@@ -39,27 +40,68 @@ def gate(validated: Validated, fitted: Fitted, evaluated: Evaluated, suites: Pat
             on_splits = check_splits(
                 held.spans, by_symbol=by_symbol, embargo=embargo, suites=suites
             )
-        on_offsets = check_candidate(record, gate=rules, suites=suites)
+        on_offsets = check_candidate(record, gate=_rules(policy, record), suites=suites)
         refuse_critical(on_splits + on_offsets)
         if held:
             _refuse_worse(record, policy.gate)
-            record = replace(record, alerts=tuple(it.message for it in on_offsets if not it.passed))
+        if horizon in fitted.refitted:
+            failed = [it.message for it in on_offsets if not it.passed]
+            record = replace(record, alerts=(*failed, *worse_than_raw(record, policy.gate)))
         records[horizon], findings[horizon] = record, (*on_splits, *on_offsets)
     return Gated(records, findings)
+
+
+def worse_than_raw(record: StreamRecord, rules: Gate) -> list[str]:
+    """Return an alert if any held-out band or quantile is clearly worse than the user's own.
+
+    It refuses nothing: raw forecasts that are too narrow can score well on calm held-out dates.
+    """
+    evidence = record.evidence
+    if evidence is None:
+        return []
+    compared = [(f"the {it.coverage * 100:.4g}% band", it.against_raw) for it in evidence.levels]
+    compared += [(f"the {it.level:g} quantile", it.against_raw) for it in evidence.quantiles]
+    worse = {what: it for what, it in compared if it and _clearly_worse(it, rules.worse_by)}
+    if not worse:
+        return []
+    worst = max(worse, key=lambda what: worse[what].difference)
+    others = f", as do {counted(len(worse) - 1, 'other level')}" if len(worse) > 1 else ""
+    advice = "the adaptive method, which" if record.method != "adaptive" else "cqr, which"
+    return [
+        f"On held-out data {worst} scores {worse[worst].difference:.1%} worse than the raw "
+        f"one{others}. Compare methods with `trueband backtest`: {advice} starts from the raw "
+        "forecast, may do better."
+    ]
+
+
+def _clearly_worse(against: Comparison, margin: float) -> bool:
+    """Many levels are looked at, so the whole interval must lie beyond the margin."""
+    if against.interval is None:
+        return against.difference > max(margin, PLAINLY_WORSE)
+    return against.interval[0] > margin
+
+
+def _rules(policy: Policy, record: StreamRecord) -> Gate:
+    """The gate for a final fit. The splits have counted its dates, and a drift refit uses fewer."""
+    asked = policy.gate.min_dates or (0 if record.fit.provisional else FULL_DATES)
+    fewest = min(asked, policy.monitor.recent // 2, policy.window // 2)
+    return policy.gate.model_copy(update={"min_dates": fewest})
 
 
 def _record(
     validated: Validated, fitted: Fitted, evaluated: Evaluated, horizon: str
 ) -> StreamRecord:
     record = stream_record(validated.model.name, horizon, fitted.streams[horizon], validated.policy)
-    if held := evaluated.horizons.get(horizon):
+    if horizon in fitted.refitted:
         refit = record.refit
         if (
             restated := validated.resume.restated.get(horizon)
         ) and horizon in validated.model.heads:
             # So that a refit on corrected data is told from the first, and is approved as any is.
             refit = replace(refit, cause=restated.cause, detail=restated.detail)
-        return replace(record, refit=refit, splits=held.splits, evidence=held.evidence)
+        if held := evaluated.horizons.get(horizon):
+            record = replace(record, splits=held.splits, evidence=held.evidence)
+        return replace(record, refit=refit)
     before = validated.model.heads[horizon].record
     if (before.fit, before.stale_after) == (record.fit, record.stale_after):
         return before  # a date on which nothing moved needs no version

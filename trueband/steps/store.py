@@ -102,8 +102,10 @@ def _checkpoint(ingested: Ingested, passed: Passed, horizon: str, number: int) -
 
 def _located(record: StreamRecord, batch: int, number: int, refitted: bool) -> StreamRecord:
     """Add to a record where the warehouse keeps its data and its splits."""
-    assert record.data and record.splits
-    splits = replace(record.splits, checkpoint=number) if refitted else record.splits
+    assert record.data
+    splits = record.splits
+    if splits and refitted:
+        splits = replace(splits, checkpoint=number)
     return replace(record, data=replace(record.data, batch=batch, checkpoint=number), splits=splits)
 
 

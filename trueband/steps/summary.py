@@ -61,6 +61,7 @@ def _stream(
         "reason": health.get("reason"),
         "waiting": waiting and str(waiting),
         "refused": refused and str(refused),
+        "provisional": bool(record and record.fit.provisional),
         "refits": _refits(results, stream),
         "splits": {name: value for name, value in splits.items() if name != "held_out"},
         "evidence": record and record.evidence and record.evidence.to_json(),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from trueband.artifact.record import Artifact, StreamRecord
 from trueband.errors import StoreError, TruebandError
-from trueband.evaluation.splits import plan_splits
+from trueband.evaluation.splits import plan_stream
 from trueband.registry.versions import Registry
 from trueband.replay import Progress, TooFewError
 from trueband.replay.record import method_version
@@ -64,15 +64,19 @@ def verify(project: Project, artifact: Artifact) -> Verified:
 
 def folds(project: Project, record: StreamRecord) -> pd.DataFrame:
     """List the rows of each fold behind a stream's evidence."""
+    if record.splits is None:  # a provisional stream, too short to split
+        return pd.DataFrame(columns=["fold", "role", "symbol", "time", "model", "horizon"])
     with _warehouse(project) as connection:
-        made = _checkpoint(connection, record, record.splits.checkpoint if record.splits else None)
+        made = _checkpoint(connection, record, record.splits.checkpoint)
         times = made.since, made.known_at
         history = load_history(
             connection, made.model, (made.horizon,), made.settings, made.batch, *times
         )
-    plan = plan_splits(history, made.settings, made.known_at)[made.horizon]
-    if isinstance(plan, TooFewError):
-        raise plan
+    stream = made.settings.recipe.calibrator(history).streams[made.horizon]
+    date = stream.history.date_at(made.known_at)
+    plan = plan_stream(stream.history, date, made.settings, stream.rows_needed)
+    if plan is None:
+        raise TooFewError(f"The warehouse no longer has the rows that {record.name} was split on.")
     rows = plan.rows()[["fold", "role", "symbol", "time"]]
     return rows.astype({"role": str, "symbol": str}).assign(**made.stream._asdict())
 

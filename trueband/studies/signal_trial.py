@@ -10,7 +10,7 @@ from trueband.api import Inputs
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.history import History
 from trueband.conformal.quantile import TooFewError
-from trueband.evaluation.splits import embargo_for
+from trueband.evaluation.readiness import embargo_for
 from trueband.forecasters import signal
 from trueband.forecasters.panel import Panel
 from trueband.settings.policy import Splits

@@ -7,6 +7,7 @@ import pandas as pd
 
 from trueband.artifact.record import StreamRecord
 from trueband.conformal.arrays import Bools
+from trueband.evaluation.readiness import FULL_DATES
 from trueband.settings.policy import Gate
 from trueband.validation import candidate, tables
 from trueband.validation.finding import Finding
@@ -105,8 +106,9 @@ def check_splits(
 def check_candidate(stream: StreamRecord, *, gate: Gate, suites: Path | None) -> list[Finding]:
     """Check one stream of an artifact before it is published."""
     derived = candidate.tables(stream)
-    findings = run_built_in("candidate", derived, min_dates=gate.min_dates)
-    return findings + run_user(suites, "candidate", derived["offsets"], min_dates=gate.min_dates)
+    fewest = FULL_DATES if gate.min_dates is None else gate.min_dates
+    findings = run_built_in("candidate", derived, min_dates=fewest)
+    return findings + run_user(suites, "candidate", derived["offsets"], min_dates=fewest)
 
 
 def _from(rows: pd.DataFrame, since: datetime | None) -> pd.DataFrame:
