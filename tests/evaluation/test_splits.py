@@ -1,9 +1,12 @@
 """The splits, and the held-out check that runs on them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import trueband
 from tests.conformal.streams import model
 from tests.panels import simulate
 from trueband.conformal.history import ModelHistory
@@ -13,6 +16,7 @@ from trueband.evaluation.folds import fold_of
 from trueband.evaluation.holdout import hold_out
 from trueband.evaluation.splits import plan_splits
 from trueband.settings.recipe import Recipe
+from trueband.steps.gate import worse_than_raw
 
 
 def plan(log, prices=None, date=None, **options):
@@ -57,7 +61,7 @@ def test_too_few_symbols_are_split_by_time_alone():
 
 def test_a_short_history_is_told_how_many_dates_it_needs():
     with pytest.raises(TooFewError, match=r"on 44 dates .* needs 45 dates"):
-        raise plan(simulate(49, 8).log)[0]
+        raise plan(simulate(49, 8).log, method="split")[0]
 
 
 def test_nothing_after_the_date_is_in_a_fold():
@@ -112,3 +116,20 @@ def test_each_horizon_is_checked_as_it_would_be_alone():
     assert isinstance(plans.pop("40"), TooFewError)
     together = evaluate(history, plans, policy)["5"].evidence
     assert together == evidence(*plan(logs[1], method="aci"))
+
+
+def test_raw_is_judged_only_at_its_own_levels():
+    log = simulate(150, 12, band=1.28).log
+    found = evidence(*plan(log, method="cqr", coverage=(0.5, 0.8, 0.98)))
+    assert [it.coverage for it in found.levels if it.raw] == [0.8]
+    assert [it.level for it in found.quantiles if it.raw and it.against_raw] == [0.1, 0.9]
+    assert len(found.quantiles) == 11
+
+
+@pytest.mark.parametrize(("method", "alerts"), [("split", 1), ("cqr", 0)])
+def test_a_recipe_that_is_clearly_worse_than_raw_raises_an_alert(method, alerts):
+    log = simulate(250, 16, horizon=1, sizes=np.geomspace(0.2, 5, 16), band=1.28).log
+    made, policy = plan(log, method=method, horizon=1)
+    (stream,) = trueband.fit(log, method=method, horizon=1).artifact.streams
+    found = worse_than_raw(replace(stream, evidence=evidence(made, policy)), policy.gate)
+    assert ["80% band scores" in it for it in found] == [True] * alerts

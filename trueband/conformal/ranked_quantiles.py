@@ -114,13 +114,22 @@ def _starts(stream: Stream, rows: Ints) -> dict[float, str]:
     cross the raw ones on every row whose spread is unusual, and sorting would spoil both.
     """
     history = stream.history
+    raw = {level: it[rows] for level, it in raw_quantiles(history, stream.coverage).items()}
+    raw = {level: it for level, it in raw.items() if np.isnan(it).mean() <= 0.5}
     has_prediction = not np.isnan(history.prediction[rows]).all()
-    starts = {0.5: "prediction" if has_prediction else "midpoint"}
-    for level, values in raw_quantiles(history, stream.coverage).items():
-        if np.isnan(values[rows]).mean() <= 0.5:
-            column = "lower" if level < 0.5 else "upper" if level > 0.5 else "prediction"
-            same = np.array_equal(values[rows], getattr(history, column)[rows], equal_nan=True)
-            starts[level] = column if same or not history.quantiles else "quantile"
+    starts = {0.5: "prediction" if has_prediction else "midpoint"} | dict.fromkeys(raw, "quantile")
+
+    def is_column(level: float, name: str) -> bool:
+        column = getattr(history, name)[rows]
+        return level in raw and np.array_equal(raw[level], column, equal_nan=True)
+
+    if is_column(0.5, "prediction"):
+        starts[0.5] = "prediction"
+    # On sparse counts several pairs may equal the band, which is then the one nearest to 80%.
+    for low in sorted((it for it in raw if it < 0.5), key=lambda it: abs(it - 0.1)):
+        if is_column(low, "lower") and is_column(high := round(1 - low, 8), "upper"):
+            starts |= {low: "lower", high: "upper"}
+            break
     lowest, highest = min(starts), max(starts)
     for level in LEVELS:
         start = starts[lowest if level < lowest else highest]

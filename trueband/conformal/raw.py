@@ -21,7 +21,8 @@ def raw_quantiles(history: History, targets: tuple[float, ...]) -> dict[float, F
         return history.quantiles
     nearest = min(targets, key=lambda coverage: abs(coverage - USUAL_COVERAGE))
     coverage = nearest if abs(nearest - USUAL_COVERAGE) <= NEAR_USUAL else USUAL_COVERAGE
-    return dict(zip(tails(coverage), (history.lower, history.upper), strict=True))
+    low, high = tails(coverage)
+    return {round(low, 8): history.lower, round(high, 8): history.upper}
 
 
 def raw_band(raw: dict[float, Floats], coverage: float) -> tuple[Floats, Floats] | None:

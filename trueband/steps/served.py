@@ -15,6 +15,7 @@ from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import History, ModelHistory
 from trueband.errors import InputError
+from trueband.inputs.quantiles import quantile_name
 from trueband.registry.times import seconds
 from trueband.serving.calibration import Calibration
 from trueband.settings.policy import Policy
@@ -82,16 +83,21 @@ def bands_from(
 
 
 def _requests(history: History, rows: Ints) -> pd.DataFrame:
-    numbers = {
-        name: getattr(history, name)[rows] * history.adjustment[rows]
-        for name in ("prediction", "lower", "upper", "scale")
-    }
+    columns = {name: getattr(history, name) for name in ("prediction", "lower", "upper", "scale")}
+    columns |= {quantile_name(level): values for level, values in history.quantiles.items()}
+    numbers = {name: values[rows] * history.adjustment[rows] for name, values in columns.items()}
+    features: dict[str, object] = {name: it[rows] for name, it in history.numbers.items()}
+    for name, (codes, names) in history.categories.items():
+        features[name] = pd.Categorical.from_codes(codes[rows], pd.Index(names))
     chances = () if history.probabilities is None else history.probabilities[rows].T
     return pd.DataFrame(
         {
             "symbol": np.array(history.symbols)[history.symbol[rows]],
             "regime": np.array([None, *history.regimes[1:]])[history.regime[rows]],
+            "time": history.time[rows],
+            "target_time": history.target_clock[rows],  # with no zone, it is read as local
             **numbers,
+            **{f"feature:{name}": values for name, values in features.items()},
             **{f"p_{name}": it for name, it in zip(history.classes, chances, strict=True)},
         }
     )

@@ -1,17 +1,23 @@
 """Lays out one stream of an artifact as the small tables that the candidate suite reads."""
 
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.conditional import Conditional
 from trueband.artifact.evidence import Measures
-from trueband.artifact.record import StreamRecord
+from trueband.artifact.grid import LEVELS, interpolate, tails
+from trueband.artifact.record import Fit, GroupOffsets, Level, StreamRecord
 from trueband.artifact.rule import unit
 
 _UNMEASURED = Measures(rows=0, dates=0, coverage=None)
 
 
 def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
-    """Return the tables `summary`, `numbers`, `units` and `offsets`, by name."""
+    """Return the tables `summary`, `numbers`, `units`, `offsets` and `shapes`, by name."""
     fit = stream.fit
     offsets = _offsets(stream)
     classes = fit.anchor == "classes"
@@ -20,22 +26,63 @@ def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
         for row in offsets.to_dict("records")
         for side in (("upper",) if classes else ("lower", "upper"))
     }
-    states = {} if classes else {**fit.symbols, "an unseen symbol": fit.unseen}
+    states = {} if classes or fit.conditional else {**fit.symbols, "an unseen symbol": fit.unseen}
     for symbol, state in states.items():
         values |= {f"scale of {symbol}": state.scale, f"spread of {symbol}": state.spread}
-    if not classes:
+    if states:
         values |= {"spread_weight": fit.spread_weight, "floor": fit.floor}
+    for name, record in (("conditional", fit.conditional), ("quantiles", fit.quantiles)):
+        values.update(_largest(name, record.to_json()) if record else ())
     numbers = pd.Series(values, dtype=float).rename_axis("field").reset_index(name="value")
-    units = [unit(it.scale, it.spread, fit.spread_weight, fit.floor) for it in states.values()]
+    units = {
+        symbol: unit(it.scale, it.spread, fit.spread_weight, fit.floor)
+        for symbol, it in states.items()
+    }
     return {
         "summary": pd.DataFrame({"dates": [stream.refit.dates]}),
         # NaN passes every bound, so it is tested as the largest float.
         "numbers": numbers.assign(
             magnitude=np.nan_to_num(numbers["value"].abs(), nan=np.finfo(float).max)
         ),
-        "units": pd.DataFrame({"symbol": list(states), "unit": np.array(units, float)}),
+        "units": pd.DataFrame(
+            {"symbol": list(units), "unit": np.array(list(units.values()), float)}
+        ),
         "offsets": offsets,
+        "shapes": _shapes(fit.conditional),
     }
+
+
+def _largest(path: str, value: object) -> Iterator[tuple[str, float]]:
+    """List the numbers of a JSON value by their paths. Of a list, its largest, or a NaN."""
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _largest(f"{path}.{name}", member)
+    elif isinstance(value, float):
+        yield path, value
+    elif isinstance(value, list) and value and not isinstance(value[0], str):
+        yield path, max(value, key=lambda it: abs(it) if it == it else math.inf)
+
+
+def _shapes(model: Conditional | None) -> pd.DataFrame:
+    """Make one row for each step between two levels of a conditional fit's distributions."""
+    shapes = {"residuals": model.shape} if model else {}
+    for newcomer, by in ((model.by_size, "size"), (model.by_spread, "spread")) if model else ():
+        shapes |= {f"new symbols by {by}": newcomer.shape} if newcomer else {}
+    rows = [
+        (name, level, rise)
+        for name, shape in shapes.items()
+        for level, rise in zip(LEVELS[1:], np.diff(shape), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["shape", "level", "rise"]).astype({"rise": float})
+
+
+def _pooled(fit: Fit, level: Level) -> GroupOffsets:
+    """A level's offsets in units. Those of a conditional fit are of a row with no shift."""
+    if fit.conditional is None:
+        return level.pooled
+    low, high = (interpolate(fit.conditional.shape, it) for it in tails(level.coverage))
+    stretch = float(np.exp(fit.conditional.stretch))
+    return replace(level.pooled, lower=-low * stretch, upper=high * stretch)
 
 
 def _offsets(stream: StreamRecord) -> pd.DataFrame:
@@ -57,7 +104,7 @@ def _offsets(stream: StreamRecord) -> pd.DataFrame:
             "heldout_width": measured.width,
             "heldout_interval_score": measured.interval_score,
         }
-        for group, it in [("pooled", level.pooled), *level.groups.items()]:
+        for group, it in [("pooled", _pooled(stream.fit, level)), *level.groups.items()]:
             sides = {"lower": it.lower, "upper": it.upper, "saturated": it.saturated}
             rows.append(shared | {"group": group} | sides)
     table = pd.DataFrame(rows)
