@@ -33,6 +33,21 @@ def test_scores_by_hand():
     chances = np.array([[0.5, 0.2, 0.3], [0.4, 0.4, 0.2]])
     assert class_scores(chances, "lac").tolist() == [[0.5, 0.8, 0.7], [0.6, 0.6, 0.8]]
     assert class_scores(chances, "aps").tolist() == [[0.5, 1, 0.8], [0.8, 0.8, 1]]
+    assert class_scores(chances, "aps_inclusive").tolist() == [[0, 0.8, 0.5], [0, 0, 0.8]]
+
+
+@pytest.mark.parametrize("method", ["split", "pid"])
+def test_an_aps_set_holds_the_class_that_crosses_the_threshold(method):
+    log = classified(120, 10)
+    log.loc[log.index[::7], ["label", "p_a", "p_b", "p_c"]] = ["a", 0.9999, 0.0001, 0]
+    sets = trueband.backtest(log, method=method, class_score="aps", horizon=1).dropna()
+    assert sets["band_set"].map(len).min() == 1
+    assert holds_label(sets[sets["p_a"] == 0.9999]).all()
+
+
+def test_sets_have_no_quantiles():
+    with pytest.raises(trueband.InputError, match="sets and no quantiles"):
+        trueband.backtest(classified(60, 4), quantiles=[0.5])
 
 
 def test_the_threshold_is_the_conformal_rank_of_the_true_classes_scores():

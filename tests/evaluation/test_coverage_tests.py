@@ -50,3 +50,14 @@ def test_overlapping_outcomes_are_not_rejected_more_than_by_chance():
     assert found["symbols"] == 200
     assert max(found["kupiec_rejected"], found["christoffersen_rejected"]) <= 18
     assert found["basel"]["green"] >= 180
+
+
+def test_basel_zones_judge_each_tail_at_its_own_rate():
+    outcome, date, half = np.zeros(250), np.arange(250), np.ones(250)
+    outcome[:6] = -2  # fine for 2% in both tails, and too many for 1% in one
+    found = symbol_tests(Scored(outcome, -half, half, 0 * date, date, 0.98, 1), date + 1)
+    assert (found["basel"]["yellow"], found["basel_upper"]["green"]) == (1, 1)
+
+
+def test_ties_are_not_held_against_a_band():
+    assert kupiec(misses(5), 0.2) < 0.05 < kupiec(misses(5), 0.2, ties=100)

@@ -1,5 +1,9 @@
+import numpy as np
 import pytest
 
+from tests.conformal.streams import model
+from tests.panels import simulate
+from trueband.replay.backtest import run_backtest
 from trueband.replay.monitor import CoverageMonitor
 from trueband.settings.policy import Monitor
 
@@ -46,3 +50,21 @@ def test_the_alert_names_the_tail(shares, tail):
 def test_one_wild_week_of_a_panel_that_moves_together_is_chance():
     watch = CoverageMonitor(PANEL)
     assert not feed(watch, 60, 0.1, 0.1) + feed(watch, 5, 0.9, 0) + feed(watch, 60, 0.1, 0.1)
+
+
+@pytest.mark.parametrize(("tied", "state"), [(0.3, "ok"), (0.05, "watch")])
+def test_covering_too_much_only_through_ties_is_no_drift(tied, state):
+    watch = CoverageMonitor(PANEL)
+    for _ in range(60):
+        watch.observe(0, 0.07, 0.8, MONITOR, tied)
+    assert watch.health(0.8, MONITOR).state == state
+
+
+def test_counts_are_not_refitted_at_every_cooldown():
+    log = simulate(250, 50).log
+    log = log.assign(prediction=1.0, outcome=np.random.default_rng(0).poisson(1, len(log)))
+    (result,) = run_backtest(*model(log, horizon=1, method="split")).values()
+    assert ((result.lower[0] <= result.outcome) & (result.outcome <= result.upper[0]))[
+        -999:
+    ].mean() > 0.9
+    assert "coverage" not in {event.cause for event in result.events}

@@ -10,12 +10,14 @@ def class_scores(probabilities: NDArray[np.float64], score: str) -> NDArray[np.f
     "lac" (Sadinle, Lei and Wasserman 2019) is one minus the class's probability. "aps_inclusive"
     (Romano, Sesia and Candès 2020, without randomisation) is the mass of the classes that are
     strictly more likely. So a set takes classes in order until their mass crosses the threshold,
-    the one that crosses it is in, and the likeliest, whose score is 0, always is.
+    the one that crosses it is in, and the likeliest, whose score is 0, always is. "aps" counts
+    the class's own mass too, and is what versions of format 1 were fitted on.
 
     Scores are rounded so that the order of a sum cannot decide a tie with the threshold.
     """
     if score == "lac":
         return np.round(1 - probabilities, 12)
-    more_likely = probabilities[:, None, :] > probabilities[:, :, None]
-    mass: NDArray[np.float64] = (more_likely * probabilities[:, None, :]).sum(axis=2)
+    compare = np.greater_equal if score == "aps" else np.greater
+    counted = compare(probabilities[:, None, :], probabilities[:, :, None])
+    mass: NDArray[np.float64] = (counted * probabilities[:, None, :]).sum(axis=2)
     return np.round(mass, 12)
