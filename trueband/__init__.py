@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
-    from trueband.serving.calibration import Band, Calibration
+    from trueband.serving.answers import Band, Distribution
+    from trueband.serving.calibration import Calibration
     from trueband.serving.reader import load
 
 __all__ = [
     "Band",
     "Calibration",
     "ConformalRegressor",
+    "Distribution",
     "EmbargoedSplit",
     "InputError",
     "Method",
@@ -39,7 +41,8 @@ _HOMES = {
     "conformal.quantile": ("TooFewError", "conformal_quantile", "group_quantiles"),
     "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
-    "serving.calibration": ("Band", "Calibration"),
+    "serving.answers": ("Band", "Distribution"),
+    "serving.calibration": ("Calibration",),
     "serving.reader": ("load",),
 }
 

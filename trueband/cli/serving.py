@@ -23,13 +23,22 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _out_option = click.option("--out", required=True, type=_FILE, help="A .parquet or .csv file.")
 _version_option = click.option("--version", type=VERSION, help="A version (default: the live one).")
-_coverage_option = click.option("--coverage", type=float, help="A level (default: the first).")
+_coverage_option = click.option("--coverage", type=float, help="Of the band (default: the first).")
+_quantile_option = click.option(
+    "--quantile",
+    "quantiles",
+    type=float,
+    multiple=True,
+    metavar="LEVEL",
+    help="Add the quantile at this level, such as 0.01. Repeat it for more.",
+)
 
 
 @command
 @click.argument("file")
 @_out_option
 @_coverage_option
+@_quantile_option
 @click.option("--model", help="The model of rows that name none.")
 @click.option("--horizon", help="The horizon of rows that name none.")
 @click.option(
@@ -47,6 +56,7 @@ def apply(
     file: str,
     out: Path,
     coverage: float | None,
+    quantiles: tuple[float, ...],
     model: str | None,
     horizon: str | None,
     issued: str | None,
@@ -75,7 +85,9 @@ def apply(
         source, version=calibration.artifact, calendar=calendar, issued=issued, horizon=horizon
     )
     rows = requests.accepted()
-    added = calibration.band_columns(rows, coverage, model=model, horizon=horizon)
+    added = calibration.band_columns(
+        rows, coverage, model=model, horizon=horizon, quantiles=quantiles
+    )
     if "band_set" in added and out.suffix.lower() not in (".parquet", ".pq"):
         added["band_set"] = added["band_set"].map(_json_list, na_action="ignore")
     write_table(requests.output(added), out)
@@ -126,16 +138,20 @@ def _cautions(
     import pandas as pd
 
     as_of = pd.Timestamp(calibration.artifact.as_of)
-    counts = {flag: int(added[f"band_{flag}"].sum()) for flag in ("fallback", "stale")}
+    counts = {
+        flag: int(added[f"band_{flag}"].sum()) for flag in ("fallback", "stale", "provisional")
+    }
     counts["out_of_range"] = int(added.filter(["band_out_of_range"]).sum().sum())  # sets have none
     counts["before_as_of"] = int((rows["time"] < as_of).sum()) if "time" in rows else 0
     meanings = {
-        "fallback": "an unseen symbol or regime, so the pooled fallback was used.",
+        "fallback": "an unseen symbol or regime, or no time or feature where the version reads "
+        "one, so the pooled fallback was used.",
+        "provisional": "a stream or symbol with few outcomes so far, so the band is provisional.",
         "stale": f"the version is stale (as of {as_of:%Y-%m-%d}). `trueband status` says why.",
         "out_of_range": "a forecast far beyond the stream's past forecasts and outcomes. Check "
         "the unit of the rows that have `band_out_of_range`.",
-        "before_as_of": f"dated before the version's as-of date, {as_of:%Y-%m-%d}. The offsets "
-        "have seen later data, so do not judge coverage by them: use `trueband backtest`.",
+        "before_as_of": f"dated before the version's as-of date, {as_of:%Y-%m-%d}. The version "
+        "has seen later data, so do not judge coverage by these: use `trueband backtest`.",
     }
     return counts, [f"{_rows(count)}: {meanings[name]}" for name, count in counts.items() if count]
 
@@ -166,6 +182,7 @@ def serve(project: Path, host: str, port: int, poll: float, store: str | None) -
 @click.option("--sql", type=_FILE, help="Where to write the query (default: OUT with .sql).")
 @click.option("--columns", metavar="A,B", help="The columns of the table that the query will read.")
 @_coverage_option
+@_quantile_option
 @_version_option
 @store_option
 def export(
@@ -174,6 +191,7 @@ def export(
     sql: Path | None,
     columns: str | None,
     coverage: float | None,
+    quantiles: tuple[float, ...],
     version: int | None,
     store: str | None,
 ) -> Reply:

@@ -1,17 +1,22 @@
-"""Bands and sets from one artifact. Single rows need the standard library alone."""
+"""Bands, distributions and sets from one artifact. Single rows need the standard library alone."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import inf, isfinite
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from trueband.artifact.codec import Json
+from trueband.artifact.grid import finish, interpolate
+from trueband.artifact.ops import SCALARS
 from trueband.artifact.record import Artifact
-from trueband.artifact.rule import unit
 from trueband.errors import InputError
-from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules, number, optional, text
+from trueband.serving import row
+from trueband.serving.answers import Band, ClassSet, Distribution
+from trueband.serving.fields import OVERFLOW, number, optional, text
+from trueband.serving.quantiles import widened as read_widened
+from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules
 
 if TYPE_CHECKING:
     from datetime import date
@@ -21,46 +26,8 @@ if TYPE_CHECKING:
 _new = tuple.__new__  # a third of the time of Band(...)
 
 
-class Band(NamedTuple):
-    """One calibrated band, the version that made it, and its flags.
-
-    Attributes:
-        fallback: The symbol or group was unseen, so pooled values were used.
-        stale: The stream is past the time by which it should have been replaced.
-        collapsed: The bounds would have crossed, so both are their midpoint.
-        saturated: The method asked for more than its past scores could give.
-        widened: A manual widening is in force.
-        confidence: The size of the prediction over the band's half-width.
-        selected: Whether that is among the `top_share` highest. None without that setting.
-        out_of_range: The prediction or a raw bound is far beyond the stream's past forecasts
-            and outcomes, as a price sent for a return would be.
-    """
-
-    lower: float
-    upper: float
-    version: int | None
-    fallback: bool
-    stale: bool
-    collapsed: bool
-    saturated: bool
-    widened: bool
-    confidence: float
-    selected: bool | None
-    out_of_range: bool
-
-
-class ClassSet(NamedTuple):
-    """The classes that cannot be ruled out at the coverage. There may be none."""
-
-    classes: tuple[str, ...]
-    version: int | None
-    fallback: bool
-    stale: bool
-    saturated: bool
-
-
 class Calibration:
-    """Serves bands and sets from one artifact. `trueband.load` and `trueband.fit` return one.
+    """Serves one artifact. `trueband.load` and `trueband.fit` return one.
 
     Args:
         artifact: A published version, or an unpublished candidate.
@@ -110,6 +77,10 @@ class Calibration:
         model: str | None = None,
         horizon: str | int | None = None,
         coverage: float | None = None,
+        time: str | date | None = None,
+        target_time: str | date | None = None,
+        quantiles: Mapping[Any, float | None] | None = None,
+        features: Mapping[str, Any] | None = None,
     ) -> Band:
         """Return the calibrated band for one forecast.
 
@@ -118,14 +89,19 @@ class Calibration:
             prediction: The point forecast, if the stream was fitted on those.
             lower, upper: The raw band, if the stream was fitted on those.
             scale: The model's own measure of this forecast's uncertainty.
-            regime: The row's regime. By default, the symbol's latest.
+            regime: The row's regime, if the log had one.
             model, horizon: The stream. Either may be left out if that leaves only one.
-            coverage: One of the calibrated levels. By default, the first.
+            coverage: By default, the first target. Only the default method serves others too.
+            time, target_time: When the forecast was issued, and the time that it is for, on the
+                clock of the log. Either tells the default method the target's hour, day or month.
+            quantiles: The raw quantiles by level, such as {0.1: -0.01, 0.9: 0.01}.
+            features: The value of each feature that the version was fitted with.
 
         Raises:
-            InputError: The stream or coverage is unknown, or a number is missing or not finite.
+            InputError: The stream, coverage or a feature is unknown, or a number is missing or
+                not finite.
         """
-        # This runs once a request, so the common case makes no Python call.
+        # This runs once a request, so the common case of offsets makes no Python call.
         # `trueband.serving.tables` has the same steps on arrays.
         alone = regime is model is horizon is coverage is None
         try:
@@ -133,20 +109,30 @@ class Calibration:
         except (KeyError, TypeError):
             rule = self._rules.find(symbol, regime, model, horizon, coverage)
 
-        if rule.anchor == "prediction":
+        fallback, anchor = rule.fallback, rule.anchor
+        if anchor == "model" or quantiles is not None or features is not None:
+            forecast = row.read_forecast(rule, prediction, lower, upper, quantiles, features)
+            prediction, lower, upper, _, _ = forecast
+        if anchor == "prediction":
             if type(prediction) is not float or not isfinite(prediction):
                 prediction = number(prediction, "prediction")
             low = high = prediction
+        elif rule.conditional:
+            _, values, prediction, fallback = row.conditional_quantiles(
+                rule, rule.conditional, forecast, scale, time, target_time
+            )
+            low, high = interpolate(values, rule.tails[0]), interpolate(values, rule.tails[1])
         else:
             prediction = optional(prediction, "prediction")
-            low, high = _raw_anchors(rule, lower, upper)
-        row_unit = rule.unit if scale is lower is None else _row_unit(rule, lower, upper, scale)
+            low, high = row.raw_anchors(rule, lower, upper)
         out_of_range = prediction is not None and abs(prediction) > rule.limit
         if lower is not None or upper is not None:
-            out_of_range = out_of_range or _beyond(lower, rule.limit) or _beyond(upper, rule.limit)
+            out_of_range = out_of_range or row.beyond((lower, upper), rule.limit)
 
-        low -= row_unit * rule.lower
-        high += row_unit * rule.upper
+        if anchor != "model":
+            unit = rule.unit if scale is lower is None else row.row_unit(rule, lower, upper, scale)
+            low -= unit * rule.lower
+            high += unit * rule.upper
         collapsed = low > high
         if collapsed:
             low = high = (low + high) / 2
@@ -157,18 +143,73 @@ class Calibration:
             low, high = low - extra, high + extra
         half = (high - low) * 0.5
         if not half < inf:
-            raise InputError(
-                "The band overflows: `prediction`, `lower`, `upper` or `scale` is huge."
-            )
+            raise InputError(OVERFLOW)
+        floor, cap, integer = rule.limits
+        if integer or low < floor or high > cap:
+            low, high = finish(SCALARS, low, *rule.limits), finish(SCALARS, high, *rule.limits)
+            half = (high - low) * 0.5
 
         size = abs(low + half if prediction is None else prediction)
         confidence = size / half if half else 0.0
         selected = None if rule.threshold is None else confidence >= rule.threshold
         stale = now > rule.stale_after
         # fmt: off
-        return _new(Band, (low, high, rule.version, rule.fallback, stale, collapsed,
-                           rule.saturated, widened, confidence, selected, out_of_range))
+        return _new(Band, (low, high, rule.version, fallback, stale, collapsed, rule.saturated,
+                           widened, confidence, selected, out_of_range, rule.provisional))
         # fmt: on
+
+    def distribution(
+        self,
+        symbol: str | int | None = None,
+        prediction: float | None = None,
+        *,
+        lower: float | None = None,
+        upper: float | None = None,
+        scale: float | None = None,
+        regime: str | int | None = None,
+        model: str | None = None,
+        horizon: str | int | None = None,
+        time: str | date | None = None,
+        target_time: str | date | None = None,
+        quantiles: Mapping[Any, float | None] | None = None,
+        features: Mapping[str, Any] | None = None,
+    ) -> Distribution:
+        """Return the calibrated distribution of one forecast: any quantile, band or probability.
+
+        The arguments are those of `band`.
+
+        Raises:
+            InputError: As for `band`, or the stream has no distribution, as in format 1.
+        """
+        rule = self._rules.find(symbol, regime, model, horizon, None)
+        forecast = row.read_forecast(rule, prediction, lower, upper, quantiles, features)
+        levels, values, centre, fallback = (
+            row.conditional_quantiles(rule, rule.conditional, forecast, scale, time, target_time)
+            if rule.conditional
+            else row.offset_quantiles(rule, forecast, scale)
+        )
+        now = self._clock()
+        if widened := now < rule.widen_until:
+            mirrored = tuple(sorted({*levels, *(round(1 - level, 12) for level in levels)}))
+            values = [read_widened(values, level, levels, rule.widen_by) for level in mirrored]
+            levels = mirrored
+        return Distribution(
+            version=rule.version,
+            fallback=fallback,
+            stale=now > rule.stale_after,
+            saturated=rule.saturated,
+            widened=widened,
+            out_of_range=row.beyond((centre, forecast.lower, forecast.upper), rule.limit),
+            provisional=rule.provisional,
+            _levels=levels,
+            _values=values,
+            _limits=rule.limits,
+            _centre=centre,
+            _thresholds={
+                it.coverage: it.confidence.threshold if it.confidence else None
+                for it in rule.stream.fit.levels
+            },
+        )
 
     def classes(
         self,
@@ -207,17 +248,19 @@ class Calibration:
         columns: dict[str, str] | None = None,
         issued: str | date | None = None,
         calendar: str | None = None,
+        quantiles: float | Sequence[float] = (),
     ) -> pd.DataFrame:
         """Return the rows and columns of a table, plus `band_lower`, `band_upper` and the flags.
 
         Args:
             table: A data frame or a file of forecasts. One bad row refuses all of it.
-            coverage: One of the calibrated levels. By default, the first.
+            coverage: As in `band`.
             model, horizon: The stream of rows that name none.
             columns: Our column names mapped to yours, such as {"prediction": "yhat"}.
             issued: When rows that have only a target time were issued. By default, at the
                 version's as-of date.
             calendar: What a step is, to count horizons from times, if the version records none.
+            quantiles: Levels, such as [0.01, 0.5], that each add a column such as `quantile_0.01`.
         """
         from trueband.inputs.read import read_requests
 
@@ -229,7 +272,9 @@ class Calibration:
             issued=issued,
             horizon=horizon,
         )
-        added = self.band_columns(requests.accepted(), coverage, model=model, horizon=horizon)
+        added = self.band_columns(
+            requests.accepted(), coverage, model=model, horizon=horizon, quantiles=quantiles
+        )
         return requests.output(added)
 
     def band_columns(
@@ -239,39 +284,15 @@ class Calibration:
         *,
         model: str | None = None,
         horizon: str | int | None = None,
+        quantiles: float | Sequence[float] = (),
     ) -> pd.DataFrame:
-        """Like `bands`, but return only the `band_*` columns, of rows with our names and types."""
+        """Like `bands`, but return only the added columns, of rows with our names and types.
+
+        Raw quantiles are columns such as `q0.1`, and features columns such as `feature:earnings`.
+        """
         from trueband.serving.tables import band_columns
 
-        return band_columns(self._rules, rows, self._clock(), coverage, model, horizon)
-
-
-def _raw_anchors(rule: Rule, lower: float | None, upper: float | None) -> tuple[float, float]:
-    if rule.anchor == "classes":
-        raise InputError("This stream gives sets, not bands: it needs `probabilities`.")
-    low, high = sorted((number(lower, "lower"), number(upper, "upper")))
-    return (low, high) if rule.anchor == "band" else ((low + high) / 2,) * 2
-
-
-def _beyond(bound: Any, limit: float) -> bool:
-    try:
-        return bound is not None and bool(abs(bound) > limit)
-    except TypeError:  # a bound that the band is made from has been checked by now
-        return False
-
-
-def _row_unit(rule: Rule, lower: float | None, upper: float | None, scale: float | None) -> float:
-    spread = None
-    if rule.spread_from == "scale":
-        spread = optional(scale, "scale")
-        if spread is not None and spread < 0:
-            raise InputError(f"`scale` is {spread:g}, and cannot be negative.")
-    elif rule.spread_from == "band":
-        lower, upper = optional(lower, "lower"), optional(upper, "upper")
-        spread = None if lower is None or upper is None else abs(upper - lower) / 2
-    if spread is None:
-        return rule.unit
-    return unit(rule.scale, spread, rule.spread_weight, rule.floor)
+        return band_columns(self._rules, rows, self._clock(), coverage, model, horizon, quantiles)
 
 
 def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[float]:
@@ -290,6 +311,6 @@ def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[floa
 
 
 def _class_score(chance: float, chances: list[float], score: str | None) -> float:
-    """Score one class as `class_scores` does an array, rounding as NumPy rounds."""
-    raw = 1 - chance if score == "lac" else sum(other for other in chances if other >= chance)
-    return round(raw * 1e12) / 1e12
+    """Score one class as a table's are, rounding as NumPy rounds."""
+    ahead = (other for other in chances if other > chance or (other == chance and score == "aps"))
+    return round((1 - chance if score == "lac" else sum(ahead)) * 1e12) / 1e12

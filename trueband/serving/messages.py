@@ -1,16 +1,20 @@
 """The requests and replies of the HTTP service, and their OpenAPI description."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import jinja2
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from trueband.serving.calibration import Band, Calibration, ClassSet
+from trueband.errors import InputError
+from trueband.serving.answers import Band, ClassSet
+from trueband.serving.calibration import Calibration
+from trueband.serving.fields import fraction
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_ROWS = 10_000
+MAX_ASKED = 200  # levels, or values, of one forecast
 
 
 class _Row(Struct, forbid_unknown_fields=True, gc=False):
@@ -19,27 +23,45 @@ class _Row(Struct, forbid_unknown_fields=True, gc=False):
     regime: str | int | None = None
     model: str | None = None
     horizon: str | int | None = None
-    coverage: float | None = None
-    time: str | None = None  # accepted, so that rows of a log can be sent, and not used
+    time: str | None = None
 
 
-class Forecast(_Row):
-    """A point forecast, a raw band or both."""
-
+class _Numbers(_Row):
     prediction: float | None = None
     lower: float | None = None
     upper: float | None = None
     scale: float | None = None
+    target_time: str | None = None
+    quantiles: dict[str, float | None] | None = None
+    features: dict[str, str | bool | int | float | None] | None = None
+
+
+class Forecast(_Numbers):
+    """A point forecast, a raw band, raw quantiles by level, or several of these."""
+
+    coverage: float | None = None
+
+
+class Question(_Numbers):
+    """A forecast, the `levels` to give its quantiles at, and the `values` to give its CDF at."""
+
+    levels: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
+    values: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
 
 
 class Classification(_Row):
     """The probability of each class."""
 
+    coverage: float | None = None
     probabilities: dict[str, float] | None = None
 
 
 class Forecasts(Struct, forbid_unknown_fields=True):
     rows: list[Forecast]
+
+
+class Questions(Struct, forbid_unknown_fields=True):
+    rows: list[Question]
 
 
 class Classifications(Struct, forbid_unknown_fields=True):
@@ -57,6 +79,25 @@ _Band, _Bands = _replies(Band, "bands")
 _Set, _Sets = _replies(ClassSet, "sets")
 
 
+class Distribution(Struct, gc=False):
+    """The quantile at each of `levels`, and the chance of at most each of `values`, in order."""
+
+    quantiles: list[float]
+    cdf: list[float]
+    version: int | None
+    fallback: bool
+    stale: bool
+    saturated: bool
+    widened: bool
+    out_of_range: bool
+    provisional: bool
+
+
+class Distributions(Struct):
+    version: int
+    distributions: list[Distribution]
+
+
 class Refusal(Struct):
     """The reply to a bad request. `error` names the field."""
 
@@ -66,8 +107,19 @@ class Refusal(Struct):
 
 def _band(calibration: Calibration, row: Forecast) -> Any:
     numbers = row.prediction, row.lower, row.upper, row.scale
-    return _Band(
-        *calibration.band(row.symbol, *numbers, row.regime, row.model, row.horizon, row.coverage)
+    keys = row.regime, row.model, row.horizon, row.coverage
+    others = row.time, row.target_time, row.quantiles, row.features
+    return _Band(*calibration.band(row.symbol, *numbers, *keys, *others))
+
+
+def _distribution(calibration: Calibration, row: Question) -> Distribution:
+    if not (row.levels or row.values):
+        raise InputError("Give `levels` for quantiles, or `values` for the CDF.")
+    found = calibration.distribution(**{it: getattr(row, it) for it in _Numbers.__struct_fields__})
+    return Distribution(
+        [found.quantile(fraction(level, "levels")) for level in row.levels],
+        [found.cdf(value) for value in row.values],
+        *(getattr(found, flag) for flag in Distribution.__struct_fields__[2:]),
     )
 
 
@@ -88,6 +140,14 @@ class Endpoint(NamedTuple):
 ENDPOINTS = (
     Endpoint("/v1/bands", "Bands for a batch of forecasts.", Forecasts, _Bands, _band, "bands"),
     Endpoint("/v1/band", "The band for one forecast.", Forecast, _Band, _band, None),
+    Endpoint(
+        "/v1/distributions",
+        "Quantiles and probabilities for a batch of forecasts.",
+        Questions,
+        Distributions,
+        _distribution,
+        "distributions",
+    ),
     Endpoint("/v1/sets", "Sets for classifications.", Classifications, _Sets, _set, "sets"),
 )
 

@@ -8,14 +8,18 @@ from functools import cached_property
 from typing import Any
 
 from trueband.artifact.codec import Json
+from trueband.artifact.conditional import Conditional
+from trueband.artifact.grid import tails
 from trueband.artifact.hashing import check_format
-from trueband.artifact.record import Artifact, Fit, Level, StreamRecord
+from trueband.artifact.record import Artifact, Fit, Level, QuantileOffsets, StreamRecord
 from trueband.artifact.rule import unit
 from trueband.errors import InputError
 from trueband.registry.times import seconds
+from trueband.serving.fields import fraction, number, text
 from trueband.settings.horizon import horizon_name
 
 SUM_TOLERANCE = 0.02 + 1e-9  # of a row's probabilities, from 1
+_YOUNG = 0.1  # the `youth` of a series with 9 outcomes
 _MAX_KEPT = 100_000
 _MAX_KEPT_LENGTH = 300
 
@@ -25,7 +29,15 @@ class Rule:
     """All that a band needs besides the row's own numbers. Times are seconds since 1970."""
 
     version: int | None
-    anchor: str
+    stream: StreamRecord
+    symbol: str | None  # None if the stream has not seen it
+    regime: str | None
+    group: str | None  # None where the offsets are pooled
+    features: Sequence[str]
+    conditional: Conditional | None
+    tails: tuple[float, float]
+    limits: tuple[float, float, bool]  # the outcome's floor and cap, and whether it is whole
+    anchor: str  # "model" for a conditional fit
     spread_from: str | None
     scale: float
     spread: float
@@ -37,6 +49,7 @@ class Rule:
     limit: float  # a forecast further from zero is out of range
     fallback: bool
     saturated: bool
+    provisional: bool
     threshold: float | None
     stale_after: float
     widen_until: float
@@ -99,10 +112,12 @@ class Rules:
         raise InputError(f"No stream has {wanted}: {self.name} has {known}.")
 
     def level(self, stream: StreamRecord, coverage: float | None) -> Level:
-        """Find the stream's offsets for a coverage. The first level is the default."""
+        """Find the stream's offsets for a coverage. A conditional fit serves any coverage."""
         for level in stream.fit.levels:
             if coverage is None or abs(level.coverage - coverage) < 1e-9:
                 return level
+        if stream.fit.conditional:
+            return Level(coverage=fraction(coverage, "coverage"))
         known = ", ".join(f"{level.coverage:g}" for level in stream.fit.levels)
         raise InputError(f"`coverage` {coverage:g} was not calibrated: {self.name} has {known}.")
 
@@ -114,16 +129,28 @@ class Rules:
         seen = symbol if symbol in fit.symbols else None
         state = fit.unseen if seen is None else fit.symbols[seen]
         classes = fit.classes or ()
-        regime = state.regime if regime is None else regime
+        model = fit.conditional
+        regime = state.regime if regime is None and not model else regime
         by_group = {"class": classes, "symbol": [symbol], "regime": [regime]}
         names = by_group[fit.group_by] if fit.group_by else [None]
         own = [None if name is None else level.groups.get(name) for name in names]
         chosen = [offsets or level.pooled for offsets in own]
         limits = chosen if fit.group_by == "class" else chosen * len(classes)
         widening = None if classes else self.artifact.widening
+        pooled = fit.group_by is not None and not all(own)
+        if model:
+            pooled = bool(model.regimes) and regime not in model.regimes
         return Rule(
             version=self.version,
-            anchor=fit.anchor,
+            stream=stream,
+            symbol=seen,
+            regime=regime,
+            group=names[0] if own[0] else None,
+            features=self.artifact.config.get("features", ()),
+            conditional=model,
+            tails=tails(level.coverage),
+            limits=fit.bounds.limits,
+            anchor="model" if model else fit.anchor,
             spread_from=fit.spread,
             scale=state.scale,
             spread=state.spread,
@@ -133,8 +160,9 @@ class Rules:
             lower=chosen[0].lower,
             upper=chosen[0].upper,
             limit=_limit(fit, seen),
-            fallback=seen is None or (fit.group_by is not None and not all(own)),
+            fallback=seen is None or pooled,
             saturated=any(offsets.saturated for offsets in chosen),
+            provisional=fit.provisional or (model is not None and _is_young(model, seen)),
             threshold=level.confidence.threshold if level.confidence else None,
             stale_after=seconds(stream.stale_after),
             widen_until=seconds(widening.until) if widening else -math.inf,
@@ -142,6 +170,24 @@ class Rules:
             class_score=fit.class_score,
             class_limits={name: it.upper for name, it in zip(classes, limits, strict=True)},
         )
+
+
+def quantile_record(stream: StreamRecord) -> QuantileOffsets:
+    """Return a stream's offsets for quantiles, or say why it has none."""
+    if stream.fit.anchor == "classes":
+        raise InputError(f"Stream {stream.name} gives sets, so it has no quantiles.")
+    if stream.fit.quantiles is None:
+        raise InputError(
+            f"Stream {stream.name} has bands but no distribution, as in any version of format 1. "
+            "The next `trueband run` publishes one. Until then, ask for bands, and give no "
+            "`quantiles`."
+        )
+    return stream.fit.quantiles
+
+
+def _is_young(model: Conditional, symbol: str | None) -> bool:
+    state = model.symbols.get(symbol or "", model.unseen)
+    return not state[model.columns.index("unit")] or state[model.columns.index("youth")] > _YOUNG
 
 
 def _limit(fit: Fit, symbol: str | None) -> float:
@@ -159,30 +205,3 @@ def implied_symbol(stream: StreamRecord) -> str:
     """Return the symbol of a row that names none."""
     symbols = stream.fit.symbols
     return next(iter(symbols)) if len(symbols) == 1 else "series"
-
-
-def text(value: Any, field: str) -> str | None:
-    """Spell a name as artifacts do: 7203 and 7203.0 are "7203"; NaN and "" are not given."""
-    if value is None or isinstance(value, str):
-        return value or None
-    if not hasattr(value, "__float__"):
-        raise InputError(f"`{field}` is {value!r}, which is not text.")
-    return None if value != value else str(value).removesuffix(".0")
-
-
-def number(value: Any, field: str) -> float:
-    """Return a finite float, or raise an error that names the field."""
-    if value is None:
-        raise InputError(f"`{field}` is missing.")
-    try:
-        if not isinstance(value, bool) and math.isfinite(value):
-            return float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"`{field}` is {value!r:.40}, which is not a finite number.")
-
-
-def optional(value: Any, field: str) -> float | None:
-    """Read a number that a row may leave out, as None or as NaN."""
-    absent = value is None or (isinstance(value, float) and math.isnan(value))
-    return None if absent else number(value, field)

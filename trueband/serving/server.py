@@ -1,4 +1,4 @@
-"""The HTTP service: bands and sets from the live version, with health and metrics."""
+"""The HTTP service: answers from the live version, with health and metrics."""
 
 import hmac
 import ipaddress

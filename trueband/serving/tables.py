@@ -1,131 +1,158 @@
-"""Bands and sets for whole tables: one rule for each kind of row, then array arithmetic."""
+"""Bands, quantiles and sets for whole tables: a rule for each kind of row, then arrays."""
 
-from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from trueband.artifact.grid import LEVELS, finish, interpolate
 from trueband.artifact.rule import unit
+from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.band import confidence, place
 from trueband.conformal.classes import class_scores
-from trueband.errors import InputError
-from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules, text
+from trueband.serving.conditional_table import conditional_quantiles
+from trueband.serving.fields import wanted_levels
+from trueband.serving.matching import Matched, match
+from trueband.serving.quantiles import band_levels, either, from_offsets, starts, widened
+from trueband.serving.rules import SUM_TOLERANCE, Rules, quantile_record
 
 
-class _Rows:
-    """A table's rows, each with the index of its rule."""
+class _Placed(NamedTuple):
+    """One stream's bands and quantiles (levels by rows), before any widening or bound."""
 
-    def __init__(self, frame: pd.DataFrame, rules: Sequence[Rule], kinds: NDArray[np.intp]) -> None:
-        self.frame, self.rules, self.kinds = frame, rules, kinds
-
-    def ruled(self, field: str, dtype: type = float) -> NDArray[Any]:
-        return np.array([getattr(rule, field) for rule in self.rules], dtype)[self.kinds]
-
-    def where(self, field: str, *values: str) -> Bools:
-        return np.array([getattr(rule, field) in values for rule in self.rules], bool)[self.kinds]
-
-    def numbers(self, name: str, needed: Bools) -> Floats:
-        values = np.full(len(self.frame), np.nan)
-        if name in self.frame:
-            values = self.frame[name].to_numpy(float, na_value=np.nan)
-        self.refuse(needed & ~np.isfinite(values), f"`{name}` is missing or not finite")
-        return values
-
-    def refuse(self, bad: Bools, fault: str) -> None:
-        if bad.any():
-            raise InputError(f"{fault} in {_describe(self.frame, bad)}. No bands were made.")
+    lower: Floats
+    upper: Floats
+    centre: Floats  # NaN for the band's middle
+    collapsed: Bools
+    fallback: Bools
+    levels: tuple[float, ...] = ()
+    quantiles: Floats | None = None
 
 
 def band_columns(
-    rules: Rules, frame: pd.DataFrame, now: float, coverage: float | None, model: Any, horizon: Any
+    rules: Rules,
+    frame: pd.DataFrame,
+    now: float,
+    coverage: float | None,
+    model: Any,
+    horizon: Any,
+    quantiles: Any = (),
 ) -> pd.DataFrame:
-    """Compute the `band_*` columns of each row, on the frame's index."""
-    rows = _match(rules, frame, coverage, model, horizon)
+    """Compute the `band_*` and `quantile_*` columns of each row, on the frame's index."""
+    wanted = wanted_levels(quantiles)
+    rows = match(rules, frame, coverage, model, horizon)
     # An empty table still gets the columns that its rows would have had.
     shapes = rows.rules or [rules.build(it, None, None, None) for it in rules.artifact.streams]
     added: dict[str, Any] = {}
     if any(rule.anchor != "classes" for rule in shapes):
         with np.errstate(all="ignore"):  # overflow is refused by name
-            added |= _bands(rows, now, any(rule.threshold is not None for rule in shapes))
+            added |= _bands(rows, now, wanted, any(it.threshold is not None for it in shapes))
+    elif wanted:
+        quantile_record(shapes[0].stream)
     if any(rule.anchor == "classes" for rule in shapes):
         added["set"] = _sets(rows)
     added |= {
-        "fallback": rows.ruled("fallback", bool),
+        "fallback": rows.ruled("fallback", bool) | added.pop("fallback", False),
         "stale": now > rows.ruled("stale_after"),
         "saturated": rows.ruled("saturated", bool),
+        "provisional": rows.ruled("provisional", bool),
         "version": pd.arrays.IntegerArray(
             np.full(len(frame), rules.version or 0), np.full(len(frame), rules.version is None)
         ),
     }
-    return pd.DataFrame({f"band_{name}": it for name, it in added.items()}, index=frame.index)
+    columns = {f"band_{name}": it for name, it in added.items() if name not in wanted}
+    return pd.DataFrame(columns | {name: added[name] for name in wanted}, index=frame.index)
 
 
-def _match(
-    rules: Rules, frame: pd.DataFrame, coverage: float | None, model: Any, horizon: Any
-) -> _Rows:
-    fields = [name for name in ("symbol", "regime", "model", "horizon") if name in frame]
-    kinds = np.zeros(len(frame), np.intp)
-    keys: list[dict[str, Any]] = [{}] if len(frame) else []
-    for name in fields:
-        codes, values = pd.factorize(frame[name])
-        names = [None, *values]  # a missing value has the code -1
-        kinds, pairs = pd.factorize(kinds * len(names) + codes + 1)
-        keys = [keys[it // len(names)] | {name: names[it % len(names)]} for it in pairs.tolist()]
-    found = []
-    for kind, key in enumerate(keys):
-        try:
-            # As text, a horizon of 0 is given and an empty cell is not.
-            stream = (
-                text(key.get("model"), "model") or model,
-                text(key.get("horizon"), "horizon") or horizon,
-            )
-            found.append(rules.find(key.get("symbol"), key.get("regime"), *stream, coverage))
-        except InputError as error:
-            raise InputError(f"{error} See {_describe(frame, kinds == kind)}.") from None
-    return _Rows(frame, found, kinds)
-
-
-def _bands(rows: _Rows, now: float, with_confidence: bool) -> dict[str, Any]:
-    on_point, on_band = rows.where("anchor", "prediction"), rows.where("anchor", "band")
-    on_raw = rows.where("anchor", "band", "midpoint")
-    prediction = rows.numbers("prediction", on_point)
-    lower, upper = rows.numbers("lower", on_raw), rows.numbers("upper", on_raw)
-    point = np.where(on_point, prediction, np.where(on_raw, (lower + upper) / 2, np.nan))
-    low = np.where(on_band, np.minimum(lower, upper), point)
-    high = np.where(on_band, np.maximum(lower, upper), point)
-
-    by_scale = rows.where("spread_from", "scale")
-    scale = rows.numbers("scale", np.zeros_like(by_scale))
-    rows.refuse(by_scale & (scale < 0), "`scale` is negative")
-    spread = np.where(rows.where("spread_from", "band"), np.abs(upper - lower) / 2, np.nan)
-    spread = np.where(by_scale, scale, spread)
-    own = unit(rows.ruled("scale"), spread, rows.ruled("spread_weight"), rows.ruled("floor"))
-    units = np.where(np.isnan(spread), rows.ruled("unit"), own)
-
-    low, high, collapsed = place(low, high, units, rows.ruled("lower"), rows.ruled("upper"))
-    widened = now < rows.ruled("widen_until")
-    if widened.any():
-        extra = np.where(widened, (rows.ruled("widen_by") - 1) * (high - low) / 2, 0)
-        low, high = low - extra, high + extra
-    half = (high - low) / 2
-    rows.refuse((on_point | on_raw) & ~np.isfinite(half), "The band overflows")
-
-    added: dict[str, Any] = {"lower": low, "upper": high}
+def _bands(
+    rows: Matched, now: float, wanted: dict[str, float], with_confidence: bool
+) -> dict[str, Any]:
+    count = len(rows.frame)
+    added: dict[str, Any] = {
+        **{it: np.full(count, np.nan) for it in ("lower", "upper", "confidence", *wanted)},
+        **{
+            it: np.zeros(count, bool) for it in ("collapsed", "widened", "out_of_range", "fallback")
+        },
+    }
+    for places, own in rows.streams():
+        if own.rules[0].anchor != "classes":
+            for name, values in _stream_columns(own, now, wanted).items():
+                added[name][places] = values
+    size = added.pop("confidence")
     if with_confidence:
-        size = confidence(np.where(np.isnan(prediction), low + half, prediction), low, high)
         threshold = rows.ruled("threshold")
         added["confidence"] = size
         added["selected"] = pd.arrays.BooleanArray(size >= threshold, np.isnan(threshold))
-    largest = np.fmax(np.abs(prediction), np.fmax(np.abs(lower), np.abs(upper)))
-    out_of_range = largest > rows.ruled("limit")
-    return added | {"collapsed": collapsed, "widened": widened, "out_of_range": out_of_range}
+    return added
 
 
-def _sets(rows: _Rows) -> NDArray[np.object_]:
+def _stream_columns(rows: Matched, now: float, wanted: dict[str, float]) -> dict[str, Any]:
+    rule, numbers = rows.rules[0], _numbers(rows)
+    if rule.conditional:
+        grid, centre, fallback = conditional_quantiles(rows, rule.conditional, numbers)
+        low, high = (interpolate(list(grid), level) for level in rule.tails)
+        placed = _Placed(low, high, centre, np.zeros_like(fallback), fallback, LEVELS, grid)
+    else:
+        placed = _from_offsets(rows, numbers, bool(wanted))
+    factor = rule.widen_by if now < rule.widen_until else 1.0
+    extra = (factor - 1) * (placed.upper - placed.lower) / 2
+    values = {"lower": placed.lower - extra, "upper": placed.upper + extra}
+    for name, level in wanted.items():
+        values[name] = widened(placed.quantiles, level, placed.levels, factor)
+    rows.refuse(~np.isfinite(sum(values.values()) + extra), "The band overflows")
+    if rule.limits != (-np.inf, np.inf, False):
+        values = {name: finish(ARRAYS, it, *rule.limits) for name, it in values.items()}
+    low, high = values["lower"], values["upper"]
+    largest = np.fmax.reduce(np.abs([placed.centre, numbers["lower"], numbers["upper"]]))
+    return values | {
+        "confidence": confidence(either(ARRAYS, placed.centre, low + (high - low) / 2), low, high),
+        "collapsed": placed.collapsed,
+        "widened": now < rule.widen_until,
+        "out_of_range": largest > rows.ruled("limit"),
+        "fallback": placed.fallback,
+    }
+
+
+def _numbers(rows: Matched) -> dict[Any, Floats]:
+    """A stream's forecasts by name or level, with the point and the band filled from quantiles."""
+    numbers: dict[Any, Floats] = {it: rows.numbers(it) for it in ("prediction", "lower", "upper")}
+    raw = rows.raw_quantiles()
+    levels = (0.5, *(band_levels(rows.rules[0].stream.fit) or ()))
+    for name, level in zip(list(numbers), levels, strict=False):
+        if level in raw:
+            numbers[name] = either(ARRAYS, numbers[name], raw[level])
+    return numbers | raw
+
+
+def _from_offsets(rows: Matched, numbers: dict[Any, Floats], with_quantiles: bool) -> _Placed:
+    rule, prediction = rows.rules[0], numbers["prediction"]
+    for name in ["prediction"] if rule.anchor == "prediction" else ["lower", "upper"]:
+        rows.refuse(~np.isfinite(numbers[name]), f"`{name}` is missing or not finite")
+    lower, upper = (it(numbers["lower"], numbers["upper"]) for it in (np.minimum, np.maximum))
+    middle = (lower + upper) / 2
+    point = prediction if rule.anchor == "prediction" else middle
+    units = rows.ruled("unit")
+    if rule.spread_from:
+        spread = rows.scale() if rule.spread_from == "scale" else (upper - lower) / 2
+        own = unit(rows.ruled("scale"), spread, rule.spread_weight, rule.floor)
+        units = np.where(np.isnan(spread), units, own)
+    anchors = (lower, upper) if rule.anchor == "band" else (point, point)
+    low, high, collapsed = place(*anchors, units, rows.ruled("lower"), rows.ruled("upper"))
+    placed = _Placed(low, high, prediction, collapsed, np.zeros_like(collapsed))
+    if not with_quantiles:
+        return placed
+    record = quantile_record(rule.stream)
+    numbers = numbers | {"lower": lower, "upper": upper, "midpoint": middle}
+    offsets = np.array([record.groups.get(it.group or "", record.pooled) for it in rows.rules])
+    grid = from_offsets(ARRAYS, record, numbers, units, list(offsets[rows.kinds].T))
+    lacking = np.isnan(sum(starts(record, numbers), units))
+    return placed._replace(fallback=lacking, levels=record.levels, quantiles=grid)
+
+
+def _sets(rows: Matched) -> NDArray[np.object_]:
     sets = np.full(len(rows.frame), None, object)
     shapes = [(tuple(rule.class_limits), rule.class_score) for rule in rows.rules]
     for shape in dict.fromkeys(shapes):
@@ -140,16 +167,16 @@ def _sets(rows: _Rows) -> NDArray[np.object_]:
             "The probabilities do not each lie between 0 and 1 and sum to 1",
         )
         limits = np.array([[it.class_limits.get(name, 0) for name in classes] for it in rows.rules])
-        inside = class_scores(chances[mine], str(score)) <= limits[rows.kinds[mine]]
+        inside = _class_scores(chances[mine], str(score)) <= limits[rows.kinds[mine]]
         members = (list(compress(classes, row)) for row in inside.tolist())
         sets[mine] = np.fromiter(members, object)
     return sets
 
 
-def _describe(frame: pd.DataFrame, bad: Bools) -> str:
-    count, first = int(bad.sum()), int(bad.argmax())
-    if {"file", "line"} <= set(frame.columns):
-        where = f"{frame['file'].iloc[first]}, line {frame['line'].iloc[first]}"
-    else:
-        where = f"row {frame.index[first]}"
-    return f"1 row ({where})" if count == 1 else f"{count:,} rows (first: {where})"
+def _class_scores(chances: Floats, score: str) -> Floats:
+    if score != "aps":
+        return class_scores(chances, score)
+    # Format 1 also counted a class's own probability, and any that equal it.
+    as_likely = chances[:, None, :] >= chances[:, :, None]
+    mass: Floats = np.round((as_likely * chances[:, None, :]).sum(axis=2), 12)
+    return mass

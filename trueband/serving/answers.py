@@ -1,0 +1,122 @@
+"""What a forecast is answered with: a band, a whole distribution, or a set of classes."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import exp, floor, inf
+from typing import Any, NamedTuple
+
+from trueband.artifact.grid import finish, interpolate, logit, tails
+from trueband.artifact.ops import SCALARS
+from trueband.errors import InputError
+from trueband.serving.fields import OVERFLOW, fraction, number
+
+
+class Band(NamedTuple):
+    """One calibrated band, the version that made it, and its flags.
+
+    Attributes:
+        fallback: The symbol or group was unseen, or the row lacks a time, regime or feature that
+            the stream reads. Pooled values were used, so the band holds on average.
+        stale: The stream is past the time by which it should have been replaced.
+        collapsed: The bounds would have crossed, so both are their midpoint.
+        saturated: The method asked for more than its past scores could give.
+        widened: A manual widening is in force.
+        confidence: The size of the prediction over the band's half-width.
+        selected: Whether that is among the `top_share` highest. None without that setting.
+        out_of_range: The prediction or a raw bound is far beyond the stream's past forecasts
+            and outcomes, as a price sent for a return would be.
+        provisional: The stream or the symbol has few outcomes so far.
+    """
+
+    lower: float
+    upper: float
+    version: int | None
+    fallback: bool
+    stale: bool
+    collapsed: bool
+    saturated: bool
+    widened: bool
+    confidence: float
+    selected: bool | None
+    out_of_range: bool
+    provisional: bool
+
+
+class ClassSet(NamedTuple):
+    """The classes that cannot be ruled out at the coverage. There may be none."""
+
+    classes: tuple[str, ...]
+    version: int | None
+    fallback: bool
+    stale: bool
+    saturated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution:
+    """One forecast's calibrated distribution. Its flags mean what they do on a `Band`.
+
+    Its quantiles never cross, lie inside the outcome's bounds, and are whole if outcomes are.
+    """
+
+    version: int | None
+    fallback: bool
+    stale: bool
+    saturated: bool
+    widened: bool
+    out_of_range: bool
+    provisional: bool
+    # The quantile at each level, before it is bounded and rounded. See `trueband.artifact.grid`.
+    _levels: tuple[float, ...] = field(repr=False)
+    _values: Sequence[float] = field(repr=False)
+    _limits: tuple[float, float, bool] = field(repr=False)
+    _centre: float = field(repr=False)
+    _thresholds: Mapping[float, float | None] = field(repr=False)  # by target coverage
+
+    def quantile(self, level: float) -> float:
+        """Return the value that the outcome stays at or below with probability `level`."""
+        value = interpolate(self._values, fraction(level, "level"), self._levels)
+        if not abs(value) < inf:
+            raise InputError(OVERFLOW)
+        return float(finish(SCALARS, value, *self._limits))
+
+    def cdf(self, value: float) -> float:
+        """Return the probability that the outcome is at most `value`, with any tie included."""
+        value = value if value in (-inf, inf) else number(value, "value")
+        low, high, integer = self._limits
+        if value >= high or value < low or value == -inf:
+            return float(value >= high)
+        values = self._values
+        if integer:  # a quantile rounds to at most `value` while it is under the next half
+            value = floor(value) + 0.5
+        below = (bisect_left if integer else bisect_right)(values, value)
+        right = min(max(below, 1), len(values) - 1)
+        rise = values[right] - values[right - 1]
+        if not rise:  # beyond a flat end
+            return float(below > 0)
+        start, end = logit(self._levels[right - 1]), logit(self._levels[right])
+        odds = start + (value - values[right - 1]) / rise * (end - start)
+        return 1 / (1 + exp(-odds)) if odds > -700 else 0.0
+
+    def band(self, coverage: float | None = None) -> Band:
+        """Return the band with equal tails at any coverage. By default, the stream's first."""
+        wanted = fraction(
+            next(iter(self._thresholds)) if coverage is None else coverage, "coverage"
+        )
+        lower, upper = map(self.quantile, tails(wanted))
+        confidence = abs(self._centre) / ((upper - lower) / 2) if upper > lower else 0.0
+        threshold = self._thresholds.get(wanted)
+        flags: dict[str, Any] = {it: getattr(self, it) for it in Band._fields if hasattr(self, it)}
+        selected = None if threshold is None else confidence >= threshold
+        return Band(
+            lower, upper, collapsed=False, confidence=confidence, selected=selected, **flags
+        )
+
+    def lower_bound(self, coverage: float) -> float:
+        """Return the one-sided bound that the outcome stays at or above, as a value at risk."""
+        return self.quantile(1 - fraction(coverage, "coverage"))
+
+    def upper_bound(self, coverage: float) -> float:
+        """Return the one-sided bound that the outcome stays at or below, as a stock level."""
+        return self.quantile(fraction(coverage, "coverage"))
