@@ -197,20 +197,24 @@ def export(
 ) -> Reply:
     """Write a version as a table, with the SQL join that applies it."""
     from trueband.inputs.write import write_table
-    from trueband.serving.export import join_query, rule_table, usual_columns
+    from trueband.serving.sql_columns import Columns
+    from trueband.serving.sql_query import join_query
+    from trueband.serving.sql_table import rule_table
 
     artifact = load(store_of(project, store), version).artifact
-    names = [name.strip() for name in columns.split(",")] if columns else usual_columns(artifact)
-    table, query = rule_table(artifact, coverage), join_query(artifact, names)
+    read = Columns.of(artifact, [name.strip() for name in columns.split(",")] if columns else None)
+    table, query = rule_table(artifact, coverage), join_query(artifact, read, coverage, quantiles)
     sql = sql or out.with_suffix(".sql")
     if sql.resolve() == out.resolve():
         raise InputError(f"{out} cannot hold both the table and the query.")
     write_table(table, out)
     sql.parent.mkdir(parents=True, exist_ok=True)
     sql.write_text(query, encoding="utf-8")
-    written = {"out": str(out), "sql": str(sql), "rows": len(table), "columns": names}
+    written = {"out": str(out), "sql": str(sql), "rows": len(table), "columns": read.required}
+    needs = f" that has {', '.join(read.required)}" if read.required else ""
+    takes = f" It reads {', '.join(read.optional)} where the table has them." * bool(read.optional)
     return Reply(
         f"Wrote version {artifact.version} to {out}. Load it as the table trueband_rules, and "
-        f"{sql} adds bands to a table `forecasts` that has {', '.join(names)}.",
-        {"version": artifact.version, **written},
+        f"{sql} adds bands to a table `forecasts`{needs}.{takes}",
+        {"version": artifact.version, **written, "optional_columns": read.optional},
     )
