@@ -108,7 +108,7 @@ def test_one_bad_row_refuses_a_table(column, message):
         calibration(spread="scale", spread_weight=1.0).band_columns(rows)
 
 
-@pytest.mark.parametrize("score", ["lac", "aps"])
+@pytest.mark.parametrize("score", ["lac", "aps", "aps_inclusive"])
 @pytest.mark.parametrize("group_by", [None, "class", "regime"])
 def test_sets_agree_row_by_row_and_as_a_table_even_on_ties(score, group_by):
     groups = {"up": offsets(0.0, 0.9), "low": offsets(0.0, 0.6)}

@@ -161,7 +161,14 @@ def test_health_and_metrics_show_a_damaged_store(client, following, folder):
 
 def test_the_api_describes_itself_without_outside_files(client):
     described = client.get("/openapi.json").json()
-    assert described["paths"].keys() == {"/v1/bands", "/v1/band", "/v1/sets", "/health", "/metrics"}
+    assert described["paths"].keys() == {
+        "/v1/bands",
+        "/v1/band",
+        "/v1/distributions",
+        "/v1/sets",
+        "/health",
+        "/metrics",
+    }
     assert "prediction" in described["components"]["schemas"]["Forecast"]["properties"]
     page = client.get("/docs").text
     assert "POST /v1/bands" in page

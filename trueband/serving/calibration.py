@@ -117,9 +117,9 @@ class Calibration:
             if type(prediction) is not float or not isfinite(prediction):
                 prediction = number(prediction, "prediction")
             low = high = prediction
-        elif rule.conditional:
+        elif rule.formula:
             _, values, prediction, fallback = row.conditional_quantiles(
-                rule, rule.conditional, forecast, scale, time, target_time
+                rule, rule.formula, forecast, scale, time, target_time
             )
             low, high = interpolate(values, rule.tails[0]), interpolate(values, rule.tails[1])
         else:
@@ -184,8 +184,8 @@ class Calibration:
         rule = self._rules.find(symbol, regime, model, horizon, None)
         forecast = row.read_forecast(rule, prediction, lower, upper, quantiles, features)
         levels, values, centre, fallback = (
-            row.conditional_quantiles(rule, rule.conditional, forecast, scale, time, target_time)
-            if rule.conditional
+            row.conditional_quantiles(rule, rule.formula, forecast, scale, time, target_time)
+            if rule.formula
             else row.offset_quantiles(rule, forecast, scale)
         )
         now = self._clock()

@@ -33,13 +33,15 @@ def conditional_quantiles(
     """
     rule, count = rows.rules[0], len(rows.frame)
     given = [numbers[name] for name in ("prediction", "lower", "upper")]
-    rows.refuse(np.isinf(given).any(axis=0), "`prediction`, `lower` or `upper` is not finite")
+    rows.refuse(np.isinf(given).sum(axis=0) > 0, "`prediction`, `lower` or `upper` is not finite")
     raw = {level: values for level, values in numbers.items() if isinstance(level, float)}
     scale, features = np.nan_to_num(rows.scale()), _numeric_features(rows, model)
     states = np.array([model.symbols.get(it.symbol or "", model.unseen) for it in rows.rules]).T
     clock = pd.DatetimeIndex(_clock(rows) if model.reads_clock else np.full(count, "NaT", "M8[us]"))
     effects, lacking = _effects(rows, model, clock)
-    lacking |= np.isnan(sum(features.values(), scale)) | (clock.isna() & model.reads_clock)
+    lacking |= np.isnan(sum(features.values(), scale)) | (
+        np.asarray(clock.isna()) & model.reads_clock
+    )
     seasons, season = _seasons(rows, model, clock)
 
     quantiles, centre = np.empty((len(LEVELS), count)), np.empty(count)
@@ -83,7 +85,9 @@ def _local(frame: pd.DataFrame, name: str) -> Times:
 
 def _slots(clock: pd.DatetimeIndex, part: str) -> Ints:
     """Return each time's hour, weekday or month. `_SLOTS` stands for no time."""
-    return np.asarray(getattr(clock, part).fillna(_SLOTS), np.int64)
+    return np.asarray(
+        getattr(clock, part.replace("weekday", "day_of_week")).fillna(_SLOTS), np.int64
+    )
 
 
 def _effects(

@@ -5,8 +5,6 @@ from datetime import datetime
 from math import inf, isnan, nan
 from typing import Any, NamedTuple
 
-from trueband.artifact import formula
-from trueband.artifact.conditional import Conditional
 from trueband.artifact.features import category_name, feature_number
 from trueband.artifact.grid import LEVELS
 from trueband.artifact.lead import target_clock
@@ -15,6 +13,7 @@ from trueband.artifact.rule import unit
 from trueband.artifact.terms import MIDDLE, Row, raw_grid, raw_points
 from trueband.errors import InputError
 from trueband.serving import fields
+from trueband.serving.compiled import Formula
 from trueband.serving.fields import number, optional, optional_scale
 from trueband.serving.quantiles import band_levels, from_offsets, reads_raw, starts
 from trueband.serving.rules import Rule, quantile_record
@@ -69,11 +68,11 @@ def _has_raw_starts(rule: Rule) -> bool:
 
 
 def conditional_quantiles(
-    rule: Rule, model: Conditional, forecast: Forecast, scale: Any, time: Any, target_time: Any
+    rule: Rule, formula: Formula, forecast: Forecast, scale: Any, time: Any, target_time: Any
 ) -> Quantiles:
     """Evaluate the default method's formula on one forecast."""
     prediction, lower, upper, quantiles, features = forecast
-    raw = None
+    model, raw = formula.model, None
     if quantiles or lower is not None or upper is not None:
         band = None if lower is None or upper is None else (lower, upper)
         raw = raw_grid(SCALARS, raw_points(quantiles, band, model.band_coverage), prediction)
@@ -95,10 +94,10 @@ def conditional_quantiles(
     row = Row(prediction, raw, raw is not None, optional_scale(scale) or 0.0, numbers)
     state, effects = model.state(rule.symbol, clock), model.effects(clock, rule.regime, names)
     try:
-        found = formula.distribution(SCALARS, model, row, state, effects, *rule.limits[:2])
+        found = formula.quantiles(row, state, effects, *rule.limits[:2])
     except (ArithmeticError, ValueError):
         raise InputError(fields.OVERFLOW) from None
-    return _checked(Quantiles(LEVELS, found.quantiles, prediction, fallback))
+    return _checked(Quantiles(LEVELS, found, prediction, fallback))
 
 
 def _clock(rule: Rule, time: Any, target_time: Any) -> datetime | None:
@@ -125,7 +124,8 @@ def offset_quantiles(rule: Rule, forecast: Forecast, scale: Any) -> Quantiles:
     low, high = (nan, nan) if lower is None or upper is None else sorted((lower, upper))
     middle = (low + high) / 2
     numbers: dict[Any, float] = {"lower": low, "upper": high, "midpoint": middle}
-    numbers |= {"prediction": nan if prediction is None else prediction, **quantiles}
+    numbers["prediction"] = nan if prediction is None else prediction
+    numbers |= quantiles
     offsets = record.groups.get(rule.group or "", record.pooled)
     values = from_offsets(SCALARS, record, numbers, row_unit(rule, lower, upper, scale), offsets)
     fallback = rule.fallback or any(map(isnan, starts(record, numbers)))

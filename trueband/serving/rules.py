@@ -15,6 +15,7 @@ from trueband.artifact.record import Artifact, Fit, Level, QuantileOffsets, Stre
 from trueband.artifact.rule import unit
 from trueband.errors import InputError
 from trueband.registry.times import seconds
+from trueband.serving.compiled import Formula
 from trueband.serving.fields import fraction, number, text
 from trueband.settings.horizon import horizon_name
 
@@ -34,7 +35,7 @@ class Rule:
     regime: str | None
     group: str | None  # None where the offsets are pooled
     features: Sequence[str]
-    conditional: Conditional | None
+    formula: Formula | None  # of a conditional fit
     tails: tuple[float, float]
     limits: tuple[float, float, bool]  # the outcome's floor and cap, and whether it is whole
     anchor: str  # "model" for a conditional fit
@@ -66,6 +67,9 @@ class Rules:
         self.artifact, self.version = artifact, artifact.version
         self.name = f"version {self.version}" if self.version else "this calibration"
         self.stale_after = min(seconds(stream.stale_after) for stream in artifact.streams)
+        self._formulas = {
+            it.name: Formula(it.fit.conditional) for it in artifact.streams if it.fit.conditional
+        }
         # Keyed by the symbol alone where a call gives nothing else, which is the common case.
         self.kept: dict[object, Rule] = {}
 
@@ -147,7 +151,7 @@ class Rules:
             regime=regime,
             group=names[0] if own[0] else None,
             features=self.artifact.config.get("features", ()),
-            conditional=model,
+            formula=self._formulas.get(stream.name),
             tails=tails(level.coverage),
             limits=fit.bounds.limits,
             anchor="model" if model else fit.anchor,

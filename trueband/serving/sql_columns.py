@@ -4,13 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from trueband.artifact.features import MISSING, MISSING_NUMBERS, PREFIX
+from trueband.artifact.features import MISSING_MARKS, PREFIX
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
 from trueband.inputs.names import quantile_columns
 from trueband.inputs.quantiles import quantile_name
+from trueband.serving.expressions import Expression, sql_text
 from trueband.serving.rules import differing_fields
-from trueband.serving.sql_expressions import Expression, literal
 from trueband.serving.sql_table import band_streams
 
 _TEXT = ("model", "horizon", "symbol", "regime")
@@ -50,7 +50,7 @@ class Columns:
         """The SQL for each column of text."""
         keys = {name: self._column(name) for name in _TEXT}
         for name, value in self.only.items():
-            keys[name] = f"coalesce(cast({keys[name]} as varchar), {literal(value).template})"
+            keys[name] = f"coalesce(cast({keys[name]} as varchar), {sql_text(value)})"
         return keys
 
     def absent(self) -> str:
@@ -82,7 +82,9 @@ class Columns:
 
     def _numbers(self) -> dict[str | float, tuple[str, str]]:
         raw = quantile_columns([*self.required, *self.optional])
-        levels = {level: (f"tb_raw_{place}", it) for place, (it, level) in enumerate(raw.items())}
+        levels: dict[str | float, tuple[str, str]] = {
+            level: (f"tb_raw_{place}", it) for place, (it, level) in enumerate(raw.items())
+        }
         return {**{name: (f"tb_{name}", name) for name in _NUMBERS}, **levels}
 
     def _column(self, *names: str) -> str:
@@ -96,7 +98,7 @@ class Columns:
 
 def _usual(artifact: Artifact, features: list[str]) -> tuple[list[str], list[str]]:
     streams = band_streams(artifact)
-    used, optional = set(differing_fields(streams)), {}
+    used, optional = set(differing_fields(streams)), dict[str, None]()
     for stream in streams:
         fit = stream.fit
         if set(fit.symbols) != {"series"}:
@@ -117,7 +119,7 @@ def _feature(column: str, place: int) -> dict[str, str]:
     """Read a feature as a name and as a number, as `trueband.artifact.features` does."""
     text, name, value = (f"tb_feature_{it}_{place}" for it in ("text", "name", "number"))
     whole = rf"regexp_replace({text}, '^(-?)0*(\d+)(\.0*)?$', '\1\2')"
-    missing = ", ".join(literal(it).template for it in (*MISSING, *MISSING_NUMBERS))
+    missing = ", ".join(sql_text(it) for it in sorted(MISSING_MARKS) if it.isascii())
     return {
         text: f"trim(cast({column} as varchar))",
         name: f"case lower({text}) when 'true' then '1' when 'false' then '0' else {whole} end",

@@ -14,8 +14,8 @@ from trueband.artifact.grid import LEVELS, Value, interpolate
 from trueband.artifact.ops import Grid
 from trueband.artifact.record import Fit, QuantileOffsets
 from trueband.artifact.terms import MIDDLE, Row, raw_grid, raw_points
+from trueband.serving.expressions import SQL, Expression, Named
 from trueband.serving.quantiles import band_levels, either, from_offsets, starts
-from trueband.serving.sql_expressions import SQL, Expression
 from trueband.serving.sql_table import LARGEST, column_name, with_every_term
 
 CLOCK = ("hour", "weekday", "month")
@@ -52,7 +52,9 @@ def is_one_of(name: str, *values: str) -> Expression:
 def filled(numbers: Numbers, fit: Fit) -> dict[str | float, Value]:
     """Fill the point and the band from raw quantiles, as a log's are."""
     levels = zip(("prediction", "lower", "upper"), (0.5, *(band_levels(fit) or ())), strict=False)
-    found = {name: either(SQL, numbers[name], numbers[it]) for name, it in levels if it in numbers}
+    found: Numbers = {
+        name: either(SQL, numbers[name], numbers[it]) for name, it in levels if it in numbers
+    }
     return {**numbers, **found}
 
 
@@ -102,7 +104,8 @@ def conditional_form(
     full = with_every_term(model, features, lambda name, _: number(name))
     tables = [*CLOCK, "regime", *(f"feature_{place}" for place in range(len(features)))]
     effects = [(name, Effect(*_looked_up(name))) for name in tables]
-    state = _State(zip(SEASON, _looked_up("season"), strict=True))
+    season = dict(zip(SEASON, _looked_up("season"), strict=True))
+    state = Named(lambda name: number(f"state {name}"), **season)
 
     def quantiles(model: Conditional) -> Grid:
         bounds = number("outcome_floor"), number("outcome_cap")
@@ -124,11 +127,6 @@ def conditional_form(
         lacking += [flag(f"reads category {place}") & SQL.missing(effect)]
     lower, upper = (interpolate(grid, level) for level in levels)
     return Placed(lower, upper, reduce(and_, valid), reduce(or_, lacking), LEVELS, grid)
-
-
-class _State(dict[str, Value]):
-    def __missing__(self, name: str) -> Expression:
-        return number(f"state {name}")
 
 
 def _looked_up(table: str) -> list[Expression]:

@@ -12,12 +12,12 @@ from typing import Any
 
 from trueband.artifact.grid import Value, finish, tails
 from trueband.artifact.record import Artifact
+from trueband.serving import sql_forms as forms
+from trueband.serving.expressions import SQL, Expression, sql_text, write
 from trueband.serving.fields import wanted_levels
 from trueband.serving.quantiles import either, widened
 from trueband.serving.rules import Rules, quantile_record
-from trueband.serving import sql_forms as forms
 from trueband.serving.sql_columns import Columns
-from trueband.serving.sql_expressions import SQL, Expression, literal, write
 from trueband.serving.sql_forms import CLOCK, Numbers, flag, is_one_of, number
 from trueband.serving.sql_table import LOOKED_UP, band_streams, form
 
@@ -74,7 +74,7 @@ def _outputs(
     for is_own, own in _forms(artifact, given, coverage, wanted):
         fitting.append(is_own)
         found = {it: SQL.where(is_own, own[it], found[it]) if found else own[it] for it in own}
-    refusal = Expression("error({})", _OUTDATED)
+    refusal = Expression(f"error({sql_text(_OUTDATED)})")
     valid = SQL.where(reduce(or_, fitting), found.pop("valid"), refusal)
     lacking, largest = found.pop("lacking"), found.pop("largest")
     valid = valid & (SQL.abs(found["band_lower"]) + SQL.abs(found["band_upper"]) < 1e308)
@@ -129,7 +129,7 @@ def _lookups(features: Sequence[str]) -> tuple[dict[str, str], str]:
     keys["regime"] = "'at:regime=' || substring(tb_regime from 8)"
     keys["season"] = f"'at:season=' || case tb_text_season {slot} end"
     for place, name in enumerate(features):
-        prefix = literal(f"at:feature:{name}=").template
+        prefix = sql_text(f"at:feature:{name}=")
         keys[f"feature_{place}"] = f"{prefix} || tb_feature_name_{place}"
     values, joins = {}, []
     for table, key in keys.items():

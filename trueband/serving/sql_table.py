@@ -71,8 +71,8 @@ def with_every_term(
 
     def record(name: str, source: Newcomer | Number) -> Any:
         members = {field: it for field, it in vars(source).items() if field != "_read"}
-        placed = {
-            field: (several if isinstance(it, tuple) else put)(f"{name} {field}", it)  # type: ignore[arg-type]
+        placed: Cells = {
+            field: (several if isinstance(it, tuple) else put)(f"{name} {field}", it)
             for field, it in members.items()
         }
         return replace(source, **placed)

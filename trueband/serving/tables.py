@@ -91,8 +91,8 @@ def _bands(
 
 def _stream_columns(rows: Matched, now: float, wanted: dict[str, float]) -> dict[str, Any]:
     rule, numbers = rows.rules[0], _numbers(rows)
-    if rule.conditional:
-        grid, centre, fallback = conditional_quantiles(rows, rule.conditional, numbers)
+    if model := rule.stream.fit.conditional:
+        grid, centre, fallback = conditional_quantiles(rows, model, numbers)
         low, high = (interpolate(list(grid), level) for level in rule.tails)
         placed = _Placed(low, high, centre, np.zeros_like(fallback), fallback, LEVELS, grid)
     else:
@@ -139,8 +139,8 @@ def _from_offsets(rows: Matched, numbers: dict[Any, Floats], with_quantiles: boo
         spread = rows.scale() if rule.spread_from == "scale" else (upper - lower) / 2
         own = unit(rows.ruled("scale"), spread, rule.spread_weight, rule.floor)
         units = np.where(np.isnan(spread), units, own)
-    anchors = (lower, upper) if rule.anchor == "band" else (point, point)
-    low, high, collapsed = place(*anchors, units, rows.ruled("lower"), rows.ruled("upper"))
+    low, high = (lower, upper) if rule.anchor == "band" else (point, point)
+    low, high, collapsed = place(low, high, units, rows.ruled("lower"), rows.ruled("upper"))
     placed = _Placed(low, high, prediction, collapsed, np.zeros_like(collapsed))
     if not with_quantiles:
         return placed
@@ -167,16 +167,7 @@ def _sets(rows: Matched) -> NDArray[np.object_]:
             "The probabilities do not each lie between 0 and 1 and sum to 1",
         )
         limits = np.array([[it.class_limits.get(name, 0) for name in classes] for it in rows.rules])
-        inside = _class_scores(chances[mine], str(score)) <= limits[rows.kinds[mine]]
+        inside = class_scores(chances[mine], str(score)) <= limits[rows.kinds[mine]]
         members = (list(compress(classes, row)) for row in inside.tolist())
         sets[mine] = np.fromiter(members, object)
     return sets
-
-
-def _class_scores(chances: Floats, score: str) -> Floats:
-    if score != "aps":
-        return class_scores(chances, score)
-    # Format 1 also counted a class's own probability, and any that equal it.
-    as_likely = chances[:, None, :] >= chances[:, :, None]
-    mass: Floats = np.round((as_likely * chances[:, None, :]).sum(axis=2), 12)
-    return mass

@@ -1,9 +1,10 @@
-"""SQL expressions that the serving formula can be evaluated on, and their text."""
+"""Expressions that the serving formula can be evaluated on, to write it as SQL or as Python."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import isfinite, isnan
-from typing import Any, NamedTuple
+from functools import partialmethod
+from math import isnan
+from typing import NamedTuple
 
 from trueband.artifact.grid import Value
 from trueband.artifact.ops import SCALARS, Ops
@@ -18,7 +19,7 @@ class Expression:
 
     def __init__(self, template: str, *operands: Value) -> None:
         self.template = template
-        self.operands = [it if isinstance(it, Expression) else literal(it) for it in operands]
+        self.operands = [it if isinstance(it, Expression) else _constant(it) for it in operands]
 
     __add__, __radd__ = _operator("({} + {})"), _operator("({1} + {0})")
     __sub__, __rsub__ = _operator("({} - {})"), _operator("({1} - {0})")
@@ -29,46 +30,55 @@ class Expression:
     __neg__, __invert__ = _operator("(- {})"), _operator("(not {})")
 
     def __bool__(self) -> bool:
-        raise TypeError("A SQL expression has no value yet. Use `where`.")
+        raise TypeError("An expression has no value yet. Use `where`.")
 
 
-def literal(value: float | bool | str) -> Expression:
-    """Write a constant. A number gets an exponent, without which SQL would read a decimal."""
-    if isinstance(value, str):
-        return Expression("'" + value.replace("'", "''") + "'")
+def _constant(value: float) -> Expression:
+    """Write a number with an exponent, without which SQL would read a decimal."""
     if isinstance(value, bool):
-        return Expression(str(value).lower())
+        return Expression(str(value))
     if isnan(value):
         return Expression("cast(null as double precision)")
-    assert isfinite(value), "not all SQL has infinity"
     text = repr(float(value)).removesuffix(".0")
     return Expression(text if "e" in text else f"{text}e0")
 
 
-def _function(template: str, on_floats: Callable[..., Any]) -> Any:
-    def apply(*operands: Value) -> Value:
-        is_known = not any(isinstance(it, Expression) for it in operands)
-        return on_floats(*operands) if is_known else Expression(template, *operands)
-
-    return staticmethod(apply)
+def sql_text(value: str) -> str:
+    """Write any text as a SQL constant."""
+    return "'" + value.replace("'", "''") + "'"
 
 
-class Sql:
-    """`Ops` on SQL expressions. Null is missing."""
+class Named(dict[str, Value]):
+    """Values by name, where `refer` gives the expression of any that is not listed."""
 
-    # The log of zero would fail the whole query, and not only the row that is at fault.
-    log = _function("ln(greatest({}, 1e-300))", SCALARS.log)
-    exp = _function("exp({})", SCALARS.exp)
-    abs = _function("abs({})", SCALARS.abs)
-    floor = _function("floor({})", SCALARS.floor)
-    maximum = _function("greatest({}, {})", SCALARS.maximum)
-    clip = _function("least(greatest({}, {}), {})", SCALARS.clip)
-    missing = _function("({} is null)", SCALARS.missing)
+    def __init__(self, refer: Callable[[str], Expression], /, **listed: Value) -> None:
+        super().__init__(listed)
+        self._refer = refer
+
+    def __missing__(self, name: str) -> Expression:
+        return self._refer(name)
+
+
+class Symbolic:
+    """`Ops` on expressions, given a language's template for each. Constants are worked out."""
+
+    def __init__(self, first_index: int, **templates: str) -> None:
+        self._first_index, self._templates = first_index, templates
+
+    def _call(self, *operands: Value, name: str) -> Value:
+        if any(isinstance(it, Expression) for it in operands):
+            return Expression(self._templates[name], *operands)
+        return getattr(SCALARS, name)(*operands)
+
+    log, exp = partialmethod(_call, name="log"), partialmethod(_call, name="exp")
+    abs, floor = partialmethod(_call, name="abs"), partialmethod(_call, name="floor")
+    maximum, clip = partialmethod(_call, name="maximum"), partialmethod(_call, name="clip")
+    missing = partialmethod(_call, name="missing")
 
     def where(self, condition: Value, then: Value, otherwise: Value) -> Value:
         if not isinstance(condition, Expression):
             return then if condition else otherwise
-        return Expression("case when {} then {} else {} end", condition, then, otherwise)
+        return self._call(condition, then, otherwise, name="where")
 
     def grid(self, values: Sequence[Value]) -> Sequence[Value]:
         return values
@@ -77,11 +87,24 @@ class Sql:
         return list(map(function, *grids))
 
     def sort(self, grid: Sequence[Value]) -> list[Value]:
-        ordered = Expression(f"list_sort([{', '.join(['{}'] * len(grid))}])", *grid)
-        return [Expression(f"{{}}[{place + 1}]", ordered) for place in range(len(grid))]
+        ordered = Expression(self._templates["sort"].format(", ".join(["{}"] * len(grid))), *grid)
+        places = range(self._first_index, self._first_index + len(grid))
+        return [Expression(f"{{}}[{place}]", ordered) for place in places]
 
 
-SQL: Ops = Sql()
+SQL: Ops = Symbolic(
+    # The log of zero would fail the whole query, and not only the row that is at fault.
+    log="ln(greatest({}, 1e-300))",
+    exp="exp({})",
+    abs="abs({})",
+    floor="floor({})",
+    maximum="greatest({}, {})",
+    clip="least(greatest({}, {}), {})",
+    missing="({} is null)",
+    where="case when {} then {} else {} end",
+    sort="list_sort([{}])",
+    first_index=1,
+)
 
 
 class Written(NamedTuple):
@@ -95,7 +118,10 @@ class Written(NamedTuple):
 def write(outputs: Mapping[str, Expression]) -> Written:
     """Write expressions out. A part that is used twice is named, so the text stays small."""
     parts, roots = _distinct_parts(outputs.values())
-    uses = Counter([*roots, *(operand for _, operands in parts for operand in operands)])
+    uses = Counter(roots)
+    for template, operands in parts:
+        for place, operand in enumerate(operands):
+            uses[operand] += template.count(f"{{{place}}}") or 1
     texts: list[str] = []
     depths: list[int] = []  # how many steps must come before each part's text
     steps: list[dict[str, str]] = []
