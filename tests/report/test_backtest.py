@@ -1,8 +1,11 @@
+import re
+
 import pandas as pd
 
 from tests.panels import shock, simulate
 from tests.projects import Project
 from tests.report.pages import AWKWARD, Page, awkward_log, class_log
+from trueband.report.page import number
 
 
 def test_the_report_lies_beside_the_bands_and_agrees_with_them(tmp_path):
@@ -59,3 +62,43 @@ def test_no_report_is_written_unasked_or_over_data(tmp_path):
     assert project("backtest")["report"] is None
     refused = project("backtest", "--report", tmp_path / "forecasts.parquet", code=2)
     assert "ends in .html" in refused["error"]
+
+
+def test_quantiles_are_written_and_their_pinball_loss_stands_beside_raw(tmp_path):
+    project, out = Project.make(tmp_path, simulate(150, 4, band=0.8).log), tmp_path / "bands.csv"
+    options = ["--method", "cqr", "--quantile", "0.1", "--quantile", "0.9"]
+    assert "--out" in project("backtest", *options, code=2)["error"]
+    text = project.text("backtest", *options, "--out", out).stdout
+    rows, page = pd.read_csv(out).dropna(), Page(tmp_path / "bands.html")
+    for name, columns in {
+        "cqr": ("quantile_0.1", "quantile_0.9"),
+        "raw": ("lower", "upper"),
+    }.items():
+        low, high = (rows["outcome"] - rows[column] for column in columns)
+        loss = (low * (0.1 - (low < 0)) + high * (0.9 - (high < 0))).mean() / 2
+        assert re.search(rf"{name} +{loss:.4g} ", text)
+        assert f"{number(loss)} for {name}" in page.text
+    kinds = [chart.split()[0] for chart in page.charts]
+    assert (kinds.count("Reliability"), kinds.count("Fan")) == (1, 1)
+
+
+def test_many_horizons_get_one_table_and_one_of_them_is_drawn(tmp_path):
+    log = simulate(90, 4, band=0.8).log
+    log = log.assign(outcome_time=log["time"] + pd.Timedelta("1D"), model=AWKWARD)
+    log = pd.concat([log.assign(horizon=horizon) for horizon in range(1, 15)])
+    project, out = Project.make(tmp_path, log, method="split"), tmp_path / "bands.csv"
+    lines = project.text("backtest", "--out", out).stdout.splitlines()
+    rows, page = pd.read_csv(out).dropna(), Page(tmp_path / "bands.html")
+    covered = f"{rows['outcome'].between(rows['band_lower'], rows['band_upper']).mean():.1%}"
+    assert len(lines) < 30 and ["All", covered] in [line.split()[:2] for line in lines]
+    assert f"9 to 10 {covered}" in page.text and "Each of the 14 horizons" in page.text
+    assert page.text.count("Methods side by side") == 1
+    assert "by horizon." in page.text and "<i>" not in page.html
+    page.assert_self_contained()
+
+
+def test_a_short_history_is_marked_provisional(tmp_path):
+    project = Project.make(tmp_path, simulate(30, 200, horizon=1, correlation=0).log, method="split", horizon=1)
+    assert "Provisional" in project.text("backtest", "--report", tmp_path / "page.html").stdout
+    page = Page(tmp_path / "page.html")
+    assert "Provisional" in page.text and page.tone != "good"

@@ -38,5 +38,5 @@ def test_a_phone_shows_the_charts_and_does_not_scroll_sideways(request, tmp_path
     window, content, charts = json.loads(re.search('id="found">(.*?)<', shown)[1])
     assert window == content == PHONE
     visible = [width for width in charts if width]
-    assert len(visible) == 12  # four for each of three streams
+    assert len(visible) == 18  # six for each of three streams
     assert all(0.8 * PHONE < width <= PHONE for width in visible)

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 from tests.panels import simulate
@@ -26,7 +27,14 @@ def test_the_verdict_comes_first_and_every_part_follows(lived):
     page = lived.page
     parts = (
         *(page.headline, "Rolling coverage", "Refits and alerts", "Raw beside calibrated"),
-        *("Tails and width", "Regimes", "Worst symbols", "The bands of", "Splits and embargo"),
+        *(
+            "Quantiles",
+            "Tails and width",
+            "Regimes",
+            "Worst symbols",
+            "The bands of",
+            "Splits and embargo",
+        ),
         *("Embargo: 10 dates", "Expectations", "Versions", "Limits"),
     )
     places = [page.text.index(part) for part in parts]
@@ -179,7 +187,7 @@ def test_names_stay_text(awkward):
 def test_a_first_report_with_no_warm_up_still_has_regimes_and_splits(awkward):
     text = awkward.first_page.text
     assert all(part in text for part in ("Held-out coverage", "Regimes", "Splits and embargo"))
-    assert not awkward.first_page.charts
+    assert {chart.split()[0] for chart in awkward.first_page.charts} == {"Reliability", "Fan"}
 
 
 @pytest.mark.parametrize(
@@ -192,3 +200,17 @@ def test_a_first_report_with_no_warm_up_still_has_regimes_and_splits(awkward):
 )
 def test_a_slip_is_refused(lived, options, message):
     assert message in lived.project("report", *options, code=2)["error"]
+
+
+def test_a_model_gets_one_table_over_its_horizons_and_a_fan_of_them(prefect_server, tmp_path):
+    log = pd.concat(
+        [simulate(150, 4, horizon=n, band=0.8).log.assign(horizon=n) for n in (1, 2, 10)]
+    )
+    reply = Project.make(tmp_path, log)("run")
+    page = Page(reply["report"])
+    held = {it["horizon"]: it["evidence"]["levels"][0]["calibrated"] for it in reply["streams"]}
+    places = [page.text.index(f" {n} {held[n]['coverage']:.1%} ") for n in ("1", "2", "10")]
+    assert places == sorted(places)
+    assert page.text.count("Splits and embargo") == 1
+    assert "what this version gives the latest forecasts" in page.text
+    assert "Reliability of the quantiles of default" in page.charts

@@ -4,7 +4,8 @@ import pytest
 
 from tests.serving.artifacts import candidate, stream
 from trueband.registry.versions import Pointer
-from trueband.report.verdict import of_project
+from trueband.report.section import standing
+from trueband.report.verdict import of_backtest, of_project
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
 
@@ -51,3 +52,18 @@ def test_many_problems_are_counted_and_not_all_listed():
     notes = judged(*[health(state="breach")] * 20).notes
     assert len(notes) == 9
     assert notes[-1].startswith("And 12 more")
+
+
+@pytest.mark.parametrize(("tied", "expected"), [(0.0, "over"), (0.2, "near")])
+def test_outcomes_just_on_a_bound_may_count_either_way(tied, expected):
+    figures = {"coverage": 0.93, "coverage_interval": (0.92, 0.94), "tied": tied}
+    assert standing(figures, 0.8, 0.03) == expected
+
+
+@pytest.mark.parametrize(("short", "tone"), [(0, "good"), (4, "warn"), (20, "bad")])
+def test_a_few_of_many_horizons_may_fall_short_by_chance(short, tone):
+    cards = [
+        {"coverage": 0.8, "methods": {"m": {"coverage": it, "coverage_interval": (0.7, it + 0.03)}}}
+        for it in [0.75] * short + [0.8] * (168 - short)
+    ]
+    assert of_backtest(cards, 0.03).tone == tone

@@ -11,7 +11,6 @@ from trueband.cli.forecast import model_options
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, chosen_source, outcome_options, reading_options
 from trueband.errors import InputError
-from trueband.steps.describe import HEADER, figures_row
 
 if TYPE_CHECKING:
     from trueband.settings.project import Settings
@@ -22,6 +21,13 @@ if TYPE_CHECKING:
 @click.option("--prices", metavar="SRC", help="Prices. Alone, they get the built-in forecasts.")
 @click.option("--horizon", help="Steps, or a duration such as 5d (default: 5).")
 @click.option("--coverage", type=float, multiple=True, help="Default: 0.8. May be repeated.")
+@click.option(
+    "--quantile",
+    type=float,
+    multiple=True,
+    metavar="LEVEL",
+    help="Add the quantile at this level, such as 0.05, to --out. May be repeated.",
+)
 @click.option("--method", multiple=True, help="Default: adaptive. Repeat it to compare methods.")
 @click.option("--refit", type=click.Choice(["drift", "quarterly"]), help="Default: drift.")
 @click.option("--start", metavar="DATE", help="The date of the first version.")
@@ -50,6 +56,7 @@ def backtest(
     prices: str | None,
     actuals: str | None,
     method: tuple[str, ...],
+    quantile: tuple[float, ...],
     start: str | None,
     option: tuple[str, ...],
     out: Path | None,
@@ -63,8 +70,13 @@ def backtest(
     from trueband.report.backtest import write_report
     from trueband.report.page import check_page
     from trueband.report.section import attempt
+    from trueband.report.text import described
 
     named = {"forecasts": forecasts, "prices": prices, "actuals": actuals}
+    if quantile and not out:
+        raise InputError(
+            "--quantile adds a column to the bands. Say where to write them with --out."
+        )
     if report:
         check_page(report)
     if out:
@@ -74,12 +86,12 @@ def backtest(
         report = report or Path(str(out).removesuffix(".gz")).with_suffix(".html")
     settings, recipe = _settings(project, named, reading, given, model_options(option))
     with progress("Replaying"):
-        comparison = compare(settings, project, method, start, recipe)
+        comparison = compare(settings, project, method, start, recipe, quantile)
         if out:
             write_table(comparison.bands(), out)
         written = attempt(lambda: write_report(comparison, report)) if report else None
     cards = comparison.scorecards
-    lines = [line for card in cards for line in _card(card)]
+    lines = described(comparison)
     lines += [f"Wrote the bands to {out}."] if out else []
     lines += [f"Report: {written}"] if written else []
     return Reply("\n".join(lines), {"out": out and str(out), "report": written, "streams": cards})
@@ -122,59 +134,3 @@ def _settings(
             value = (kept if isinstance(kept, dict) else {}) | ({key: value} if key else value)
         settings[section] = value
     return Settings.parse(settings, "options"), recipe
-
-
-def _card(card: dict[str, Any]) -> list[str]:
-    title = f"Stream {card['model']}/{card['horizon']} at {100 * card['coverage']:.4g}%"
-    methods = card["methods"]
-    if not methods:
-        return [f"{title}: the history is too short for any band to be scored.", ""]
-    name, first = next(iter(methods.items()))
-    lines = [
-        f"{title}: {first['rows']:,} forecasts on {first['dates']:,} dates, "
-        f"{card['first'][:10]} to {card['last'][:10]}",
-        HEADER,
-        *(figures_row(*pair) for pair in methods.items()),
-        "",
-        f"{'quarter error':>34}{'worst quarter':>15}{'refits a year':>15}{'alerts':>8}",
-        *(_steadiness_row(*pair) for pair in methods.items()),
-        "",
-    ]
-    for other, figures in methods.items():
-        if against := figures["against_first"]:
-            span = against["interval"]
-            within = f" (95% interval {span[0]:+.1%} to {span[1]:+.1%})" if span else ""
-            lines.append(
-                f"  Interval score of {other} against {name}: {against['difference']:+.1%}{within}"
-            )
-        if "set_size" in figures:
-            lines.append(f"  Mean set size of {other}: {figures['set_size']:.2f}")
-    worst = ", ".join(f"{symbol} {share:.1%}" for symbol, share in first["worst_symbols"].items())
-    return [
-        *lines,
-        f"  Symbols furthest from target under {name}: {worst}",
-        *_tests(first["tests"]),
-        "",
-    ]
-
-
-def _steadiness_row(name: str, figures: dict[str, Any]) -> str:
-    error, worst = figures["quarter_error"], figures["worst_quarter"]
-    cells = ("-", "-") if error is None else (f"{100 * error:.2f} points", f"{worst:.1%}")
-    row = f"  {name:<17}{cells[0]:>15}{cells[1]:>15}"
-    if "refits" in figures:
-        row += f"{figures['refits_a_year']:>15.1f}{len(figures['alerts']):>8}"
-    return row
-
-
-def _tests(tests: dict[str, Any]) -> list[str]:
-    if not tests["symbols"]:
-        return ["  No symbol has enough non-overlapping outcomes for Kupiec or Christoffersen."]
-    lines = [
-        f"  Of {tests['symbols']} symbols' non-overlapping outcomes, at 5%, Kupiec rejects "
-        f"{tests['kupiec_rejected']} and Christoffersen {tests['christoffersen_rejected']}."
-    ]
-    if any(tests["basel"].values()):
-        zones = ", ".join(f"{count} {zone}" for zone, count in tests["basel"].items())
-        lines.append(f"  Basel traffic light on each one's last 250: {zones}.")
-    return lines

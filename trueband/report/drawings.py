@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from trueband.replay import DRIFT_CAUSES, Event
 from trueband.report import charts
 from trueband.report.charts import CALIBRATED, COLORS, INK, MUTED, RAW
+from trueband.report.fans import FAN_LEVELS
 
 STRETCHES = 200
 CROWD = 40  # more marks than this are drawn smaller
@@ -36,10 +37,8 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
         axes.margins(x=0.005)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         paint(axes)
-        fewest, most = (5, 13) if wide else (2, 7)
-        ticks = AutoDateLocator(minticks=fewest, maxticks=most)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(ticks)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+        if axes.xaxis.have_units():  # type: ignore[no-untyped-call]
+            _date_ticks(axes, *((5, 13) if wide else (2, 7)))
         figure.legend(
             loc="upper left",
             ncols=3 if len(axes.get_legend_handles_labels()[1]) > 4 and not wide else 6,
@@ -51,6 +50,12 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
             labelspacing=0.3,
         )
         return charts.inline(figure, description)
+
+
+def _date_ticks(axes: Axes, fewest: int, most: int) -> None:
+    ticks = AutoDateLocator(minticks=fewest, maxticks=most)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
 def both_widths(paint: Callable[[Axes], None], description: str) -> list[Markup]:
@@ -108,6 +113,34 @@ def bands(axes: Axes, rows: pd.DataFrame) -> None:
         axes.plot(rows["raw_upper"], color=RAW, lw=0.8)
     axes.plot(rows["outcome"], color=INK, lw=0.9, label="outcome")
     axes.plot(rows["outcome"][~rows["covered"]], "o", color=MISS, ms=3, label="miss")
+    axes.ticklabel_format(axis="y", scilimits=(-3, 5))
+
+
+def reliability(axes: Axes, calibrated: pd.Series, raw: pd.Series | None) -> None:
+    """Draw the share of outcomes below each quantile against its level."""
+    axes.plot(calibrated, "o-", color=CALIBRATED, ms=3.5, label="calibrated", zorder=3)
+    if raw is not None:
+        axes.plot(raw, "o-", color=RAW, ms=3.5, lw=1.2, label="raw")
+    axes.plot([0, 1], [0, 1], color=INK, lw=0.8, ls="--", label="exact")
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="quantile level")
+    axes.xaxis.labelpad = 2
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+def fan(axes: Axes, rows: pd.DataFrame) -> None:
+    """Draw the columns of `FAN_LEVELS` and any `outcome`, by time or by the name of a horizon."""
+    at = rows.index if isinstance(rows.index, pd.DatetimeIndex) else np.arange(len(rows))
+    for low, alpha in zip(FAN_LEVELS[:3], (0.13, 0.2, 0.3), strict=True):
+        bounds, label = (rows[low], rows[round(1 - low, 6)]), f"{1 - 2 * low:.0%}"
+        axes.fill_between(at, *bounds, color=CALIBRATED, alpha=alpha, lw=0, label=label)
+    axes.plot(at, rows[0.5], color=CALIBRATED, label="median")
+    if "outcome" in rows:
+        axes.plot(at, rows["outcome"], ".", color=INK, ms=4, label="outcome")
+    if at is not rows.index:
+        step = -(-len(rows) // 8)
+        axes.set_xticks(at[::step], rows.index[::step])
+        axes.set_xlabel("horizon", labelpad=2)
     axes.ticklabel_format(axis="y", scilimits=(-3, 5))
 
 

@@ -46,6 +46,11 @@ def signed(value: float | None, decimals: int = 2) -> str:
     return _shown(value, lambda v: f"{v:+z,.{decimals}f}")
 
 
+def change(value: float | None) -> str:
+    """Format a relative change: -0.07 gives minus 7.0%."""
+    return _shown(value, lambda v: f"{v:+z,.1%}")
+
+
 def whole(value: float | None) -> str:
     return fixed(value, 0)
 
@@ -90,7 +95,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (percent, level, fixed, signed, whole, number, date, along, worded)
+    filters = (percent, level, fixed, signed, change, whole, number, date, along, worded)
     found.filters.update({f.__name__: f for f in filters})
     return found
 

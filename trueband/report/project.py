@@ -6,28 +6,36 @@ from pathlib import Path
 import numpy as np
 
 from trueband.artifact.codec import Json
-from trueband.artifact.record import StreamRecord
+from trueband.artifact.record import Artifact, StreamRecord
 from trueband.errors import InputError
 from trueband.registry.versions import Registry
 from trueband.replay import Event
-from trueband.report import verdict
+from trueband.report import horizons, verdict
+from trueband.report.fans import served_fan
+from trueband.report.horizons import Horizon
 from trueband.report.page import write_page
 from trueband.report.section import (
     DRAWN_STREAMS,
     LISTED_EVENTS,
+    LISTED_MODELS,
     LISTED_STREAMS,
     fewest_dates,
+    first_of_each_model,
+    horizon_table,
     pictured,
+    quantiles_pictured,
 )
 from trueband.report.track import Track, in_order
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
 from trueband.settings.project import Project
-from trueband.steps.health import read_status
+from trueband.steps.health import STATES, read_status
 from trueband.warehouse.connection import Connection, connect, frame, sql
+from trueband.warehouse.known import Stream
 
 LAST_DATES = 756
 LIVE_LEVELS = 4
+LISTED_HORIZONS = 6  # of those that need a person, where a table has them all
 LAST_VERSIONS = 10
 LAST_ENTRIES = 100
 
@@ -56,8 +64,18 @@ def write_report(
     health = {it["stream"]: it for it in status["streams"]}
     names = sorted(fitted | health, key=lambda name: -verdict.severity(health.get(name)))
     _check_choice(fitted, streams, symbol)
-    checked = [it for it in names if it in fitted and fitted[it].evidence]
-    drawn = list(dict.fromkeys(streams)) or checked[:DRAWN_STREAMS]
+    known = [fitted[name] for name in names if name in fitted]
+    checked = first_of_each_model(Stream(it.model, it.horizon) for it in known if it.evidence)
+    drawn = list(dict.fromkeys(streams)) or [str(it) for it in checked[:DRAWN_STREAMS]]
+    models: dict[str, list[Horizon]] = {}
+    for it in known:
+        models.setdefault(it.model, []).append(Horizon.held_out(it, health.get(it.name)))
+    models = {model: horizons.in_order(own) for model, own in models.items()}
+    tabled = [model for model, own in models.items() if len(own) > 1][:LISTED_MODELS]
+    targets = {it.model: it.fit.levels[0].coverage for it in known}
+    sections = [_section(project, fitted[name], health.get(name), symbol) for name in drawn]
+    if shown:
+        _add_models(project, shown, sections, models, symbol)
     monitor = project.settings.monitor
     return write_page(
         out or project.reports / "report.html",
@@ -69,9 +87,13 @@ def write_report(
         version=shown,
         is_live=live is not None,
         monitor=monitor,
-        streams=[(name, fitted.get(name), health.get(name)) for name in names[:LISTED_STREAMS]],
+        streams=[
+            (name, fitted.get(name), health.get(name))
+            for name in _listed(names, [it.name for it in known if it.model in tabled], health)
+        ],
+        tables=[horizon_table(it, targets[it], models[it], "calibrated") for it in tabled],
         stream_count=len(names),
-        sections=[_section(project, fitted[name], health.get(name), symbol) for name in drawn],
+        sections=sections,
         versions=versions[::-1],
         actions=[
             entry
@@ -80,6 +102,37 @@ def write_report(
         ],
         caps={"dates": LAST_DATES, "levels": LIVE_LEVELS, "entries": LAST_ENTRIES},
     )
+
+
+def _listed(names: list[str], tabled: list[str], health: dict[str, Json]) -> list[str]:
+    """Leave out the streams of a table over horizons, except the worst that need a person."""
+    calm = max(STATES.index(state) for state in ("ok", "no evidence"))
+    troubled = [name for name in tabled if verdict.severity(health.get(name)) > calm]
+    left_out = set(tabled) - set(troubled[:LISTED_HORIZONS])
+    return [name for name in names if name not in left_out][:LISTED_STREAMS]
+
+
+def _add_models(
+    project: Project,
+    version: Artifact,
+    sections: list[Json],
+    models: dict[str, list[Horizon]],
+    symbol: str | None,
+) -> None:
+    """Give each section its model's number of horizons, and the model's first its quantiles."""
+    seen = set()
+    for section in sections:
+        model, fan = section["model"], None
+        own = models[model]
+        section |= {"horizons": len(own), "quantiles": None}
+        if model in seen:
+            continue
+        seen.add(model)
+        shown = section["track"]["symbol"] if section["track"] else symbol or section["symbol"]
+        if shown and project.warehouse.exists():
+            with connect(project.warehouse) as connection:
+                fan = served_fan(connection, version, model, [it.name for it in own], shown)
+        section["quantiles"] = quantiles_pictured(model, own, "calibrated", fan)
 
 
 def _check_choice(
@@ -100,7 +153,10 @@ def _section(
 ) -> Json:
     monitor, name, fit, splits = project.settings.monitor, stream.name, stream.fit, stream.splits
     if stream.evidence is None or splits is None:
-        raise InputError(f"Stream {name} has no held-out evidence. `trueband run` makes it.")
+        advice = (
+            "Its history is still too short." if fit.provisional else "`trueband run` makes it."
+        )
+        raise InputError(f"Stream {name} has no held-out evidence. {advice}")
     tracks, warm_up, events = list[Track](), None, list[Event]()
     if project.warehouse.exists():
         with connect(project.warehouse) as connection:
@@ -121,6 +177,8 @@ def _section(
     cells = [it for level in fit.levels for it in (level.pooled, *level.groups.values())]
     return {
         "name": name,
+        "model": stream.model,
+        "symbol": min(fit.symbols, default=None),
         "method": stream.method,
         "target": fit.levels[0].coverage,
         "classes": classes,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 from trueband.artifact.codec import Json
@@ -12,6 +13,7 @@ from trueband.report.section import fewest_dates, standing
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
 from trueband.steps.health import STATES, Status, problems, state_of
+from trueband.validation.finding import counted
 
 MOST_NOTES = 8
 # From best to worst.
@@ -85,15 +87,23 @@ def _coverage(streams: list[Json], live: Artifact, monitor: Monitor) -> tuple[st
         return f"The bands are on target{rest}", "good"
     firsts = [stream.evidence.levels[0] for stream in live.streams if stream.evidence]
     found = [
-        standing(held.coverage, held.coverage_interval, it.coverage, monitor.tolerance)
+        standing(asdict(held), it.coverage, monitor.tolerance)
         for it in firsts
         if (held := it.calibrated) and held.coverage is not None
     ]
     if not found:
         return "The bands have not been checked yet", "warn"
-    worst = max(found, key=list(_TONES).index)
-    where = f", in {found.count(worst)} of {len(found)} streams" if len(set(found)) > 1 else ""
+    worst = _worst(found)
+    count = found.count(worst) + found.count("under") * (worst == "unsure")
+    where = f", in {count} of {len(found)} streams" if count < len(found) else ""
     return f"{_HELD_OUT[worst]}{where}. It is too early to judge them live", _TONES[worst]
+
+
+def _worst(found: Sequence[str]) -> str:
+    """The worst standing. Among many streams, one in twenty may fall short by chance alone."""
+    if 20 * found.count("under") <= len(found):
+        found = ["unsure" if it == "under" else it for it in found]
+    return max(found, key=list(_TONES).index)
 
 
 def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> list[str]:
@@ -110,6 +120,9 @@ def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> l
             f"Bands are widened {widening.factor:g} times until {date(widening.until)} UTC: "
             f"{widening.reason}"
         )
+    if thin := [it.name for it in (live.streams if live else ()) if it.fit.provisional]:
+        more = f" and {len(thin) - 1} more" if len(thin) > 1 else ""
+        found.append(f"Provisional: the history of {thin[0]}{more} is short, so evidence is thin.")
     if live and live.stale_after < now().isoformat():
         found.append(
             f"The live version is as of {date(live.as_of)}, so its bands are served as stale."
@@ -117,15 +130,12 @@ def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> l
     return found
 
 
-def of_backtest(cards: Sequence[Json], tolerance: float) -> Verdict:
-    """Judge a backtest, by the first method of each scorecard."""
+def of_backtest(cards: Sequence[Json], tolerance: float, provisional: int = 0) -> Verdict:
+    """Judge a backtest by each scorecard's first method. `provisional` counts short streams."""
     scored = [(it["coverage"], next(iter(it["methods"].values()))) for it in cards if it["methods"]]
     if not scored:
         return Verdict("The history is too short for any band to be scored", "warn")
-    found = [
-        standing(figures["coverage"], figures["coverage_interval"], target, tolerance)
-        for target, figures in scored
-    ]
+    found = [standing(figures, target, tolerance) for target, figures in scored]
     if len(scored) == 1:
         target, figures = scored[0]
         covered = percent(figures["coverage"])
@@ -137,4 +147,8 @@ def of_backtest(cards: Sequence[Json], tolerance: float) -> Verdict:
         )
     short = len(cards) - len(scored)
     notes = [f"{short} more had too short a history to be scored."] if short else []
-    return Verdict(headline, _TONES[max(found, key=list(_TONES).index)], notes)
+    tone = _TONES[_worst(found)]
+    if provisional:
+        where = f" of {counted(provisional, 'stream')}" if len(scored) > 1 else ""
+        notes.append(f"Provisional: the history{where} is short, so this is thin evidence.")
+    return Verdict(headline, "warn" if provisional and tone == "good" else tone, notes)
