@@ -4,7 +4,8 @@
 with issued as materialized (
     select
         due.* exclude (aimed, stated, due) replace (coalesce(priced, due) as priced),
-        reported.actual, reported.actual_file, reported.actual_line, reported.actual_batch,
+        reported.actual, reported.actual_time, reported.actual_file, reported.actual_line,
+        reported.actual_batch,
         outcome is not null or label is not null as logged,
         case
             when reported.symbol is not null then null
@@ -103,6 +104,7 @@ select
     derived,
     matured and outcome_time is not null and not (logged or reported or derived) as overdue,
     file, line, batch,
+    case when reported then actual_time end as actual_time,
     case when reported then actual_file end as actual_file,
     case when reported then actual_line end as actual_line,
     case when reported then actual_batch end as actual_batch,

@@ -20,7 +20,7 @@ from trueband.settings.policy import Policy
 from trueband.settings.project import Project
 from trueband.validation.admission import admit, check_actuals, check_prices
 from trueband.validation.checks import suspected_splits
-from trueband.validation.dates import last_time, refuse_future_strays, stray_rows
+from trueband.validation.dates import last_time, outcomes_ahead, refuse_future_strays, stray_rows
 from trueband.validation.finding import Finding, counted, locate
 from trueband.validation.suspects import Screened, screen, suspect_prices
 from trueband.warehouse.known import known_in_memory
@@ -123,7 +123,7 @@ def _check_streams(
     prices, actuals = (
         accounts[it].rows if it in accounts else None for it in ("prices", "actuals")
     )
-    findings, screened = [], []
+    findings, screened, ahead = [], [], outcomes_ahead(log.rows, until)
     for moment in dict.fromkeys([until, as_of]):
         streams = known_in_memory(
             log.rows, prices, policy.target, moment, actuals, calendar=calendar
@@ -133,7 +133,12 @@ def _check_streams(
                 log.add_stream(*stream, known.by_time())
             if len(known.rows) and moment == as_of:
                 admitted = admit(
-                    known.rows, known.prices, policy, as_of=until, suites=project.suites
+                    known.rows,
+                    known.prices,
+                    policy,
+                    as_of=until,
+                    suites=project.suites,
+                    ahead=ahead,
                 )
                 findings += [
                     replace(it, message=f"{stream}: {it.message}") for it in admitted.findings

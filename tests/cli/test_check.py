@@ -141,3 +141,21 @@ def test_the_advice_on_forecasts_of_a_price_can_be_followed():
     code, text = check(**tables)
     assert code == 3 and "--target price" in text
     assert check("--target", "price", **tables)[0] == 0
+
+
+@pytest.mark.parametrize(("stopped", "stale"), [(0, set()), (20, {"default/1"})])
+def test_a_short_horizon_is_not_stale_while_a_long_one_matures(tmp_path, stopped, stale):
+    days = pd.date_range("2024-01-01", periods=60)
+    log = pd.concat(
+        pd.DataFrame(
+            {"time": own, "horizon": steps, "outcome_time": own + pd.Timedelta(days=steps)}
+        )
+        for steps, own in ((1, days[: 60 - stopped]), (14, days))
+    )
+    path = tmp_path / "log.csv"
+    log.assign(prediction=0.0, outcome=[n % 7 - 3.0 for n in range(len(log))]).to_csv(
+        path, index=False
+    )
+    reply = CliRunner().invoke(main, ["check", "--forecasts", str(path), "--json"])
+    findings = json.loads(reply.stdout)["findings"]
+    assert {it["message"].split(":")[0] for it in findings if "fresh" in it["expectation"]} == stale

@@ -77,3 +77,12 @@ def test_the_clock_is_local_where_the_log_has_zones(stated):
 def test_a_lead_is_added_alike_to_one_time_and_to_many(unit, count):
     times, lead = (DAYS + pd.Timedelta("17h")).to_numpy(), Lead(count=count, unit=unit)
     assert after(lead, times).tolist() == [lead.after(time) for time in times.tolist()]
+
+
+def test_an_actuals_own_time_gives_the_lead_however_late_it_was_reported():
+    rng = np.random.default_rng(2)
+    late = DAYS + pd.to_timedelta(rng.integers(1, 6, len(DAYS)), "D")
+    actuals = pd.DataFrame({"time": DAYS, "value": rng.normal(size=len(DAYS)), "known_at": late})
+    log = pd.DataFrame({"time": DAYS[:-2], "prediction": 0.0})
+    ((found, _),) = Inputs.read(log, None, Policy(horizon=2), actuals=actuals).streams.values()
+    np.testing.assert_array_equal(found.target_time[10:], DAYS[12:])

@@ -98,7 +98,9 @@ def test_many_horizons_get_one_table_and_one_of_them_is_drawn(tmp_path):
 
 
 def test_a_short_history_is_marked_provisional(tmp_path):
-    project = Project.make(tmp_path, simulate(30, 200, horizon=1, correlation=0).log, method="split", horizon=1)
+    project = Project.make(
+        tmp_path, simulate(30, 200, horizon=1, correlation=0).log, method="split", horizon=1
+    )
     assert "Provisional" in project.text("backtest", "--report", tmp_path / "page.html").stdout
     page = Page(tmp_path / "page.html")
     assert "Provisional" in page.text and page.tone != "good"

@@ -11,7 +11,7 @@ from trueband.artifact.features import PREFIX
 from trueband.artifact.lead import Lead
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import Arrivals, Categories, History, ModelHistory, Prices
-from trueband.conformal.targets import Stated, declared_lead
+from trueband.conformal.targets import Offsets, Stated, declared_lead
 from trueband.errors import InputError
 from trueband.inputs.features import Features, settled
 from trueband.settings.limits import Limits
@@ -141,18 +141,24 @@ def assemble(
 
 
 def _stated(rows: pd.DataFrame, position: Ints, lead: Lead | None) -> Stated:
-    given = [
-        name
-        for name in ("target_time", "target_offset", "utc_offset")
-        if name in rows and rows[name].notna().any()
-    ]
-    offsets = {
-        name: rows[name].fillna(pd.Timedelta(0)).to_numpy("timedelta64[us]")[position]
-        for name in given
-        if name != "target_time"
-    }
-    target = _times(rows["target_time"])[position] if "target_time" in given else None
-    return Stated(lead, target, offsets.get("target_offset"), offsets.get("utc_offset"))
+    def given(name: str) -> bool:
+        return name in rows and bool(rows[name].notna().any())
+
+    def times(name: str) -> Times | None:
+        return _times(rows[name])[position] if given(name) else None
+
+    def offsets(name: str) -> Offsets | None:
+        if not given(name):
+            return None
+        return rows[name].fillna(pd.Timedelta(0)).to_numpy("timedelta64[us]")[position]
+
+    return Stated(
+        lead=lead,
+        target_time=times("target_time"),
+        actual_time=times("actual_time"),
+        target_offset=offsets("target_offset"),
+        issue_offset=offsets("utc_offset"),
+    )
 
 
 def _refuse(rows: pd.DataFrame, bad: Bools, what: str) -> None:

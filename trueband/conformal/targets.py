@@ -20,6 +20,7 @@ from trueband.settings.horizon import duration
 if TYPE_CHECKING:
     from trueband.conformal.history import History
 
+Offsets = NDArray[np.timedelta64]
 RECENT = 20  # outcome dates from which a lead is learned
 USUAL = 0.75  # the share of them that must keep to it, which leaves room for holidays
 _UNITS: tuple[Unit, ...] = ("months", "seconds", "weekdays")  # the first wins a tie
@@ -40,8 +41,9 @@ class Stated:
 
     lead: Lead | None = None
     target_time: Times | None = None
-    target_offset: NDArray[np.timedelta64] | None = None  # of the local clock from UTC, or zero
-    issue_offset: NDArray[np.timedelta64] | None = None
+    actual_time: Times | None = None  # that a matured row's actual is for, however late it came
+    target_offset: Offsets | None = None  # of the local clock from UTC, or zero
+    issue_offset: Offsets | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +133,9 @@ def _newest_matured(history: "History") -> tuple[Ints, Times, Times]:
     rows, starts = arrivals.between(0, len(history.dates) - 1), arrivals.starts[dates]
     issued = history.time[rows]
     target = np.full(len(rows), _NEVER) if stated.lead else history.outcome_time[rows]
-    if stated.target_time is not None:
-        target = np.where(np.isnat(stated.target_time[rows]), target, stated.target_time[rows])
+    for better in (None if stated.lead else stated.actual_time, stated.target_time):
+        if better is not None:
+            target = np.where(np.isnat(better[rows]), target, better[rows])
     newest = np.maximum.reduceat(issued, starts)
     is_newest = issued == np.repeat(newest, np.diff(starts, append=len(rows)))
     first = np.fmin.reduceat(np.where(is_newest, target, _NEVER), starts)

@@ -1,7 +1,7 @@
 """The steps `validate`: check the staged batch, and give each model the history that it may use."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from trueband.steps.resume import Resume, plan_resume
 from trueband.steps.served import kept_bands
 from trueband.steps.sources import LEADS
 from trueband.validation.admission import admit, check_actuals, check_prices, refuse_critical
+from trueband.validation.dates import outcomes_ahead
 from trueband.validation.finding import Finding, counted
 from trueband.validation.screening import screen
 from trueband.warehouse import batches, checkpoints
@@ -96,13 +97,16 @@ def validate(ingested: Ingested, name: str) -> Validated:
         raise model.refusal
     policy, since, feeds, streams = ingested.policy, ingested.since(model), {}, {}
     with connect(ingested.project.warehouse) as connection:
+        ahead = timedelta(0)
+        if len(model.horizons) > 1:
+            ahead = outcomes_ahead(batches.stored_times(connection, "forecasts"), ingested.as_of)
         for horizon in model.horizons:
             stream = Stream(model.name, horizon)
             select(connection, stream, ingested.batch, since)
             found = _known(connection, horizon, policy, ingested.as_of)
             if len(found.rows):
                 feeds[horizon], streams[horizon] = _admit(
-                    connection, ingested, model, horizon, found
+                    connection, ingested, model, horizon, found, ahead
                 )
         history = _assemble(streams, policy, ingested.as_of)
         resume = plan_resume(connection, ingested, model, history)
@@ -174,7 +178,12 @@ def _assemble(
 
 
 def _admit(
-    connection: Connection, ingested: Ingested, model: Model, horizon: str, found: Known
+    connection: Connection,
+    ingested: Ingested,
+    model: Model,
+    horizon: str,
+    found: Known,
+    ahead: timedelta,
 ) -> tuple[Feed, tuple[pd.DataFrame, pd.DataFrame]]:
     policy = ingested.policy
     # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
@@ -186,6 +195,7 @@ def _admit(
         as_of=pd.Timestamp(ingested.as_of),
         suites=ingested.project.suites,
         since=_unchecked_since(checked.rows, model.heads.get(horizon)),
+        ahead=ahead,
     )
     refuse_critical(admitted.findings)
     screened = admitted.screened if ingested.dated else screen(found.rows, found.prices, policy)

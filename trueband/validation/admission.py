@@ -1,7 +1,7 @@
 """What `run`, `monitor` and `check` validate before any fit, and the verdict on it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -34,10 +34,12 @@ def admit(
     as_of: datetime,
     suites: Path | None,
     since: datetime | None = None,
+    ahead: timedelta = timedelta(0),
 ) -> Admitted:
     """Screen and check one stream's known rows, in any order. A failed expectation is a finding.
 
-    Single rows, suspects among them, are reported if their `time` is `since` or later.
+    Single rows, suspects among them, are reported if their `time` is `since` or later. `ahead`
+    is the whole log's `dates.outcomes_ahead`.
     """
     screened = screen(rows, prices, policy)
     order = np.argsort(rows["time"].to_numpy(), kind="stable")
@@ -48,6 +50,7 @@ def admit(
         suites=suites,
         since=since,
         junk=screened.junk[order],
+        ahead=ahead,
     )
     for found in [{"pairing": tables.pairing(rows, prices)}, *tables.screening(screened, since)]:
         findings += run_built_in("forecasts", found)

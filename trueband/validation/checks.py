@@ -1,6 +1,6 @@
 """The checks of a run. Each gives one finding an expectation, built-in ones first."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -34,11 +34,13 @@ def check_forecasts(
     suites: Path | None,
     since: datetime | None = None,
     junk: Bools | None = None,
+    ahead: timedelta = timedelta(0),
 ) -> list[Finding]:
     """Check one stream's window as known at `as_of`, sorted by time.
 
     Single rows are checked from `since` on. Units, completeness and the project's own suites
-    look at the whole window, where units leave out the rows that are `junk`.
+    look at the whole window, where units leave out the rows that are `junk`. Freshness allows
+    for a log whose outcomes run `ahead` of its last issue.
     """
     findings = run_built_in("forecasts", {"schema": rows.head(0)})
     if not findings[0].passed:
@@ -46,7 +48,7 @@ def check_forecasts(
     keyed = rows.dropna(subset=["symbol", "time"])
     derived = {
         "rows": tables.forecast_rows(_from(rows, since)),
-        "summary": tables.forecast_summary(keyed, as_of),
+        "summary": tables.forecast_summary(keyed, as_of, ahead),
         "units": unit_switch(rows, gate.unit_switch, junk),
         "scale_units": scale_switch(keyed, gate.unit_switch),
     }

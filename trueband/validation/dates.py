@@ -4,7 +4,7 @@ Everything here takes the reader's rows: forecasts, prices or actuals.
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,12 @@ def last_time(tables: Iterable[pd.DataFrame]) -> datetime | None:
     """The last moment at which anything was issued, priced or known. None if there are no rows."""
     ends = [times.max() for rows in tables if len(rows) for times in _moments(rows)]
     return max((end.to_pydatetime() for end in ends if pd.notna(end)), default=None)
+
+
+def outcomes_ahead(log: pd.DataFrame, as_of: datetime) -> timedelta:
+    """How far a log's outcomes run past its last issue, as when it is written once they are in."""
+    issued, known = (times[times <= as_of].max() for times in _moments(log))
+    return known - issued if known > issued else timedelta(0)
 
 
 def stray_rows(rows: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import reduce
 from typing import Any
 
@@ -120,11 +120,13 @@ def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[s
     return fields | {"last": day(last), "age": (as_of - last) / _DAY, "lateness": lateness}
 
 
-def forecast_summary(rows: pd.DataFrame, as_of: datetime) -> pd.DataFrame:
-    """One row: freshness and completeness."""
+def forecast_summary(rows: pd.DataFrame, as_of: datetime, ahead: timedelta) -> pd.DataFrame:
+    """One row: freshness and completeness. `ahead` is the whole log's `outcomes_ahead`."""
     known = (rows["outcome"].notna() | rows["label"].notna()).to_numpy()
-    # A log that is written only once outcomes are in is fresh while they keep coming.
-    latest = pd.to_datetime(rows["outcome_time"], cache=False)[known].max()
+    # A log that is written only once outcomes are in is fresh while they keep coming. Its
+    # short horizons then wait for its long ones.
+    answered = pd.to_datetime(rows["outcome_time"], cache=False)[known].max()
+    latest = pd.Series([answered, pd.Timestamp(rows["time"].max()) + ahead]).max()
     date, _ = pd.factorize(rows["time"], sort=True)
     fields = freshness(rows["time"], as_of, latest)
     return pd.DataFrame([fields | _missing_symbols(rows, date) | _overdue(rows, date, known)])

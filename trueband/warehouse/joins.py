@@ -24,7 +24,8 @@ _NONE_TIMED = """
 """
 _NOTHING_REPORTED = """
     select
-        symbol, time, null::timestamp as measured, null::timestamp as released,
+        symbol, time, null::timestamp as actual_time, null::timestamp as measured,
+        null::timestamp as released,
         null::double as actual, file as actual_file, line as actual_line, batch as actual_batch,
         null::interval as usual_lag
     from forecasts where false

@@ -32,7 +32,7 @@ DECIDING = {
     **dict.fromkeys(("price", "close", "value", "outcome"), "double"),
     "label": "varchar",
 }
-DECIDED = ["time", "outcome", "outcome_time", "label", "derived", "overdue", "batch"]
+DECIDED = ["time", "outcome", "outcome_time", "actual_time", "label", "derived", "overdue", "batch"]
 ACTUAL_ORIGIN = ["actual_file", "actual_line"]
 
 
