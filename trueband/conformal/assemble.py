@@ -132,7 +132,7 @@ def assemble(
             name: column(PREFIX + name) for name, it in features.items() if it.dtype.kind == "f"
         },
         categories={
-            name: Categories(it.cat.codes.to_numpy(np.int64)[position], tuple(it.cat.categories))
+            name: Categories(np.asarray(it.cat.codes, np.int64)[position], tuple(it.cat.categories))
             for name, it in features.items()
             if it.dtype.kind != "f"
         },

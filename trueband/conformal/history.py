@@ -111,7 +111,7 @@ class History:
 
     def lead(self, date: int) -> Lead | None:
         """Return the lead that a version of this date must publish, if the stream keeps to one."""
-        return self.leads.distinct[self.leads.on_date[date]]
+        return self.leads.distinct[int(self.leads.on_date[date])]
 
     @cached_property
     def starts(self) -> Ints:

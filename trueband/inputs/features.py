@@ -74,7 +74,7 @@ def refuse_outcome_columns(
 
 def parse_feature(
     name: str, column: pd.Series, numbers: Parsed | None, sheet: Sheet
-) -> "Floats | pd.Categorical[str]":
+) -> "Floats | pd.Categorical":
     """One sheet's values. `numbers` is the column as parsed, if it starts with numbers."""
     if numbers is None or (np.isnan(numbers.values).all() and column.dtype.kind != "f"):
         # A column of remarks is refused before each of them is looked at.
@@ -93,7 +93,7 @@ def parse_feature(
     return values
 
 
-def _as_names(column: pd.Series) -> "pd.Categorical[str]":
+def _as_names(column: pd.Series) -> pd.Categorical:
     return parse_labels(column, lambda text: category_name(text) or "")
 
 

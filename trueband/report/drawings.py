@@ -37,7 +37,7 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
         axes.margins(x=0.005)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         paint(axes)
-        if axes.xaxis.have_units():  # type: ignore[no-untyped-call]
+        if axes.xaxis.have_units():
             _date_ticks(axes, *((5, 13) if wide else (2, 7)))
         figure.legend(
             loc="upper left",

@@ -16,7 +16,8 @@ _PROVISIONAL = "Provisional: the history is still short, so these figures are th
 
 def by_model(comparison: Comparison) -> dict[tuple[str, float], list[Horizon]]:
     """Gather the scorecards by model and coverage, with the horizons in order."""
-    policy, found = next(iter(comparison.policies.values())), {}
+    policy = next(iter(comparison.policies.values()))
+    found: dict[tuple[str, float], list[Horizon]] = {}
     thin = {
         stream: Matured.on(history, history.issued[-1], policy).provisional
         for stream, (history, _) in comparison.inputs.streams.items()
