@@ -31,6 +31,7 @@ def status(project: Path) -> Reply:
         "state": state_of(checked),
         "version": pointer.version,
         "pinned": pointer.pinned,
+        "provisional": any(it.fit.provisional for it in live.streams) if live else False,
         "widening": widening and widening.to_json(),
         "last_check": checked["last_check"],
         "as_of": checked["as_of"],
@@ -41,6 +42,7 @@ def status(project: Path) -> Reply:
     lines = [f"State:      {document['state']}{', unhealthy' if found else ''}"]
     if live:
         notes = ", pinned by a rollback" if pointer.pinned else ""
+        notes += ", provisional" if document["provisional"] else ""
         notes += " (served as stale)" if time.time() > seconds(live.stale_after) else ""
         lines.append(f"Live:       version {live.version}, as of {live.as_of[:10]}{notes}")
         if widening:

@@ -1,5 +1,6 @@
 """`trueband versions`, `show` and `diff`: what the store holds."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ import click
 
 from trueband.artifact.codec import Json
 from trueband.artifact.evidence import Measures
-from trueband.artifact.record import StreamRecord, Widening
+from trueband.artifact.record import Fit, StreamRecord, Widening
 from trueband.cli.command import Reply, command
 from trueband.errors import InputError
 from trueband.registry.diff import compare
 from trueband.registry.versions import Registry
+from trueband.serving.quantiles import reads_raw
 from trueband.serving.reader import load
 
 VERSION = click.IntRange(min=1)
@@ -65,7 +67,8 @@ def _version_row(summary: Json) -> list[object]:
     if "as_of" not in summary:
         return [*row, None, None, None, None]
     times = [_minute(summary["as_of"]), _minute(summary["published_at"])]
-    return [*row, *times, ", ".join(summary["methods"]), summary["trigger"]["cause"]]
+    methods = ", ".join(summary["methods"]) + " (provisional)" * summary.get("provisional", False)
+    return [*row, *times, methods, summary["trigger"]["cause"]]
 
 
 @command
@@ -103,14 +106,44 @@ def _stream_lines(stream: StreamRecord) -> list[str]:
         held_out = stream.evidence.at(level.coverage) if stream.evidence else None
         measured = (held_out.calibrated, held_out.raw) if held_out else (None, None)
         offsets = [level.pooled.lower, level.pooled.upper, len(level.groups) or None]
-        rows.append([f"{level.coverage * 100:g}%", *offsets, *map(_coverage, measured)])
-    header = ["target", "lower offset", "upper offset", "groups", "held-out coverage", "raw"]
+        shown = [] if fit.conditional else offsets
+        rows.append([f"{level.coverage * 100:g}%", *shown, *map(_coverage, measured)])
+    of_offsets = [] if fit.conditional else ["lower offset", "upper offset", "groups"]
+    header = ["target", *of_offsets, "held-out coverage", "raw"]
     return [
         f"{stream.name}: {stream.method}, {len(fit.symbols):,} "
         f"symbol{'' if len(fit.symbols) == 1 else 's'}, refitted {_minute(refit.as_of)} "
         f"({refit.cause}), stale after {_minute(stream.stale_after)}",
-        *(f"  {line}" for line in _table(header, rows)),
+        *(f"  {line}" for line in (*_fit_lines(fit), *_table(header, rows), *_quantiles(stream))),
     ]
+
+
+def _fit_lines(fit: Fit) -> list[str]:
+    lines = ["Provisional: it has few outcomes so far."] * fit.provisional
+    if model := fit.conditional:
+        reads = ["raw quantiles"] * reads_raw(model) + ["scale"] * ("scale" in model.scale)
+        reads += [f"the target's {it}" for it in sorted({*model.calendar, model.season or ""}) if it]
+        reads += ["regime"] * bool(model.regimes) + sorted([*model.numbers, *model.categories])
+        lines += [f"Besides the forecast, it reads {_cell(', '.join(reads))}."] * bool(reads)
+    floor, cap, integer = fit.bounds.floor, fit.bounds.cap, fit.bounds.integer
+    sides = [("at least", floor), ("at most", cap)]
+    bounds = ["whole"] * integer + [f"{side} {it:g}" for side, it in sides if it is not None]
+    return lines + [f"Bands are {' and '.join(bounds)}."] * bool(bounds)
+
+
+def _quantiles(stream: StreamRecord) -> list[str]:
+    """The held-out check of each quantile that the log has a raw one to compare with."""
+    rows = [
+        [
+            f"{it.level * 100:g}%",
+            *(f"{measures.hit_rate:.1%}" for measures in (it.calibrated, it.raw)),
+            *(measures.pinball for measures in (it.calibrated, it.raw)),
+        ]
+        for it in (stream.evidence.quantiles if stream.evidence else ())
+        if it.raw
+    ]
+    header = ["quantile", "held-out hit rate", "raw", "pinball loss", "raw"]
+    return _table(header, rows) if rows else []
 
 
 def _coverage(measures: Measures | None) -> str | None:
@@ -143,14 +176,22 @@ def diff(project: Path, old: int | None, new: int | None, store: str | None) -> 
 
 
 def _change_lines(changes: list[Json]) -> list[str]:
-    by_group = [it for it in changes if ".groups." in it["field"]]
-    many = len(by_group) > 18  # offsets by symbol would bury everything else
+    # Offsets by symbol, or a model's coefficients, would bury everything else.
+    counts = Counter(map(_bulk, changes))
+    many = {kind: count for kind, count in counts.items() if kind and count > 18}
     lines = [
         f"  {it['field']}: {_cell(it['old'])} -> {_cell(it['new'])}"
         for it in changes
-        if not (many and ".groups." in it["field"])
+        if _bulk(it) not in many
     ]
-    return lines + [f"  {len(by_group):,} values of groups changed; --json has them"] * many
+    return lines + [f"  {n:,} values of {kind} changed; --json has them" for kind, n in many.items()]
+
+
+def _bulk(change: Json) -> str | None:
+    field = change["field"]
+    if field.startswith("conditional.") and field != "conditional.stretch":
+        return "the model"
+    return "groups" if ".groups." in field else None
 
 
 def _symbol_lines(symbols: Json) -> list[str]:
@@ -172,6 +213,8 @@ def _minute(time: str | None) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.5g}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_cell, value))}]"
     text = "-" if value is None else str(value)
     return text if text.isprintable() else repr(text)  # a reason cannot pose as another line
 

@@ -1,16 +1,17 @@
 """Compares two versions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from statistics import median
 
 from trueband.artifact.codec import Json
-from trueband.artifact.record import Artifact, StreamRecord, SymbolState
+from trueband.artifact.record import Artifact, Fit, StreamRecord
 
 _BY_SYMBOL_OR_LEVEL = ("symbols", "expected_range", "levels")
+_STATES = ("columns", "symbols", "unseen", "seasons")  # of a conditional fit
 
 
 def compare(old: Artifact, new: Artifact) -> Json:
-    """List changed settings and offsets field by field, and sum up the symbols' changes."""
+    """List changed settings and fitted numbers, and sum up the symbols' changes."""
     before, after = ({it.name: it for it in artifact.streams} for artifact in (old, new))
     return {
         "old": old.version,
@@ -22,7 +23,7 @@ def compare(old: Artifact, new: Artifact) -> Json:
             {
                 "stream": name,
                 "changes": _changes(_stream_outline(before[name]), _stream_outline(stream)),
-                "symbols": _symbol_changes(before[name].fit.symbols, stream.fit.symbols),
+                "symbols": _symbol_changes(before[name].fit, stream.fit),
             }
             for name, stream in after.items()
             if name in before
@@ -34,7 +35,7 @@ def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict) and value:
         for key, member in value.items():
             yield from _leaves(member, f"{path}.{key}" if path else key)
-    elif value is not None and value != {}:
+    elif value not in (None, {}, []):
         yield path, value
 
 
@@ -49,6 +50,7 @@ def _changes(old: Json, new: Json) -> list[Json]:
 
 def _outline(artifact: Artifact) -> Json:
     return {
+        "format": artifact.format,
         "as_of": artifact.as_of,
         "code_version": artifact.code_version,
         "widening": artifact.widening and artifact.widening.to_json(),
@@ -59,6 +61,9 @@ def _outline(artifact: Artifact) -> Json:
 
 def _stream_outline(stream: StreamRecord) -> Json:
     fit = {name: it for name, it in stream.fit.to_json().items() if name not in _BY_SYMBOL_OR_LEVEL}
+    if stream.fit.conditional:
+        model = fit["conditional"]
+        fit["conditional"] = {name: it for name, it in model.items() if name not in _STATES}
     levels = {
         f"{level.coverage * 100:g}%": level.to_json() | {"coverage": None}
         for level in stream.fit.levels
@@ -67,12 +72,17 @@ def _stream_outline(stream: StreamRecord) -> Json:
     return {"method": stream.method, "as_of": stream.as_of, "refit": refit, **fit, **levels}
 
 
-def _symbol_changes(old: Mapping[str, SymbolState], new: Mapping[str, SymbolState]) -> Json:
-    pairs = [(old[name], new[name]) for name in old if name in new]
-    ratios = [after.scale / before.scale for before, after in pairs if before.scale]
+def _symbol_changes(old: Fit, new: Fit) -> Json:
+    def state(fit: Fit, name: str) -> object:
+        model = fit.conditional
+        return fit.symbols[name], model and (model.state(name, None), model.seasons.get(name))
+
+    kept = [name for name in old.symbols if name in new.symbols]
+    scales = [(old.symbols[name].scale, new.symbols[name].scale) for name in kept]
+    ratios = [after / before for before, after in scales if before]
     return {
-        "added": sorted(new.keys() - old.keys()),
-        "removed": sorted(old.keys() - new.keys()),
-        "changed": sum(before != after for before, after in pairs),
+        "added": sorted(new.symbols.keys() - old.symbols.keys()),
+        "removed": sorted(old.symbols.keys() - new.symbols.keys()),
+        "changed": sum(state(old, name) != state(new, name) for name in kept),
         "median_scale_ratio": median(ratios) if ratios else None,
     }

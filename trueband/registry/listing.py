@@ -22,6 +22,8 @@ def summarise(artifact: Artifact) -> Json:
         "hash": artifact.hash,
         "methods": sorted({stream.method for stream in artifact.streams}),
         "streams": len(artifact.streams),
+        "format": artifact.format,
+        "provisional": any(stream.fit.provisional for stream in artifact.streams),
         "alerts": len(artifact.alerts),
     }
 

@@ -31,7 +31,7 @@ class Rule:
 
     version: int | None
     stream: StreamRecord
-    symbol: str | None  # None if the stream has not seen it
+    symbol: str | None
     regime: str | None
     group: str | None  # None where the offsets are pooled
     features: Sequence[str]
@@ -147,7 +147,7 @@ class Rules:
         return Rule(
             version=self.version,
             stream=stream,
-            symbol=seen,
+            symbol=symbol,
             regime=regime,
             group=names[0] if own[0] else None,
             features=self.artifact.config.get("features", ()),
@@ -166,7 +166,7 @@ class Rules:
             limit=_limit(fit, seen),
             fallback=seen is None or pooled,
             saturated=any(offsets.saturated for offsets in chosen),
-            provisional=fit.provisional or (model is not None and _is_young(model, seen)),
+            provisional=fit.provisional or (model is not None and _is_young(model, symbol)),
             threshold=level.confidence.threshold if level.confidence else None,
             stale_after=seconds(stream.stale_after),
             widen_until=seconds(widening.until) if widening else -math.inf,
@@ -190,8 +190,8 @@ def quantile_record(stream: StreamRecord) -> QuantileOffsets:
 
 
 def _is_young(model: Conditional, symbol: str | None) -> bool:
-    state = model.symbols.get(symbol or "", model.unseen)
-    return not state[model.columns.index("unit")] or state[model.columns.index("youth")] > _YOUNG
+    state = model.state(symbol, None)
+    return not state["unit"] or state.get("youth", 0.0) > _YOUNG
 
 
 def _limit(fit: Fit, symbol: str | None) -> float:

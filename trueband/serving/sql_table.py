@@ -111,7 +111,7 @@ def rule_table(artifact: Artifact, coverage: float | None = None) -> pd.DataFram
 def _symbols(stream: StreamRecord) -> dict[str, str | None]:
     # Keys carry a prefix, so that no name can collide with a fallback's key, and no CSV reader
     # or spreadsheet can take one for a number, a boolean or a formula.
-    named = {f"symbol:{name}": name for name in stream.fit.symbols}
+    named = {f"symbol:{name}": name for name in (stream.fit.conditional or stream.fit).symbols}
     return named | {"none": implied_symbol(stream), "unseen": None}
 
 
@@ -144,7 +144,7 @@ def _rule_rows(rules: Rules, stream: StreamRecord, coverage: float | None) -> It
                 "symbol_key": symbol_key,
                 "regime_key": regime_key,
                 "anchor": rule.anchor,
-                "fallback": rule.symbol is None if model else rule.fallback,
+                "fallback": symbol not in fit.symbols if model else rule.fallback,
                 "saturated": rule.saturated,
                 "provisional": rule.provisional,
                 "forecast_limit": min(rule.limit, LARGEST),
