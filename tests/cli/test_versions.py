@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.serving.artifacts import level, offsets, publish, stream
+from tests.serving.artifacts import conditional, level, offsets, publish, stream
 from tests.serving.parity import invoke
 from trueband.registry.times import seconds
 from trueband.registry.versions import Registry
@@ -59,3 +59,20 @@ def test_diff_defaults_to_the_live_version_and_its_parent(registry):
     ]
     assert "No difference" in invoke("diff", 1, 1).stdout
     assert json.loads(invoke("diff", 2, 1, "--json").stdout)["streams_removed"] == ["v2/5"]
+
+
+def test_show_diff_and_versions_describe_the_default_method(registry, tmp_path):
+    publish(tmp_path, conditional(zeros=True, provisional=True))
+    shown = invoke("show").stdout
+    assert "reads raw quantiles, scale, the target's hour" in shown
+    assert "Bands are whole and at least 0." in shown
+    assert ("Provisional" in shown, "offset" in shown) == (True, False)
+    assert "adaptive (provisional)" in invoke("versions").stdout
+    moved = conditional(zeros=True, conditional={"stretch": 0.3, "calendar": {}, "seasons": {}})
+    publish(tmp_path, moved)
+    assert invoke("diff").stdout.splitlines()[2:] == [
+        "  conditional.stretch: 0.1 -> 0.3",
+        "  provisional: True -> -",
+        "  43 values of the model changed; --json has them",
+        "  symbols changed: 1 (median ratio of scales 1)",
+    ]

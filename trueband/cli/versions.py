@@ -122,7 +122,9 @@ def _fit_lines(fit: Fit) -> list[str]:
     lines = ["Provisional: it has few outcomes so far."] * fit.provisional
     if model := fit.conditional:
         reads = ["raw quantiles"] * reads_raw(model) + ["scale"] * ("scale" in model.scale)
-        reads += [f"the target's {it}" for it in sorted({*model.calendar, model.season or ""}) if it]
+        reads += [
+            f"the target's {it}" for it in sorted({*model.calendar, model.season or ""}) if it
+        ]
         reads += ["regime"] * bool(model.regimes) + sorted([*model.numbers, *model.categories])
         lines += [f"Besides the forecast, it reads {_cell(', '.join(reads))}."] * bool(reads)
     floor, cap, integer = fit.bounds.floor, fit.bounds.cap, fit.bounds.integer
@@ -184,7 +186,9 @@ def _change_lines(changes: list[Json]) -> list[str]:
         for it in changes
         if _bulk(it) not in many
     ]
-    return lines + [f"  {n:,} values of {kind} changed; --json has them" for kind, n in many.items()]
+    return lines + [
+        f"  {n:,} values of {kind} changed; --json has them" for kind, n in many.items()
+    ]
 
 
 def _bulk(change: Json) -> str | None:
