@@ -16,20 +16,35 @@ from trueband.serving.calibration import Calibration
 
 PORTS = Path(__file__).parents[2] / "docs" / "ports"
 ARTIFACT = json.loads((PORTS / "artifact.json").read_bytes())
-CASES = [json.loads(line) for line in (PORTS / "cases.jsonl").read_text().splitlines()]
 SCHEMA = json.loads(files("trueband.artifact").joinpath("artifact.schema.json").read_bytes())
+EXAMPLES = {
+    "cases": ARTIFACT,
+    "distributions": json.loads((PORTS / "distributions.json").read_bytes()),
+}
+CASES = [
+    pytest.param(artifact, case, id=case["case"])
+    for name, artifact in EXAMPLES.items()
+    for case in map(json.loads, (PORTS / f"{name}.jsonl").read_text().splitlines())
+]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
-def test_each_input_gives_its_output(case):
-    calibration = Calibration(Artifact.from_json(ARTIFACT), clock=lambda: seconds(case["clock"]))
-    serve = calibration.classes if "probabilities" in case["input"] else calibration.band
-    if field := case["output"].get("error"):
+@pytest.mark.parametrize(("artifact", "case"), CASES)
+def test_each_input_gives_its_output(artifact, case):
+    calibration = Calibration(Artifact.from_json(artifact), clock=lambda: seconds(case["clock"]))
+    given, output = case["input"], case["output"] | {"version": 2}
+    serve = calibration.classes if "probabilities" in given else calibration.band
+    if field := output.get("error"):
         with pytest.raises(InputError, match=f"`{field}`"):
-            serve(**case["input"])
-    else:
-        answer = json.loads(json.dumps(serve(**case["input"])._asdict()))
-        assert answer == case["output"] | {"version": 2}
+            serve(**given)
+        return
+    if "quantiles" in output:
+        whole = calibration.distribution(**{it: given[it] for it in given.keys() - {"coverage"}})
+        for name, read in {"quantiles": whole.quantile, "cdf": whole.cdf}.items():
+            expected = output.pop(name)
+            assert {at: read(float(at)) for at in expected} == pytest.approx(expected, abs=1e-9)
+    answer = json.loads(json.dumps(serve(**given)._asdict()))
+    is_exact = artifact is ARTIFACT or "classes" in output
+    assert answer == (output if is_exact else pytest.approx(output, abs=1e-9))
 
 
 def test_the_hashes_of_format_1_do_not_change():
@@ -49,7 +64,8 @@ def test_the_schema_accepts_nowcasts_and_any_method(horizon):
 
 
 def test_the_schema_accepts_the_example_and_refuses_a_fit_that_cannot_serve():
-    jsonschema.validate(ARTIFACT, SCHEMA)
+    for example in EXAMPLES.values():
+        jsonschema.validate(example, SCHEMA)
     stream = ARTIFACT["streams"][0]
     for change in ({"levels": []}, {"anchor": "classes"}, {"unseen": {"scale": -1, "spread": 0}}):
         broken = ARTIFACT | {"streams": [stream | {"fit": stream["fit"] | change}]}

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.serving.parity import assert_same_bands, by_sql
+from tests.serving.parity import assert_close, assert_same_bands, by_sql
 from tests.serving.test_format import SCHEMA
 from trueband.registry.versions import Registry
 from trueband.settings.recipe import METHODS
@@ -54,3 +54,17 @@ def test_the_reader_apply_http_and_sql_agree(log, folder, tmp_path, method, inpu
     assert fitted.bands(forecasts)["band_upper"].tolist() == bands["upper"].tolist()
     # Left to itself, the export asks for every column that the bands depend on.
     np.testing.assert_allclose(by_sql(folder, forecasts, tmp_path)["band_upper"], bands["upper"])
+
+
+@pytest.mark.parametrize("method", ["cqr", "regime", "aci"])
+def test_served_quantiles_are_the_backtests(log, method):
+    rows = log.drop(columns=["lower", "upper"]).assign(
+        **{"q0.02": 3 * log["lower"], "q0.1": log["lower"], "q0.9": log["upper"]}
+    )
+    today, levels = rows["time"].max(), [0.001, 0.02, 0.4, 0.95]
+    options = {"method": method, "horizon": 1, "floor": -0.2}
+    replayed = trueband.backtest(rows, start=today, quantiles=levels, **options).tail(6)
+    served = trueband.fit(rows, as_of=today, **options).bands(rows.tail(6), quantiles=levels)
+    answers = ["band_lower", "band_upper", *(f"quantile_{level}" for level in levels)]
+    assert replayed[answers].notna().all(axis=None)
+    assert_close(served, replayed, answers, 1e-9)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -72,17 +73,22 @@ def raw_quantiles(given: Any) -> dict[float, float]:
     """Read a row's raw quantiles by level. A level may be text, as JSON's keys are."""
     found = {}
     for key, value in _items(given, "quantiles", "{0.1: -0.01, 0.9: 0.01}"):
-        try:
-            level = fraction(round(float(key), 8), "quantiles")  # as the reader names its columns
-        except (TypeError, ValueError):
-            raise InputError(
-                f"`quantiles` has the level {key!r:.40}. Give a fraction between 0 and 1."
-            ) from None
-        if level in found:
+        if (level := _raw_level(key)) in found:
             raise InputError(f"`quantiles` has the level {level:g} twice.")
-        if (value := optional(value, "quantiles")) is not None:
+        is_plain = type(value) is float and math.isfinite(value)
+        if is_plain or (value := optional(value, "quantiles")) is not None:
             found[level] = value
     return found
+
+
+@lru_cache(maxsize=256)
+def _raw_level(key: Any) -> float:
+    try:
+        return fraction(round(float(key), 8), "quantiles")  # as the reader names its columns
+    except (TypeError, ValueError):
+        raise InputError(
+            f"`quantiles` has the level {key!r:.40}. Give a fraction between 0 and 1."
+        ) from None
 
 
 def known_features(given: Any, known: Collection[str]) -> dict[str, Any]:
