@@ -1,1 +1,1 @@
-"""The default method: a learned scale, a conformal offset for each tail, and trackers."""
+"""The default method: a distribution fitted to what each row says, then tracked level by level."""

@@ -1,0 +1,58 @@
+"""Which parts of the target's clock matter: the hour, the weekday, the month, or none.
+
+A stream with no such pattern gets no calendar terms, so its callers need not give a time.
+"""
+
+import numpy as np
+
+from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.methods.adaptive.memory import MEDIUM
+from trueband.conformal.methods.adaptive.recall import Recall
+from trueband.conformal.methods.adaptive.rows import ModelRows
+
+SURE = 3.3  # standard deviations, which chance passes about once in 2,000 times
+
+
+def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[str], str | None]:
+    """Return the parts that get a table of effects, and the one that each symbol remembers."""
+    level = recall.own.level(MEDIUM)
+    usable = ~np.isnat(rows.clock[taken]) & (level > 0)
+    times, time = np.unique(rows.clock[taken[usable]], return_inverse=True)
+    if len(times) < 3 or recall.bare.mean() < 0.5:
+        return [], None
+    days = np.median(np.diff(times)) / np.timedelta64(1, "D")
+    names = ["weekday"] if days < 5 else ["month"] if days > 25 else []
+    if days < 0.5:
+        names.insert(0, "hour")
+    level, outcome = level[usable], rows.outcome[taken[usable]]
+    score = np.clip((outcome - rows.centre[taken[usable]]) / level, -4, 4)
+    # Rows for one time are not independent, so each time counts once.
+    counts = np.bincount(time)
+    means = [np.bincount(time, it) / counts for it in (score, np.abs(score) ** 0.5, outcome == 0)]
+    tables = []
+    for name in names:
+        slot = np.empty(len(times), np.int64)
+        slot[time] = rows.label(name).codes[taken[usable]]
+        if any(_differs(slot, it) for it in means):
+            tables.append(name)
+    if tables or not names:
+        return tables, next(iter(tables), None)
+    # Each symbol may have a pattern of its own, which cancels over the panel.
+    season = recall.season(names[0], rows.label(names[0]).codes[taken])
+    lasting = recall.lead.mean("error", MEDIUM)
+    foretold = (season["season weight"] * (season["season error"] - lasting))[usable] / level
+    agreement = np.bincount(time, np.clip(foretold, -2, 2) * (score - np.clip(lasting[usable] / level, -2, 2)))
+    return [], names[0] if agreement.sum() > SURE * np.linalg.norm(agreement) + 1e-6 else None
+
+
+def _differs(slot: Ints, values: Floats) -> bool:
+    """An analysis of variance. Paulson's approximation turns its F into a normal score."""
+    _, slot, counts = np.unique(slot, return_inverse=True, return_counts=True)
+    between, within = len(counts) - 1, len(values) - len(counts)
+    if between < 1 or within < 1 or np.ptp(values) < 1e-9:
+        return False
+    means = (np.bincount(slot, values) / counts)[slot]
+    noise = max(np.sum((values - means) ** 2) / within, 1e-18)
+    root = (np.sum((means - values.mean()) ** 2) / between / noise) ** (1 / 3)
+    first, second = 2 / (9 * between), 2 / (9 * within)
+    return bool((1 - second) * root - (1 - first) > SURE * np.sqrt(first + second * root**2))

@@ -1,0 +1,240 @@
+"""Runs the default method on a model whose horizons share one fit and one set of trackers.
+
+The engine starts and refits each horizon on its own dates. Here there is one calendar, that of all
+horizons together, and a forecast is served the model as of the last of those dates before it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from trueband.artifact.formula import widened
+from trueband.artifact.grid import finish, interpolate, tails
+from trueband.artifact.record import Fit
+from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.arrays import Floats, Ints, State, iso
+from trueband.conformal.calibrator import Calibrator
+from trueband.conformal.methods.adaptive.fitted import Fitted
+from trueband.conformal.methods.adaptive.memory import Memory
+from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.published import publish
+from trueband.conformal.methods.adaptive.recall import Recall
+from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
+from trueband.conformal.methods.adaptive.walk import Walk
+from trueband.conformal.noise import Noise, measure_noise
+from trueband.conformal.quantile import TooFewError
+from trueband.conformal.stream import Stream
+from trueband.conformal.window import InSample, Window
+from trueband.errors import RefusedError
+
+FRESH, FRESH_SHARE = 7, 0.1  # a fit this many dates of issue old, and this share of its span
+
+
+class SharedCalibrator(Calibrator):
+    """The default method at work.
+
+    Attributes:
+        now: The newest date that the engine has reached. The warm-up of a horizon that starts
+            late lies before it and is skipped, for the shared trackers have already run.
+        running: The horizons that have been given a fit, and whether it is the newest.
+    """
+
+    def __init__(
+        self, streams: Mapping[str, Stream], rate: float | None, symmetric: bool, widen_only: bool
+    ) -> None:
+        super().__init__(streams)
+        self._rate, self._symmetric, self._widen_only = rate, symmetric, widen_only
+        first = next(iter(streams.values()))
+        self._coverage = first.coverage
+        self._levels = [level for it in first.coverage for level in tails(it)]
+        memory = Memory.of({name: it.history for name, it in streams.items()}, first.coverage[0])
+        self.rows = rows = memory.rows
+        self._numbers = {name: number for number, name in enumerate(rows.horizons)}
+        shared = np.arange(len(rows.symbols)) > 0 if first.shared is None else first.shared
+        self.panel = Panel(memory, shared)
+        # Each stream's record of its bands is a view of one array, so a date is written at once.
+        self._bands = np.full((len(first.coverage), 2, len(rows.time)), np.nan)
+        for name, stream in streams.items():
+            span = slice(*rows.first[self._numbers[name] :][:2])
+            stream.issued.lower, stream.issued.upper = self._bands[:, :, span].swapaxes(0, 1)
+        self._adjustment = np.concatenate([it.history.adjustment for it in streams.values()])
+        self._reset()
+
+    def _reset(self) -> None:
+        floor, cap, whole = (
+            np.concatenate([getattr(it.bounds, name)[it.history.issued] for it in self.streams.values()])
+            for name in ("floor", "cap", "integer")
+        )
+        self._floor, self._cap, self._whole = floor, cap, whole
+        bounds = floor / self._adjustment, cap / self._adjustment, whole
+        self.walk = Walk(self.panel, bounds, self._rate, self._symmetric)
+        self.now, self.running = -1, dict[str, bool]()
+        self._fitted: Fitted | None = None
+        self._fitted_on, self._fresh_for = -1, 0
+        self._held_out: dict[str, Ints] = {}
+        self._recalled: tuple[Ints, Recall] | None = None
+
+    def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
+        self._reach(dates)
+        return {name: self.streams[name].issued.matured(date, date) for name, date in dates.items()}
+
+    def fit(self, windows: Mapping[str, Window]) -> dict[str, InSample | TooFewError]:
+        """Make one fit for all horizons, unless another's refit has just made one."""
+        if self._reach({name: it.date for name, it in windows.items()}) < self.now:
+            return dict.fromkeys(windows, TooFewError("The other horizons are past this date."))
+        for name, window in windows.items():
+            if window.held_out:
+                self._held_out[name] = self._usable(name, window.matured)
+        if not all(map(self._is_fresh_for, windows)) and (error := self._refit(windows)):
+            return dict.fromkeys(windows, error)
+        self.running |= dict.fromkeys(windows, True)
+        return {name: self._in_sample(name, window) for name, window in windows.items()}
+
+    def issue(self, dates: Mapping[str, int]) -> None:
+        rows, fit = self.rows, self._fitted
+        if not dates or fit is None or self._reach(dates) < self.now:
+            return
+        # A date that only a horizon yet to start has is never reached, so it is served from here.
+        end = self.now + 1
+        if len(self.running) < len(self.streams):
+            places = [rows.places[name] for name in self.running]
+            end = min((it[it > self.now].min(initial=len(rows.dates)) for it in places), default=end)
+        for date in rows.issues[rows.tick[self.now] : rows.tick[end]].tolist():
+            taken, quantiles = self.walk.issue(fit, date)
+            if np.isfinite(quantiles.sum(axis=0)).sum() < np.isfinite(rows.centre[taken]).sum():
+                raise RefusedError(
+                    f"On {iso(rows.dates[date])}, a band was not finite. No bands were made. Look "
+                    "for forecasts or outcomes of an absurd size."
+                )
+            if len(self.running) < len(self.streams):
+                live = np.isin(rows.horizon[taken], [self._numbers[it] for it in self.running])
+                taken, quantiles = taken[live], quantiles[:, live]
+            bands = self._finished(taken, quantiles, self._levels)
+            self._bands[:, :, taken] = bands.reshape(len(self._coverage), 2, -1)
+
+    def record(self, horizon: str, date: int) -> Fit:
+        fit, stream = self._fitted, self.streams[horizon]
+        assert fit
+        trackers = self.walk.trackers_on(fit, self.now)
+        record = publish(stream, self._numbers[horizon], self.now, self.panel, fit, trackers)
+        assert record.conditional
+        stretch = self.walk.stretch(trackers, fit, self.now)
+        model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
+        return replace(record, conditional=model)
+
+    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
+        taken = rows + self.rows.first[self._numbers[horizon]]
+        batches = np.array_split(taken, len(taken) // 50_000 + 1)
+        return np.hstack([self._finished(it, self.walk.served[it].T, levels) for it in batches])
+
+    def forget(self, horizon: str) -> None:
+        super().forget(horizon)
+        self.running.pop(horizon, None)
+        if not self.running and self.now >= 0:
+            self._reset()
+
+    def save(self) -> State:
+        if self._fitted is None:
+            return {}
+        return {
+            "horizons": self.rows.horizons,
+            "dates": self.rows.dates[[self.now, self._fitted_on]],
+            "running": self.running,
+            "fresh_for": self._fresh_for,
+            "fit": self._fitted.save(),
+            "walk": self.walk.save(),
+        }
+
+    def load(self, saved: State) -> None:
+        if saved:
+            self.now, self._fitted_on = self.rows.dates.searchsorted(saved["dates"], "right") - 1
+            self.running, self._fresh_for = saved["running"], saved["fresh_for"]
+            self._fitted = Fitted.load(saved["fit"])
+            self.walk.load(saved["walk"])
+
+    def _reach(self, dates: Mapping[str, int]) -> int:
+        """Move `now` on to the newest of these horizons' dates, and return that date."""
+        date = int(max((self.rows.places[name][it] for name, it in dates.items()), default=-1))
+        self.now = max(self.now, date)
+        return date
+
+    def _is_fresh_for(self, horizon: str) -> bool:
+        """Whether the newest fit can stand for this horizon's refit."""
+        if self._fitted is None or self.running.get(horizon):
+            return False
+        age = self.rows.tick[self.now] - self.rows.tick[self._fitted_on]
+        return bool(age == 0 or (age <= self._fresh_for and horizon in self._fitted.delays))
+
+    def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
+        """Fit on the windows that are due and on the other horizons' rolling ones."""
+        rows, first, own = self.rows, next(iter(windows.values())), self._held_out
+        if not own:
+            now = rows.dates[self.now]
+            histories = {name: it.history for name, it in self.streams.items()}
+            matured = {
+                name: windows[name].matured if name in windows else it.matured(it.date_at(now), first.length)
+                for name, it in histories.items()
+            }
+            own = {name: self._usable(name, it) for name, it in matured.items()}
+        taken = np.concatenate(list(own.values()))
+        if len(taken) < FEWEST:
+            return TooFewError(
+                f"The adaptive method needs at least {FEWEST} usable rows with outcomes, and "
+                f"there are {len(taken)}. Add history."
+            )
+        taken = self._drawn(taken, SAMPLE)
+        floored = first.stream.bounds.floor[first.date] == 0
+        recall = self._recall(taken)
+        self._fitted = refit(self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0])
+        span = np.ptp(rows.tick[rows.arrivals.date[taken]])
+        self._fitted_on, self._fresh_for = self.now, int(min(FRESH, FRESH_SHARE * span))
+        self.running = dict.fromkeys(self.running, False)
+        return None
+
+    def _usable(self, horizon: str, matured: Ints) -> Ints:
+        """Number a horizon's rows as the model does, less those that have no centre."""
+        taken: Ints = matured + self.rows.first[self._numbers[horizon]]
+        return taken.compress(~np.isnan(self.rows.centre[taken]))
+
+    def _drawn(self, taken: Ints, count: int) -> Ints:
+        taken = self.rows.draw(taken, count)
+        return taken[np.argsort(self.rows.arrivals.date[taken], kind="stable")]
+
+    def _recall(self, taken: Ints) -> Recall:
+        """The memory of these rows. With one horizon, a fit and its description have the same."""
+        if self._recalled is None or not np.array_equal(self._recalled[0], taken):
+            self._recalled = taken, Recall.at_issue(self.panel, taken)
+        return self._recalled[1]
+
+    def _in_sample(self, horizon: str, window: Window) -> InSample:
+        """Describe the fit by the bands that it gives this horizon's rows, before any tracker."""
+        fit, history = self._fitted, window.stream.history
+        assert fit
+        count = max(SAMPLE // len(fit.delays), SAMPLE // 3)
+        taken = self._drawn(self._usable(horizon, window.matured), count)
+        own = taken - self.rows.first[self._numbers[horizon]]
+
+        @cache
+        def bounds() -> tuple[Floats, Floats]:
+            quantiles = ARRAYS.sort(fit.quantiles(self.panel, taken, self._recall(taken)))
+            bands = self._finished(taken, quantiles, self._levels)
+            return bands[::2], bands[1::2]
+
+        noise = Noise(1.0, [1.0] * 4)
+        if len(own) and not window.held_out:
+            (lower, *_), (upper, *_) = bounds()
+            missed = np.column_stack([history.outcome[own] < lower, history.outcome[own] > upper])
+            alpha = 1 - self._coverage[0]
+            noise = measure_noise(missed, history.issued[own], history.delay(own), alpha)
+        return InSample(rows=own, noise=noise, bounds=bounds)
+
+    def _finished(self, taken: Ints, quantiles: Floats, levels: Sequence[float]) -> Floats:
+        """Read these levels off the rows' grids, then bound and round them as serving does."""
+        if self._widen_only:
+            quantiles = widened(ARRAYS, quantiles, self.rows.said(taken))
+        own = self._adjustment[taken]
+        values = np.array([interpolate(quantiles, level) for level in levels]) * own
+        found: Floats = finish(ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken])
+        return found / own

@@ -1,0 +1,138 @@
+"""One fit of the default method, which all horizons share, and the quantiles that it gives."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from trueband.artifact.conditional import SEASON, Conditional, Effect, Newcomer
+from trueband.artifact.features import PREFIX
+from trueband.artifact.formula import LARGEST_ODDS, modelled
+from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.arrays import Floats, Ints, State
+from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.recall import Recall, SeriesState
+from trueband.conformal.methods.adaptive.rows import ModelRows
+
+DEAD = 10  # zeros in a row, after which the next is at least as likely as Laplace's rule says
+MANY = 8  # horizons, past which the shift may bend along them
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted:
+    """What a refit decides.
+
+    Attributes:
+        model: All that does not depend on the horizon or the date.
+        delays: For each horizon that had rows, the dates of issue that an outcome takes.
+        shortest: The length of the shortest of them.
+        growth: The power of the horizon's length in the unit of each kind of newcomer.
+        scale, odds: The coefficients of the terms that read only the memory. None are fitted on
+            a history that is too short, and every series is then a newcomer.
+        new_odds: The log odds of a zero for a symbol with no outcomes.
+        shift_names, shift: The formula's terms of the shift, and `bases` by those terms and then
+            `Recall.shift_terms`. Empty for no shift.
+        per_return: See `open_forecasts.outcome_per_return`.
+    """
+
+    model: Conditional
+    delays: dict[str, float]
+    shortest: float
+    growth: list[float]
+    scale: dict[str, float] = field(default_factory=dict)
+    odds: dict[str, float] = field(default_factory=dict)
+    new_odds: float = 0.0
+    shift_names: list[str] = field(default_factory=list)
+    shift: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    per_return: float = 0.0
+
+    def near(self, length: Floats) -> Floats | None:
+        """Return the shortest horizon over each of these, or None if only one was fitted."""
+        return np.minimum(self.shortest / length, 1) if len(self.delays) > 1 else None
+
+    def bases(self, length: Floats) -> list[Floats]:
+        """Return the functions of the horizon that each slope of the shift is linear in."""
+        near, one = self.near(length), np.ones(np.shape(length))
+        if near is None:
+            return [one]
+        return [one, near, np.sqrt(near) - near][: 3 if len(self.delays) > MANY else 2]
+
+    def at(self, length: Any) -> Conditional:
+        """Return the model of a horizon of this length. An array gives arrays for the numbers."""
+
+        def grown(newcomer: Newcomer, growth: float) -> Newcomer:
+            return replace(newcomer, factor=newcomer.factor * length**growth)
+
+        model, (size_growth, spread_growth) = self.model, self.growth
+        return replace(
+            model,
+            by_size=grown(model.by_size, size_growth),
+            by_spread=model.by_spread and grown(model.by_spread, spread_growth),
+            shift=dict(zip(self.shift_names, self._slopes(length), strict=False)),
+        )
+
+    def state(self, recall: Recall, length: Floats) -> SeriesState:
+        """Return what the formula reads of these series, but for their season and trackers."""
+        state, none = SeriesState(recall), np.zeros(len(length))
+        parts = recall.scale_terms(self.near(length), hurdle=bool(self.odds))
+
+        def total(coefficients: dict[str, float], terms: dict[str, Floats]) -> Floats:
+            return sum((coefficients.get(name, 0) * it for name, it in terms.items()), none)
+
+        state |= {part: total(self.scale, terms) for part, terms in parts.items()}
+        slopes = self._slopes(length)[len(self.shift_names) :]
+        state["shift"] = sum(map(np.multiply, slopes, recall.shift_terms()), none)
+        if not self.scale:
+            state["unit"] = none
+        if self.model.odds is not None:
+            state["met"] = 1.0 * (recall.zeros.count > 0) * bool(self.odds)
+            odds = sum((total(self.odds, terms) for terms in parts.values()), none)
+            state["odds"] = np.where(state["met"], odds, self.new_odds)
+            state["least odds"] = np.where(recall.run >= DEAD, np.log1p(recall.run), -LARGEST_ODDS)
+        return state
+
+    def quantiles(self, panel: Panel, taken: Ints, recall: Recall | None = None) -> Floats:
+        """Return, levels by rows, the quantiles of some rows before any tracker."""
+        rows, recall = panel.memory.rows, recall or Recall.at_issue(panel, taken)
+        length = rows.lengths[recall.horizon]
+        state = self.state(recall, length)
+        state |= season_at_issue(rows, taken, recall, self.model.season)
+        effects = [(name, _effect(rows, taken, name, it)) for name, it in self._tables().items()]
+        found: Floats = modelled(ARRAYS, self.at(length), rows.said(taken), state, effects).quantiles
+        return found
+
+    def save(self) -> State:
+        return vars(self) | {"model": self.model.to_json()}
+
+    @classmethod
+    def load(cls, saved: State) -> "Fitted":
+        # Without `_read`, so that it is published with the same members as a fresh one.
+        model = replace(Conditional.from_json(saved["model"]), _read=None)
+        return cls(**saved | {"model": model})
+
+    def _slopes(self, length: Floats) -> list[Floats]:
+        bases = self.bases(length)
+        return [sum(map(np.multiply, column, bases)) for column in self.shift.T]
+
+    def _tables(self) -> dict[str, dict[str, list[float]]]:
+        """The tables of effects, by the names of `ModelRows.label`."""
+        model = self.model
+        given = {PREFIX + name: table for name, table in model.categories.items()}
+        return ({"regime": model.regimes} if model.regimes else {}) | given | model.calendar
+
+
+def season_at_issue(
+    rows: ModelRows, taken: Ints, recall: Recall, season: str | None
+) -> dict[str, Floats]:
+    """Return the SEASON of each row's symbol at its target."""
+    if season is None:
+        return dict.fromkeys(SEASON, np.zeros(len(taken)))
+    return recall.season(season, rows.label(season).codes[taken])
+
+
+def _effect(rows: ModelRows, taken: Ints, name: str, table: dict[str, list[float]]) -> Effect:
+    if name not in rows.given and (name == "regime" or name.startswith(PREFIX)):
+        return Effect()  # the history that is loaded has no value of it
+    codes, names = rows.label(name)
+    effects = np.array([*(table.get(it, Effect()) for it in names), Effect()])
+    return Effect(*effects.T.take(codes[taken], axis=1))

@@ -1,0 +1,158 @@
+"""What all symbols together say on each date: their newest errors, and the market's moves.
+
+In a held-out check only the shared symbols count. Each date is worked out when it is first read.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.methods.adaptive.averages import Reading
+from trueband.conformal.methods.adaptive.memory import (
+    ENOUGH,
+    FAST,
+    MEDIUM,
+    NEWEST,
+    PRICE_FAST,
+    PRICE_MEDIUM,
+    SLOW,
+    Memory,
+)
+
+ERRORS = ("fast", "medium", "newest error", "fast error", "growth", "newest miss", "fast miss")
+MOTIONS = ("fast", "medium", "fast trend", "medium trend")
+RECENT = 10  # days with forecasts, for which the panel's last news stands
+BATCH = 100_000  # readings at a time
+
+
+class Market(NamedTuple):
+    """The market on some dates.
+
+    Attributes:
+        motion: MOTIONS by dates: their means over the symbols that moved.
+        gap: Horizons by dates: the mean log of a series' level of error over its level of move.
+        belief: How far symbols' own departures from `gap` are real, from 0 to 1.
+    """
+
+    motion: Floats
+    gap: Floats
+    belief: Floats
+
+
+class Panel:
+    """Means over the `shared` symbols."""
+
+    def __init__(self, memory: Memory, shared: Bools) -> None:
+        self.memory, self.shared, rows = memory, shared, memory.rows
+        self._recent = rows.since(RECENT)
+        self._news = memory.lead_rows[shared[rows.symbol[memory.lead_rows]]]
+        due, dates = rows.arrivals.date[self._news], np.arange(len(rows.dates))
+        self._news_starts = due.searchsorted(np.arange(len(dates) + 1))
+        self._last_news = self._latest(np.diff(self._news_starts) > 0)
+        self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), len(shared))
+        series = len(shared) * len(rows.horizons)
+        self._motions = _ByDate(self._mean_motions, len(MOTIONS), len(dates), len(shared))
+        self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
+        if rows.returns is not None:
+            self._moved = (rows.returns != 0) & shared
+            self._last_move = self._latest(self._moved.any(axis=1))
+
+    def errors(self, date: Ints) -> Floats:
+        """Return ERRORS by dates, over the symbols whose outcomes came in last."""
+        return self._errors.read(self._last_news[date])
+
+    def market(self, date: Ints) -> Market:
+        """Return the market on these dates. There must be prices."""
+        gaps = self._gaps.read(date)
+        return Market(self._motions.read(self._last_move[date]), gaps[:-1], gaps[-1])
+
+    def _latest(self, happened: Bools) -> Ints:
+        """For each date, the last on which something happened, or -1 if that is not recent."""
+        last = np.maximum.accumulate(np.where(happened, np.arange(len(happened)), -1))
+        return np.where(last >= self._recent, last, -1)
+
+    def _mean_errors(self, dates: Ints) -> Floats:
+        starts, counts = self._news_starts[dates], np.diff(self._news_starts)[dates]
+        place = np.repeat(np.arange(len(dates)), counts)
+        news = self._news[np.arange(len(place)) + (starts + counts - np.cumsum(counts))[place]]
+        lead = self.memory.lead.at(self.memory.rows.symbol[news], dates[place])
+        level, errors = lead.level(FAST), [lead.mean("error", it) for it in (NEWEST, FAST)]
+        size = lead.mean("size", FAST) + level
+        growth = lead.mean("outcome", NEWEST) - lead.mean("outcome", FAST)
+        values = [
+            *(log_ratio(lead.level(it), lead.level(SLOW)) for it in (FAST, MEDIUM)),
+            *(np.clip(it / level, -3, 3) for it in errors),
+            *(np.clip(it / size, -1, 1) for it in (growth, *errors)),
+        ]
+        means: Floats = np.array([np.bincount(place, it) for it in values]) / counts
+        return means
+
+    def _mean_motions(self, dates: Ints) -> Floats:
+        assert self.memory.moves
+        place, symbol = np.nonzero(self._moved[dates])
+        moves = self.memory.moves.at(symbol, dates[place])
+        counts = np.maximum(np.bincount(place, moves.count >= ENOUGH), 1)
+        means: Floats = np.array([np.bincount(place, it) for it in motion(moves)]) / counts
+        return means
+
+    def _mean_gaps(self, dates: Ints) -> Floats:
+        """Each series counts by its observations. The last row is `Market.belief`."""
+        memory, symbols = self.memory, np.flatnonzero(self.shared)
+        assert memory.moves
+        horizon = np.arange(len(memory.rows.horizons))[:, None, None]
+        moves = memory.moves.at(symbols[:, None], dates)
+        own = memory.own.at(memory.series(symbols[:, None], horizon), dates)
+        weight = own.weight(SLOW) * (moves.count >= ENOUGH)  # horizons by symbols by dates
+        total = weight.sum(axis=1)
+        gap = np.where(total > 0, (weight * error_gap(own, moves)).sum(axis=1), np.nan)
+        gap /= np.maximum(total, 1)
+        apart = departure(own, moves, gap[:, None], memory.rows.lengths[horizon])
+        variance = (weight * apart**2).sum(axis=(0, 1)) / np.maximum(total.sum(axis=0), 1)
+        return np.vstack([gap, -np.expm1(-4 * variance)])
+
+
+class _ByDate:
+    """A table whose columns are made when they are first read. That of date -1 is zeros."""
+
+    def __init__(self, make: Callable[[Ints], Floats], height: int, dates: int, cost: int) -> None:
+        self._make, self._batch = make, max(BATCH // cost, 1)
+        self._table, self._made = np.zeros((height, dates + 1)), np.arange(dates + 1) == dates
+
+    def read(self, date: Ints) -> Floats:
+        new = np.unique(date[~self._made[date]])
+        for start in range(0, len(new), self._batch):
+            batch = new[start : start + self._batch]
+            self._table[:, batch], self._made[batch] = self._make(batch), True
+        return self._table.take(date, axis=1)
+
+
+def log_ratio(above: Floats, below: Floats) -> Floats:
+    """Return log(above / below), within 4, or 0 where either has no observations."""
+    ratio = np.divide(above, below, out=np.ones(np.shape(above)), where=(above > 0) & (below > 0))
+    clipped: Floats = np.minimum(np.maximum(np.log(ratio), -4), 4)
+    return clipped
+
+
+def motion(moves: Reading) -> list[Floats]:
+    """Return MOTIONS: the log level of moves over the slow one, and the mean move over its level."""
+    seen, speeds = moves.count >= ENOUGH, (PRICE_FAST, PRICE_MEDIUM)
+    slow, levels = moves.level(SLOW), {it: np.where(seen, moves.level(it), 1) for it in speeds}
+    return [
+        *(seen * log_ratio(level, slow) for level in levels.values()),
+        *(seen * np.clip(moves.mean("move", it) / levels[it], -2, 2) for it in speeds),
+    ]
+
+
+def error_gap(own: Reading, moves: Reading) -> Floats:
+    """Return the log of each series' slow level of error over its symbol's of moves."""
+    both = (own.count > 0) & (moves.count > 0)
+    gap: Floats = np.log(np.where(both, own.level(SLOW), 1) / np.where(both, moves.level(SLOW), 1))
+    return gap
+
+
+def departure(own: Reading, moves: Reading, gap: Floats, length: Floats) -> Floats:
+    """Return how far each series lies from the market's `gap`, shrunk while it has few errors."""
+    count = own.weight(SLOW)
+    return np.nan_to_num(error_gap(own, moves) - gap) * count / (count + 10 * np.sqrt(length))

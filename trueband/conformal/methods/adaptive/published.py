@@ -1,0 +1,60 @@
+"""Writes one horizon of the default method, as it stands on a date, as the artifact's `Fit`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trueband.artifact.conditional import NUDGES, RAW_SHARES, SEASON
+from trueband.artifact.formula import modelled
+from trueband.artifact.record import Fit, Level, SymbolState
+from trueband.artifact.terms import Row
+from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.methods.adaptive.fitted import Fitted
+from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.recall import Recall
+from trueband.conformal.methods.adaptive.rows import SLOTS
+from trueband.conformal.methods.adaptive.trackers import Trackers
+from trueband.conformal.stream import Stream
+
+
+def publish(
+    stream: Stream, horizon: int, date: int, panel: Panel, fit: Fitted, trackers: Trackers
+) -> Fit:
+    """Record every symbol's state, with only the columns that the formula reads."""
+    rows = panel.memory.rows
+    symbol, none = np.arange(len(rows.symbols)), np.zeros(len(rows.symbols))
+    recall = Recall(panel, symbol, np.full_like(symbol, horizon), np.full_like(symbol, date))
+    model = fit.at(float(rows.lengths[horizon]))
+    model = replace(model, shift={name: float(slope) for name, slope in model.shift.items()})
+    state = fit.state(recall, rows.lengths[recall.horizon])
+    state |= dict.fromkeys(SEASON, none)
+    modelled(ARRAYS, model, Row(none), state, [])  # the state keeps what is read of it
+    columns = {name: state[name] for name in sorted(state) if name not in SEASON}
+    columns |= zip(NUDGES, trackers.nudges(symbol, recall.horizon), strict=True)
+    if model.blends:
+        columns |= zip(RAW_SHARES, trackers.raw_shares(symbol), strict=True)
+    table = np.column_stack(list(columns.values())).tolist()
+    known = (recall.unit > 0) | (recall.zeros.count > 0)
+    listed = sorted((rows.symbols[it], it) for it in np.flatnonzero(known | (trackers.steps > 0)))
+    seasons: dict[str, dict[str, list[float]]] = {}
+    for slot, value in enumerate(SLOTS[model.season] if model.season else ()):
+        found = recall.season(model.season or "", np.full_like(symbol, slot))
+        own = np.column_stack([found[name] for name in SEASON]).tolist()
+        for name, code in listed:
+            if own[code][-1]:
+                seasons.setdefault(name, {})[str(value)] = own[code]
+    units = recall.unit.tolist()
+    return Fit(
+        anchor=stream.design.anchor,
+        symbols={name: SymbolState(scale=units[it], spread=0.0) for name, it in listed if known[it]},
+        unseen=SymbolState(scale=0.0, spread=0.0),
+        levels=tuple(Level(coverage=coverage) for coverage in stream.coverage),
+        conditional=replace(
+            model,
+            columns=tuple(columns),
+            symbols={name: table[code] for name, code in listed},
+            unseen=tuple(table[0]),
+            seasons=seasons,
+        ),
+        provisional=not fit.scale,
+    )

@@ -1,0 +1,200 @@
+"""Fits the default method to a window's rows, at all horizons together.
+
+With e the residual and u the unit that each row had on its date of issue:
+
+    scale   s = u * exp(gamma . z), by a gamma regression of abs(e - s * shift) / u
+    shift   a Huber regression of e / s, kept only if it gains on held-out dates
+    shape   the quantiles of e / s less its held-out shift
+    zeros   where the floor is 0 and outcomes lie on it, logit P(0) = delta . z, and the rest is
+            fitted on the other rows
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trueband.artifact.conditional import Conditional
+from trueband.artifact.formula import LARGEST_SCALE, LARGEST_SHIFT
+from trueband.artifact.grid import LOGITS
+from trueband.artifact.terms import (
+    ERROR_TERMS,
+    FORECAST_TERMS,
+    SCALE_PARTS,
+    SCALE_TERMS,
+    SHIFT_TERMS,
+    Inputs,
+)
+from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.methods.adaptive import regressions
+from trueband.conformal.methods.adaptive.calendar import choose_calendar
+from trueband.conformal.methods.adaptive.effects import EffectTerms
+from trueband.conformal.methods.adaptive.fitted import Fitted, season_at_issue
+from trueband.conformal.methods.adaptive.memory import Memory, has_news
+from trueband.conformal.methods.adaptive.open_forecasts import outcome_per_return
+from trueband.conformal.methods.adaptive.recall import Recall, SeriesState
+from trueband.conformal.methods.adaptive.rows import ModelRows
+
+SAMPLE = 12_000  # the trackers correct more error than further rows would remove
+FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
+ZEROS = 0.005  # the share of zeros from which they are modelled apart
+RECENCY = 0.5  # weights halve over this share of the dates that the window holds
+LISTING = 1.25  # a stock's first days are this much wilder than the panel's
+FIRMNESS, GIVEN_FIRMNESS = 30, 3  # a prior's weight in rows: less for what the user gave
+PRIOR = {
+    **{"own fast": 0.15, "own medium": 0.4, "newcomer": 0.7, "scale": 0.5},
+    **{"size over medium": 0.3, "spread over medium": 0.3},
+    **{"price fast": 0.15, "price medium": 0.45, "price apart": 0.5},
+}
+
+
+def refit(
+    memory: Memory, taken: Ints, recall: Recall, floored: bool, symmetric: bool, coverage: float
+) -> Fitted:
+    """Fit on at least FEWEST matured rows, which come in the order of their outcomes.
+
+    Args:
+        memory: The model.
+        taken, recall: The rows, and what was known when each was issued.
+        floored: Whether the outcome's floor is 0.
+        symmetric: Fit no shift, no skew and no zeros, and mix in no raw quantiles.
+        coverage: What a raw band is taken to claim.
+    """
+    rows = memory.rows
+    zero = rows.outcome[taken] == 0
+    hurdle = floored and not symmetric and ZEROS < zero.mean() < 1
+    above = ~zero if hurdle else np.ones(len(taken), bool)
+    fit = _for_newcomers(rows, taken, above, recall, floored, symmetric, coverage)
+    fit = replace(fit, per_return=outcome_per_return(memory, taken))
+    if hurdle:
+        odds = float(np.log((zero.sum() + 0.5) / (above.sum() + 0.5)))
+        fit = replace(fit, model=replace(fit.model, odds={}), new_odds=odds)
+    scaled = above & (recall.unit > 0)
+    if scaled.sum() >= FEWEST_SCALED:
+        return _regress(fit, rows, taken, recall, scaled, symmetric)
+    # Where every forecast was exact so far, the first errors must open the band by themselves.
+    return fit if any(fit.model.by_size.shape) else replace(fit, scale={"one": 0.0})
+
+
+def _for_newcomers(
+    rows: ModelRows,
+    taken: Ints,
+    above: Bools,
+    recall: Recall,
+    floored: bool,
+    symmetric: bool,
+    coverage: float,
+) -> Fitted:
+    """The fit that treats every series as new: its width follows its forecast's size or spread."""
+    horizon = rows.horizon[taken]
+    waits = np.bincount(horizon, rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]])
+    counts = np.bincount(horizon)
+    delays = {rows.horizons[it]: float(max(waits[it] / counts[it], 1)) for it in np.unique(horizon)}
+    taken, length = taken[above], rows.lengths[horizon[above]]
+    residual, size = rows.outcome[taken] - rows.centre[taken], np.abs(rows.centre[taken])
+    moved = has_news(rows, taken) | ((rows.outcome[taken] == 0) & (size > 0))
+    typical = float(np.median(np.abs(residual[moved]))) if moved.any() else 1.0
+    # Errors follow the forecast where that is a level, and not where it is a return.
+    is_level = not moved.any() or np.median(size[moved]) > typical
+
+    def least(sizes: Floats) -> float:
+        smallest = float(np.quantile(sizes[sizes > 0], 0.02)) if sizes.any() else typical
+        return smallest * (1e-3 if floored and sizes.all() else 1)
+
+    by_size, size_growth = regressions.fit_newcomer(
+        residual, moved, size, length, least(size), (float(is_level), 0.5), symmetric
+    )
+    if not size.any():  # nothing tells how errors would follow a forecast that is not 0
+        by_size = replace(by_size, power=0.0, factor=by_size.factor * typical**by_size.power)
+    if recall.bare.mean() < 0.5:
+        by_size = replace(by_size, factor=LISTING * by_size.factor)
+    by_spread, spread_growth, spread = None, 0.0, rows.spread[taken]
+    if (wide := spread > 0).sum() >= FEWEST:
+        by_spread, spread_growth = regressions.fit_newcomer(
+            residual[wide], moved[wide], spread[wide], length[wide], least(spread), (1, 0), symmetric
+        )
+    model = Conditional(
+        band_coverage=coverage,
+        shape=tuple(0.85 * it for it in LOGITS),  # a logistic residual whose level is 1
+        by_size=by_size,
+        by_spread=by_spread,
+        blends=bool(rows.has_raw[taken].any()) and not symmetric,
+    )
+    shortest = float(rows.lengths[horizon].min())
+    return Fitted(model=model, delays=delays, shortest=shortest, growth=[size_growth, spread_growth])
+
+
+def _regress(
+    fit: Fitted, rows: ModelRows, taken: Ints, recall: Recall, scaled: Bools, symmetric: bool
+) -> Fitted:
+    """Add the regressions to a fit for newcomers. The scale and the shift use the `scaled` rows."""
+    length, said, hurdle = rows.lengths[recall.horizon], rows.said(taken), fit.model.odds is not None
+    calendar, season = choose_calendar(rows, taken, recall)
+    effects, state = EffectTerms(rows, taken, calendar), SeriesState(recall)
+    state |= season_at_issue(rows, taken, recall, season)
+    ratios = said.scale[scaled] / recall.unit[scaled]
+    scale_unit = float(np.median(ratios[ratios > 0])) if (ratios > 0).any() else None
+    inputs = Inputs(ARRAYS, replace(fit.at(length), scale_unit=scale_unit), said, state)
+    varies, has_raw = bool(np.ptp(said.centre) > 0), bool(np.any(said.has_raw))
+    wanted = {"forecast size": varies, "raw spread": has_raw, "scale": bool(scale_unit)}
+    of_row = [name for part, it in SCALE_PARTS.items() if wanted.get(part, True) for name in it]
+    parts = recall.scale_terms(fit.near(length), hurdle).values()
+    of_state = {name: values for terms in parts for name, values in terms.items()}
+    names = [*of_state, *of_row]
+    terms = np.vstack([*of_state.values(), *(SCALE_TERMS[it](inputs) for it in of_row), effects.table])
+    shift_names = [*ERROR_TERMS, *FORECAST_TERMS] if varies else [*ERROR_TERMS]
+    shift_names = [it for it in shift_names if season or "season" not in it] + ["raw skew"] * has_raw
+
+    tick = rows.tick[rows.arrivals.date[taken]]
+    weight = 0.5 ** ((tick[-1] - tick) / (RECENCY * (tick[-1] - tick[0] + 10)))
+    odds = np.zeros(len(terms))
+    if hurdle:
+        odds = regressions.fit_odds(terms, rows.outcome[taken] == 0, weight)
+
+    def kept(values: list[Floats] | Floats) -> Floats:
+        return np.compress(scaled, values, axis=-1)
+
+    terms, weight, tick, unit = kept(terms), kept(weight), tick[scaled], recall.unit[scaled]
+    residual = kept(rows.outcome[taken] - said.centre)
+    guesses = kept([SHIFT_TERMS[name](inputs) for name in shift_names])
+    plain, bases, both = kept(recall.shift_terms()), kept(fit.bases(length)), kept(effects.table)
+    block = (tick - tick[0]) // int(2 * max(fit.delays.values()))
+    fold = (tick[-1] - tick) // max((tick[-1] - tick[0] + 1) // 10, 1) % 5
+    prior = np.array([PRIOR.get(name, 0.0) for name in names] + [0.0] * len(both))
+    given = [name == "scale" for name in names] + effects.given
+    firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
+    firmness[0] = 1e-9
+    gamma, offset = None, np.zeros(len(unit))
+    slopes = np.zeros(len(bases) * (len(guesses) + len(plain)) + len(both))
+    for _ in range(2):
+        size = np.abs(residual - offset) / unit
+        gamma = regressions.fit_scale(terms, size, weight, prior, firmness, block, gamma)
+        scale = unit * np.exp(np.clip(gamma @ terms, -LARGEST_SCALE, LARGEST_SCALE))
+        if symmetric:
+            continue
+        own = np.vstack([np.clip(guesses / scale, -LARGEST_SHIFT, LARGEST_SHIFT), plain])
+        table = np.vstack([*(own * basis for basis in bases), both])
+        stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
+        slopes, held_out = regressions.fit_shift(table, residual / scale, stake, fold, offset / scale)
+        offset = held_out * scale
+    assert gamma is not None
+
+    count, split = len(names), len(slopes) - len(both)
+    scales, zeros = (dict(zip(names, it[:count].tolist(), strict=True)) for it in (gamma, odds))
+    shifts = bool(slopes.any())
+    model = replace(
+        effects.published(fit.model, gamma[count:], slopes[split:], odds[count:]),
+        shape=regressions.fit_shape((residual - offset) / scale, weight, symmetric),
+        scale={name: scales[name] for name in of_row},
+        odds={name: zeros[name] for name in of_row} if hurdle else None,
+        scale_unit=scale_unit,
+        season=season if shifts else None,
+    )
+    return replace(
+        fit,
+        model=model,
+        scale={name: scales[name] for name in of_state},
+        odds={name: zeros[name] for name in of_state if hurdle},
+        shift_names=shift_names if shifts else [],
+        shift=slopes[:split].reshape(len(bases), -1) if shifts else fit.shift,
+    )

@@ -1,0 +1,157 @@
+"""All of a model's horizons as one set of arrays, on one calendar."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+
+from trueband.artifact.features import PREFIX
+from trueband.artifact.terms import Row, raw_spread
+from trueband.conformal import digests
+from trueband.conformal.array_ops import ARRAYS, raw_rows
+from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.history import Arrivals, Categories, History
+from trueband.conformal.quantile import group_order
+from trueband.settings.horizon import duration
+
+# Each part of a clock: the hour, the weekday from Monday and the month, and their names in a table.
+SLOTS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
+GOLDEN = 0.6180339887
+
+
+class ModelRows:
+    """The rows of each horizon in turn. A date here is any horizon's date.
+
+    Attributes:
+        first: Where each horizon's rows start, and where the last one's end.
+        lengths: How far ahead each horizon looks, in steps or in days.
+        date, arrivals: When each row was issued, and when its outcome became known.
+        issues: The dates on which anything was issued. The trackers step once for each.
+        tick: For each date, how many of `issues` came before it.
+        target: The time that a row's outcome measures. Read it only once the row has matured.
+        returns: Dates by symbols: the log return that became known on each. None without prices.
+    """
+
+    def __init__(self, histories: Mapping[str, History], band_coverage: float) -> None:
+        own = list(histories.values())
+        self.horizons, self.symbols = tuple(histories), own[0].symbols
+        self.lengths = _lengths(self.horizons)
+        self.dates = np.unique(np.concatenate([it.dates for it in own]))
+        self.places = {name: self.dates.searchsorted(it.dates) for name, it in histories.items()}
+        places = list(self.places.values())
+        self.first = np.cumsum([0, *(len(it.time) for it in own)])
+        self.horizon = np.repeat(np.arange(len(own)), np.diff(self.first))
+        self.symbol, self.time = _joined(it.symbol for it in own), _joined(it.time for it in own)
+        self.outcome = _joined(it.outcome for it in own)
+        self.scale = _joined(it.scale for it in own)
+        self.clock = _joined(it.target_clock for it in own)
+        self.target = _joined(_targets(it) for it in own)
+        self.date = self.dates.searchsorted(self.time, side="right") - 1
+        due = (
+            np.append(place, len(self.dates))[it.arrivals.date]
+            for it, place in zip(own, places, strict=True)
+        )
+        self.arrivals = Arrivals.on(_joined(due), len(self.dates))
+        self.by_date, self.starts = group_order(self.date, len(self.dates))
+        self.issues = np.flatnonzero(np.diff(self.starts))
+        self.tick = self.issues.searchsorted(np.arange(len(self.dates) + 1))
+        self._said = _said(own, band_coverage)
+        self.centre = self._said.centre
+        self.numbers = {name: _joined(it.numbers[name] for it in own) for name in own[0].numbers}
+        self._labels = {
+            PREFIX + name: Categories(_joined(it.categories[name].codes for it in own), names)
+            for name, (_, names) in own[0].categories.items()
+        }
+        if len(regimes := own[0].regimes[1:]):
+            self._labels["regime"] = Categories(_joined(it.regime for it in own) - 1, regimes)
+        self.given = tuple(self._labels)
+        self.returns = _returns(own, places, len(self.dates))
+        # The same symbol and time fall differently at each horizon, so that more dates are drawn.
+        keys = _joined(digests.row_keys(it).astype(np.uint32) for it in own)
+        self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
+
+    def issued(self, first: int, end: int) -> Ints:
+        """Return the rows issued from one date until before another, in the order of their dates."""
+        return self.by_date[self.starts[first] : self.starts[end]]
+
+    def said(self, rows: Ints) -> Row:
+        """Return what these forecasts say, as the formula reads it."""
+        raw, scale = self._said.raw, np.nan_to_num(self.scale[rows])
+        numbers = {name: values[rows] for name, values in self.numbers.items()}
+        if raw is None:
+            return Row(self.centre[rows], scale=scale, numbers=numbers)
+        return Row(self.centre[rows], raw.take(rows, 1), self._said.has_raw[rows], scale, numbers)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Half of each row's raw 80% width, or 0."""
+        return np.broadcast_to(raw_spread(ARRAYS, self._said), len(self.time))
+
+    @cached_property
+    def has_raw(self) -> Floats:
+        """1 for each row with raw quantiles, else 0."""
+        return np.broadcast_to(1.0 * self._said.has_raw, len(self.time))
+
+    def label(self, name: str) -> Categories:
+        """Return one of `given`, or of SLOTS at each row's target."""
+        if name not in self._labels:
+            unit, start = {"hour": ("h", 0), "weekday": ("D", 3), "month": ("M", 0)}[name]
+            count = self.clock.astype(f"datetime64[{unit}]").astype(np.int64) + start
+            codes = np.where(np.isnat(self.clock), -1, count % len(SLOTS[name]))
+            self._labels[name] = Categories(codes, tuple(map(str, SLOTS[name])))
+        return self._labels[name]
+
+    def draw(self, rows: Ints, count: int) -> Ints:
+        """Draw about `count` rows by a lot. Leaving one out does not change the others' draw."""
+        return rows if len(rows) <= count else rows.compress(self._lots[rows] < count / len(rows))
+
+    def since(self, days: int) -> Ints:
+        """For each date, find the first within its last so many days with forecasts."""
+        day = self.dates[self.issues].astype("datetime64[D]").astype(np.int64)
+        count = np.append(0, np.cumsum(np.diff(day, prepend=day[0] - 1) > 0))[self.tick[:-1]]
+        return count.searchsorted(count - days, side="right")
+
+
+def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    found = list(parts)
+    return found[0] if len(found) == 1 else np.concatenate(found)
+
+
+def _lengths(horizons: Iterable[str]) -> Floats:
+    """A nowcast counts as a fraction of a step, so that every length is positive."""
+
+    def length(horizon: str) -> float:
+        if span := duration(horizon):
+            return span / timedelta(days=1)
+        return steps if (steps := int(horizon)) > 0 else 1 / (2 - steps)
+
+    return np.array([length(it) for it in horizons], np.float64)
+
+
+def _targets(history: History) -> Ints:
+    stated, told = history.stated.target_time, history.outcome_time
+    return (told if stated is None else np.where(np.isnat(stated), told, stated)).view(np.int64)
+
+
+def _said(histories: list[History], coverage: float) -> Row:
+    levels = sorted({level for it in histories for level in it.quantiles})
+    quantiles = {
+        level: _joined(it.quantiles.get(level, np.nan * it.prediction) for it in histories)
+        for level in levels
+    }
+    prediction, lower, upper = (
+        _joined(getattr(it, name) for it in histories) for name in ("prediction", "lower", "upper")
+    )
+    return raw_rows(prediction, lower, upper, quantiles, coverage)
+
+
+def _returns(histories: list[History], places: list[Ints], dates: int) -> Floats | None:
+    pairs = zip(histories, places, strict=True)
+    given = [(it.returns, place) for it, place in pairs if it.returns is not None]
+    if not given or len(histories) == 1:
+        return histories[0].returns
+    table = np.zeros((dates, len(histories[0].symbols)))
+    for returns, place in given:
+        table[place] = np.where(returns == 0, table[place], returns)
+    return table

@@ -1,0 +1,160 @@
+"""The default method's online steps, which give it its coverage.
+
+For each level a, g = a - 1[outcome < quantile served], and G = g / sqrt(4 a (1 - a) delay). On each
+date of issue, with means over the outcomes that have come in since the last:
+
+    fast           <- (1 - FADE) * fast + mean(gain * (g at 90% - g at 10%))
+    slow[a]        <- slow[a] + SLOW * mean(G)
+    own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
+    series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
+
+`fast` stretches every quantile. It fades, so that a crash does not leave bands wide once the scale
+has caught up. The others nudge one level each and never fade. Regrets choose the share of raw.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from trueband.artifact.grid import LEVELS, LOGITS
+from trueband.artifact.terms import HIGH, LOW
+from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
+
+FAST, FADE, LIMIT = 0.175, 0.03, math.log(10)
+WATCHED = 0.8  # the coverage that `fast` follows
+PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
+SLOW, SERIES = 0.001, 0.7
+OWN, OWN_LEAST, OWN_DATES = 0.03, 0.007, 50  # a symbol's rate: at first, at last, and its settling
+BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
+BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
+
+_LEVELS = np.array(LEVELS)[:, None]
+_REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
+_NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
+
+
+class Feedback(NamedTuple):
+    """The outcomes of one step. `gradient` is g, levels by rows, and `losses` are `blend_losses`."""
+
+    symbol: Ints
+    horizon: Ints
+    shared: Bools
+    delay: Ints
+    gradient: Floats
+    losses: Floats | None
+
+
+@dataclass(eq=False, kw_only=True)
+class Trackers:
+    """The trackers' terms. Arrays have the symbol on their first axis and the level on their last.
+
+    Attributes:
+        noise: The running sums of a date's squared excess of misses, and of dates.
+        steps: How many steps each symbol has had.
+        regret, own_regret: Each blend's decayed loss: by level over the panel, and by symbol.
+    """
+
+    fast: float
+    noise: Floats
+    slow: Floats
+    own: Floats
+    series: Floats  # symbols by horizons by levels
+    steps: Floats
+    regret: Floats
+    own_regret: Floats
+
+    @classmethod
+    def new(cls, symbols: int, horizons: int) -> Self:
+        return cls(
+            fast=0.0,
+            noise=np.ones(2),
+            slow=np.zeros(len(LEVELS)),
+            own=np.zeros((symbols, len(LEVELS))),
+            series=np.zeros((symbols, horizons * (horizons > 1), len(LEVELS))),
+            steps=np.zeros(symbols),
+            regret=np.zeros((len(BLENDS), len(LEVELS))),
+            own_regret=np.zeros((symbols, len(BLENDS))),
+        )
+
+    @classmethod
+    def load(cls, saved: State, symbols: int) -> Self:
+        by_symbol = ("own", "series", "steps", "own_regret")
+        return cls(**saved | {name: padded(saved[name], symbols) for name in by_symbol})
+
+    def gain(self, delay: Floats | Ints, rate: float | None) -> Floats:
+        """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
+        if rate is not None:
+            return np.full(len(delay), rate)
+        quiet = min(1, math.sqrt(PANEL_NOISE * self.noise[1] / self.noise[0]))
+        gain: Floats = np.minimum(FAST, 1 / delay) * quiet
+        return gain
+
+    def step(self, feedback: Feedback, rate: float | None, by_series: bool) -> None:
+        """Learn from one step's outcomes. Held-out symbols move only their own terms."""
+        symbol, gradient = feedback.symbol, feedback.gradient
+        step = (gradient * _REACH / np.sqrt(feedback.delay)).T
+        share = feedback.shared / max(shared := np.count_nonzero(feedback.shared), 1)
+        if shared:
+            excess = share * (gradient[HIGH] - gradient[LOW])
+            fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, rate) @ excess)
+            self.fast = min(max(fast, -LIMIT), LIMIT)
+            self.noise = 0.995 * self.noise + [excess.sum() ** 2 / (WATCHED * (1 - WATCHED)), 1]
+            self.slow += SLOW * (share @ step)
+        counts = np.bincount(symbol, minlength=len(self.steps))
+        self.steps += counts > 0
+        step *= np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))[:, None]
+        _add(self.own, symbol, step / counts[symbol, None])
+        if by_series:
+            _add(self.series, symbol * self.series.shape[1] + feedback.horizon, SERIES * step)
+        if feedback.losses is not None:
+            keep = 0.5 ** (1 / BLEND_LIFE)
+            if shared:
+                self.regret = keep * self.regret + feedback.losses @ share @ _NEARBY
+            self.own_regret[counts > 0] *= keep
+            _add(self.own_regret, symbol, (feedback.losses.sum(axis=1) / counts[symbol]).T)
+
+    def nudges(self, symbol: Ints, horizon: Ints) -> Floats:
+        """Return, levels by rows, how many half-widths to move each quantile."""
+        nudges = self.slow + self.own[symbol]
+        if self.series.size:
+            nudges += self.series[symbol, horizon]
+        return np.ascontiguousarray(nudges.T)
+
+    def raw_shares(self, symbol: Ints) -> Floats:
+        """Return, levels by rows, the mean of the blends under exponential weights."""
+        panel = BLEND_PANEL * self.regret - BLEND_PRIOR * BLENDS[:, None]
+        score = panel[:, :, None] + BLEND_OWN * self.own_regret[symbol].T[:, None]
+        weight = np.exp(score.min(axis=0) - score)
+        shares: Floats = (BLENDS[:, None, None] * weight).sum(axis=0) / weight.sum(axis=0)
+        return shares
+
+
+def _add(table: Floats, cell: Ints, values: Floats) -> None:
+    """Add rows of values to a table's cells, which may repeat."""
+    width = values.shape[1]
+    np.add.at(table.ravel(), (cell[:, None] * width + np.arange(width)).ravel(), values.ravel())
+
+
+def gradients(outcome: Floats, served: Floats, free: Bools, whole: Bools) -> Floats:
+    """Return g, levels by rows.
+
+    A tie counts half. A whole number stands for the unit around it, so ties do not mislead. A
+    level that lay on a bound at issue is not `free`, and learns nothing.
+    """
+    gap = served - outcome
+    below = (np.sign(gap) + 1) / 2
+    if whole.any():
+        below = np.where(whole, np.clip(gap + 0.5, 0, 1), below)
+    found: Floats = (_LEVELS - below) * free
+    return found
+
+
+def blend_losses(outcome: Floats, own: Floats, raw: Floats, width: Floats, floor: Floats) -> Floats:
+    """Return blends by levels by rows: pinball loss less the blends' mean, in a bounded unit."""
+    gap = outcome - np.maximum(own + BLENDS[:, None, None] * (raw - own), floor)
+    loss = gap * (_LEVELS - (gap < 0))
+    mean = loss.mean(axis=0)
+    unit = np.maximum(width + 0.3 * mean.sum(axis=0), 1e-300)
+    return np.clip(np.where(np.isnan(mean), 0, loss - mean) / np.fmax(unit, 1e-300), -1, 1)

@@ -1,0 +1,164 @@
+"""The default method's walk through the dates: it bands each date's rows and steps the trackers."""
+
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+
+from trueband.artifact import formula
+from trueband.artifact.terms import HIGH, LOW
+from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.arrays import Bools, Floats, Ints, State
+from trueband.conformal.methods.adaptive.fitted import Fitted
+from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, return_by
+from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.trackers import (
+    WATCHED,
+    Feedback,
+    Trackers,
+    blend_losses,
+    gradients,
+)
+
+AHEAD, AHEAD_ROWS = 32, 8_000  # the fit is applied to this many dates at once, or rows if fewer
+_KEPT = ("served", "free", "width", "unblended")
+
+
+class Walk:
+    """The trackers, and what each row was served, at all of a model's horizons.
+
+    The trackers step once for each date of issue, on all that has matured since the last one.
+    Stepping them on every hour's outcomes would multiply their gains.
+
+    Attributes:
+        floor, cap, whole: Each row's bounds on its date of issue.
+        stepped: The last date whose outcomes the trackers have learned.
+        served: Rows by levels: the quantiles before `widen_only` and rounding.
+        free: Which of them lay off the bounds.
+        width: Each row's W, or NaN until it is served.
+        unblended: The fit's own quantiles, kept where there are raw ones to mix in.
+    """
+
+    def __init__(
+        self, panel: Panel, bounds: tuple[Floats, Floats, Bools], rate: float | None, symmetric: bool
+    ) -> None:
+        self.panel, self.rows, self._rate, self._symmetric = panel, panel.memory.rows, rate, symmetric
+        self.floor, self.cap, self.whole = bounds
+        self.trackers = Trackers.new(len(self.rows.symbols), len(self.rows.horizons))
+        self.stepped, shape = -1, (len(self.floor), len(self.trackers.slow))
+        self.served, self.free = np.zeros(shape), np.zeros(shape, bool)
+        self.unblended = np.zeros((shape[0], shape[1] * bool(self.rows.has_raw.any())))
+        self.width = np.full(shape[0], np.nan)
+        self._ahead: tuple[Fitted, int, Floats] | None = None
+
+    def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats]:
+        """Serve the rows of a date of issue. Returns them, and their quantiles as levels by rows."""
+        rows = self.rows
+        self._step(self.trackers, fit, date)
+        self.stepped = date
+        taken, quantiles = rows.issued(date, date + 1), self._modelled(fit, date)
+        symbol, floor, cap = rows.symbol[taken], self.floor[taken], self.cap[taken]
+        if self.unblended.size:
+            self.unblended[taken] = quantiles.T
+        if fit.model.blends and (said := rows.said(taken)).raw is not None:
+            quantiles = formula.blended(ARRAYS, quantiles, said, self.trackers.raw_shares(symbol))
+        quantiles = formula.bounded(ARRAYS, quantiles, floor, cap)
+        width = self.width[taken] = formula.half_width(ARRAYS, quantiles)
+        self.free[taken] = ((quantiles > floor) & (quantiles < cap) & (width > 0)).T
+        stretch = self.stretch(self.trackers, fit, date)
+        nudges = self.trackers.nudges(symbol, rows.horizon[taken])
+        quantiles = formula.tracked(ARRAYS, quantiles, stretch, nudges, floor, cap)
+        self.served[taken] = quantiles.T
+        return taken, quantiles
+
+    def trackers_on(self, fit: Fitted, date: int) -> Trackers:
+        """Return the trackers as a forecast issued on this date would find them."""
+        trackers = deepcopy(self.trackers)
+        self._step(trackers, fit, date)
+        return trackers
+
+    def stretch(self, trackers: Trackers, fit: Fitted, date: int) -> float:
+        """Return `fast`, plus the step that the misses of open forecasts will give it."""
+        if not fit.per_return:
+            return trackers.fast
+        rows, tick = self.rows, self.rows.tick[date]
+        delays = np.array([fit.delays.get(name, 1.0) for name in rows.horizons])
+        first = max(tick - round(delays.max()) + 1, 0)
+        taken = rows.issued(rows.issues[first], date) if first < tick else rows.issues[:0]
+        taken = taken[(self.width[taken] > 0) & self.panel.shared[rows.symbol[taken]]]
+        delay = delays[rows.horizon[taken]]
+        left = 1 - (tick - rows.tick[rows.date[taken]]) / delay
+        still_open = (rows.arrivals.date[taken] > date) & (left > 0)
+        taken, delay, left = taken[still_open], delay[still_open], left[still_open]
+        if not len(taken):
+            return trackers.fast
+        series = self.panel.memory.series(rows.symbol[taken], rows.horizon[taken])
+        newest = np.zeros(series.max() + 1, np.int64)
+        np.maximum.at(newest, series, taken)
+        excess = expected_excess(
+            fit.per_return * return_by(self.panel.memory, taken, date),
+            self.served[taken, LOW],
+            self.served[taken, HIGH],
+            left,
+            self.width[newest[series]] * np.exp(trackers.fast),
+            WATCHED,
+        )
+        # As in a step, each date of issue counts as the mean of its rows.
+        issued = rows.date[taken] - rows.date[taken[0]]
+        share = 1 / np.bincount(issued).max()
+        return trackers.fast + share * float(trackers.gain(delay, self._rate) @ excess)
+
+    def save(self) -> State:
+        """Write out the trackers, and the rows that were served but have not yet taught them."""
+        rows = self.rows
+        taken = rows.arrivals.between(self.stepped + 1, len(rows.dates))
+        taken = np.sort(taken[~np.isnan(self.width[taken])])
+        return {
+            "trackers": vars(self.trackers),
+            "stepped": rows.dates[self.stepped : self.stepped + 1],
+            "keys": [rows.horizon[taken], rows.symbol[taken], rows.time[taken]],
+            **{name: getattr(self, name)[taken] for name in _KEPT},
+        }
+
+    def load(self, saved: State) -> None:
+        """Read what `save` wrote, for the rows that the history still has."""
+        rows, times = self.rows, saved["keys"][2]
+        self.trackers = Trackers.load(saved["trackers"], len(rows.symbols))
+        self.stepped = int(rows.dates.searchsorted(saved["stepped"], side="right").sum()) - 1
+        late = np.flatnonzero(rows.time >= times.min(initial=rows.time.max()))
+        keys = pd.MultiIndex.from_arrays([rows.horizon[late], rows.symbol[late], rows.time[late]])
+        found = keys.get_indexer(pd.MultiIndex.from_arrays(saved["keys"]))
+        for name in _KEPT:
+            if saved[name].shape[1:] == getattr(self, name).shape[1:]:
+                getattr(self, name)[late[found[found >= 0]]] = saved[name][found >= 0]
+
+    def _modelled(self, fit: Fitted, date: int) -> Floats:
+        """The fit's quantiles of a date's rows. They depend on no tracker, so are made in batches."""
+        starts = self.rows.starts
+        start, end = starts[date], starts[date + 1]
+        if not self._ahead or self._ahead[0] is not fit or end > self._ahead[1] + self._ahead[2].shape[1]:
+            later = self.rows.issues[self.rows.tick[date] :][:AHEAD]
+            last = later[starts[later] < start + AHEAD_ROWS][-1]
+            self._ahead = fit, start, fit.quantiles(self.panel, self.rows.issued(date, last + 1))
+        _, first, quantiles = self._ahead
+        return quantiles[:, start - first : end - first]
+
+    def _step(self, trackers: Trackers, fit: Fitted, date: int) -> None:
+        rows = self.rows
+        taken = rows.arrivals.between(self.stepped + 1, date)
+        taken = taken[~np.isnan(self.width[taken])]
+        if not len(taken):
+            return
+        outcome, symbol = rows.outcome[taken], rows.symbol[taken]
+        gradient = gradients(outcome, self.served[taken].T, self.free[taken].T, self.whole[taken])
+        if self._symmetric:
+            gradient = (gradient - gradient[::-1]) / 2
+        losses = None
+        if self.unblended.size and np.any((said := rows.said(taken)).has_raw):
+            own = self.unblended[taken].T
+            losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
+        delay = np.maximum(rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]], 1)
+        horizon = rows.horizon[taken]
+        feedback = Feedback(symbol, horizon, self.panel.shared[symbol], delay, gradient, losses)
+        # Not by the fit's horizons, which may change between a date's first issue and its second.
+        trackers.step(feedback, self._rate, by_series=bool(np.ptp(horizon)))
