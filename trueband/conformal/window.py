@@ -30,6 +30,7 @@ class Window:
         length: The most outcome dates that a fit may look back.
         matured: The rows in the order of their outcomes, those that lack an anchor included.
         drift: Set if the stream has drifted of late.
+        held_out: Set in a held-out check, where a fit may use no rows but those of its windows.
     """
 
     stream: Stream
@@ -37,6 +38,7 @@ class Window:
     length: int
     matured: Ints
     drift: Drift | None = None
+    held_out: bool = False
 
     @cached_property
     def rows(self) -> Ints:

@@ -104,7 +104,7 @@ def _run_fold(
         )
         if recipe.window is not None:  # a rival recipe may look back less far than the plan does
             rows = rows[np.isin(rows, stream.history.matured(boundary, recipe.window))]
-        windows[horizon] = Window(stream, boundary, recipe.window_length, rows)
+        windows[horizon] = Window(stream, boundary, recipe.window_length, rows, held_out=True)
     spans = {name: range(plans[name].boundary, plans[name].end + 1) for name in folds}
     for dates in history.walk(spans):
         calibrator.learn(dates)

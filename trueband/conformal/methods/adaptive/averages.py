@@ -28,7 +28,9 @@ class Averages:
         column: Gives the observations' values by name. It is asked only for those that are read.
     """
 
-    def __init__(self, cell: Ints, date: Ints, since: Ints, column: Callable[[str], Floats]) -> None:
+    def __init__(
+        self, cell: Ints, date: Ints, since: Ints, column: Callable[[str], Floats]
+    ) -> None:
         order, starts = group_order(cell, int(cell.max(initial=0)) + 1)
         counts = np.diff(starts)
         self.since, self._column, self._dates = since, column, len(since) + 1

@@ -41,7 +41,9 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
     season = recall.season(names[0], rows.label(names[0]).codes[taken])
     lasting = recall.lead.mean("error", MEDIUM)
     foretold = (season["season weight"] * (season["season error"] - lasting))[usable] / level
-    agreement = np.bincount(time, np.clip(foretold, -2, 2) * (score - np.clip(lasting[usable] / level, -2, 2)))
+    agreement = np.bincount(
+        time, np.clip(foretold, -2, 2) * (score - np.clip(lasting[usable] / level, -2, 2))
+    )
     return [], names[0] if agreement.sum() > SURE * np.linalg.norm(agreement) + 1e-6 else None
 
 

@@ -29,7 +29,8 @@ from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Window
 from trueband.errors import RefusedError
 
-FRESH, FRESH_SHARE = 7, 0.1  # a fit this many dates of issue old, and this share of its span
+# A fit stands for other refits while it is this young, in days and as a share of its window.
+FRESH, FRESH_SHARE = np.timedelta64(7, "D"), 0.1
 
 
 class SharedCalibrator(Calibrator):
@@ -44,6 +45,7 @@ class SharedCalibrator(Calibrator):
     def __init__(
         self, streams: Mapping[str, Stream], rate: float | None, symmetric: bool, widen_only: bool
     ) -> None:
+        streams = dict(sorted(streams.items()))  # a saved state numbers the horizons in this order
         super().__init__(streams)
         self._rate, self._symmetric, self._widen_only = rate, symmetric, widen_only
         first = next(iter(streams.values()))
@@ -64,7 +66,9 @@ class SharedCalibrator(Calibrator):
 
     def _reset(self) -> None:
         floor, cap, whole = (
-            np.concatenate([getattr(it.bounds, name)[it.history.issued] for it in self.streams.values()])
+            np.concatenate(
+                [getattr(it.bounds, name)[it.history.issued] for it in self.streams.values()]
+            )
             for name in ("floor", "cap", "integer")
         )
         self._floor, self._cap, self._whole = floor, cap, whole
@@ -87,10 +91,11 @@ class SharedCalibrator(Calibrator):
         for name, window in windows.items():
             if window.held_out:
                 self._held_out[name] = self._usable(name, window.matured)
-        if not all(map(self._is_fresh_for, windows)) and (error := self._refit(windows)):
+        stale = not all(map(self._is_fresh_for, windows, windows.values()))
+        if stale and (error := self._refit(windows)):
             return dict.fromkeys(windows, error)
         self.running |= dict.fromkeys(windows, True)
-        return {name: self._in_sample(name, window) for name, window in windows.items()}
+        return {name: self._in_sample(name, window, stale) for name, window in windows.items()}
 
     def issue(self, dates: Mapping[str, int]) -> None:
         rows, fit = self.rows, self._fitted
@@ -100,7 +105,9 @@ class SharedCalibrator(Calibrator):
         end = self.now + 1
         if len(self.running) < len(self.streams):
             places = [rows.places[name] for name in self.running]
-            end = min((it[it > self.now].min(initial=len(rows.dates)) for it in places), default=end)
+            end = min(
+                (it[it > self.now].min(initial=len(rows.dates)) for it in places), default=end
+            )
         for date in rows.issues[rows.tick[self.now] : rows.tick[end]].tolist():
             taken, quantiles = self.walk.issue(fit, date)
             if np.isfinite(quantiles.sum(axis=0)).sum() < np.isfinite(rows.centre[taken]).sum():
@@ -139,7 +146,6 @@ class SharedCalibrator(Calibrator):
         if self._fitted is None:
             return {}
         return {
-            "horizons": self.rows.horizons,
             "dates": self.rows.dates[[self.now, self._fitted_on]],
             "running": self.running,
             "fresh_for": self._fresh_for,
@@ -160,12 +166,14 @@ class SharedCalibrator(Calibrator):
         self.now = max(self.now, date)
         return date
 
-    def _is_fresh_for(self, horizon: str) -> bool:
-        """Whether the newest fit can stand for this horizon's refit."""
-        if self._fitted is None or self.running.get(horizon):
+    def _is_fresh_for(self, horizon: str, window: Window) -> bool:
+        """Whether the newest fit is young, and either news to this horizon or asked by drift."""
+        if self._fitted is None or (self.running.get(horizon) and not window.drift):
             return False
-        age = self.rows.tick[self.now] - self.rows.tick[self._fitted_on]
-        return bool(age == 0 or (age <= self._fresh_for and horizon in self._fitted.delays))
+        rows, then = self.rows, self._fitted_on
+        age, days = rows.tick[self.now] - rows.tick[then], rows.dates[self.now] - rows.dates[then]
+        young = age <= self._fresh_for and days < FRESH and horizon in self._fitted.delays
+        return bool(young or (age == 0 and not self.running.get(horizon)))
 
     def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
         """Fit on the windows that are due and on the other horizons' rolling ones."""
@@ -174,7 +182,9 @@ class SharedCalibrator(Calibrator):
             now = rows.dates[self.now]
             histories = {name: it.history for name, it in self.streams.items()}
             matured = {
-                name: windows[name].matured if name in windows else it.matured(it.date_at(now), first.length)
+                name: windows[name].matured
+                if name in windows
+                else it.matured(it.date_at(now), first.length)
                 for name, it in histories.items()
             }
             own = {name: self._usable(name, it) for name, it in matured.items()}
@@ -187,9 +197,11 @@ class SharedCalibrator(Calibrator):
         taken = self._drawn(taken, SAMPLE)
         floored = first.stream.bounds.floor[first.date] == 0
         recall = self._recall(taken)
-        self._fitted = refit(self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0])
+        self._fitted = refit(
+            self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0]
+        )
         span = np.ptp(rows.tick[rows.arrivals.date[taken]])
-        self._fitted_on, self._fresh_for = self.now, int(min(FRESH, FRESH_SHARE * span))
+        self._fitted_on, self._fresh_for = self.now, int(FRESH_SHARE * span)
         self.running = dict.fromkeys(self.running, False)
         return None
 
@@ -208,7 +220,7 @@ class SharedCalibrator(Calibrator):
             self._recalled = taken, Recall.at_issue(self.panel, taken)
         return self._recalled[1]
 
-    def _in_sample(self, horizon: str, window: Window) -> InSample:
+    def _in_sample(self, horizon: str, window: Window, refitted: bool) -> InSample:
         """Describe the fit by the bands that it gives this horizon's rows, before any tracker."""
         fit, history = self._fitted, window.stream.history
         assert fit
@@ -222,13 +234,14 @@ class SharedCalibrator(Calibrator):
             bands = self._finished(taken, quantiles, self._levels)
             return bands[::2], bands[1::2]
 
-        noise = Noise(1.0, [1.0] * 4)
-        if len(own) and not window.held_out:
+        # With no new fit, the monitor keeps the noise that it has.
+        noise, unchanged = Noise(1.0, [1.0] * 4), bool(window.drift) and not refitted
+        if len(own) and not (window.held_out or unchanged):
             (lower, *_), (upper, *_) = bounds()
             missed = np.column_stack([history.outcome[own] < lower, history.outcome[own] > upper])
             alpha = 1 - self._coverage[0]
             noise = measure_noise(missed, history.issued[own], history.delay(own), alpha)
-        return InSample(rows=own, noise=noise, bounds=bounds)
+        return InSample(rows=own, noise=noise, bounds=bounds, recent=unchanged)
 
     def _finished(self, taken: Ints, quantiles: Floats, levels: Sequence[float]) -> Floats:
         """Read these levels off the rows' grids, then bound and round them as serving does."""
@@ -236,5 +249,7 @@ class SharedCalibrator(Calibrator):
             quantiles = widened(ARRAYS, quantiles, self.rows.said(taken))
         own = self._adjustment[taken]
         values = np.array([interpolate(quantiles, level) for level in levels]) * own
-        found: Floats = finish(ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken])
+        found: Floats = finish(
+            ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken]
+        )
         return found / own

@@ -39,7 +39,10 @@ class EffectTerms:
                 common = common[:MOST_VALUES]
                 shares, listed = counts[common] / counts[common].sum(), np.isin(codes, common)
                 self._shares[name] = dict(zip([names[it] for it in common], shares, strict=True))
-                terms += [listed * ((codes == it) - share) for it, share in zip(common, shares, strict=True)]
+                terms += [
+                    listed * ((codes == it) - share)
+                    for it, share in zip(common, shares, strict=True)
+                ]
                 self.given += [name not in calendar] * len(common)
         for name, values in rows.numbers.items():
             if number := _standardised(values[taken]):
@@ -48,7 +51,9 @@ class EffectTerms:
                 self.given += [True, True]
         self.table = np.reshape(terms, (len(terms), len(taken)))
 
-    def published(self, model: Conditional, scale: Floats, shift: Floats, odds: Floats) -> Conditional:
+    def published(
+        self, model: Conditional, scale: Floats, shift: Floats, odds: Floats
+    ) -> Conditional:
         """Write these terms' coefficients into a model."""
         effects, tables = np.column_stack([scale, shift, odds]), {}
         for name, shares in self._shares.items():

@@ -98,7 +98,9 @@ class Fitted:
         state = self.state(recall, length)
         state |= season_at_issue(rows, taken, recall, self.model.season)
         effects = [(name, _effect(rows, taken, name, it)) for name, it in self._tables().items()]
-        found: Floats = modelled(ARRAYS, self.at(length), rows.said(taken), state, effects).quantiles
+        found: Floats = modelled(
+            ARRAYS, self.at(length), rows.said(taken), state, effects
+        ).quantiles
         return found
 
     def save(self) -> State:

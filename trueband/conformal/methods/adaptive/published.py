@@ -46,7 +46,9 @@ def publish(
     units = recall.unit.tolist()
     return Fit(
         anchor=stream.design.anchor,
-        symbols={name: SymbolState(scale=units[it], spread=0.0) for name, it in listed if known[it]},
+        symbols={
+            name: SymbolState(scale=units[it], spread=0.0) for name, it in listed if known[it]
+        },
         unseen=SymbolState(scale=0.0, spread=0.0),
         levels=tuple(Level(coverage=coverage) for coverage in stream.coverage),
         conditional=replace(

@@ -111,7 +111,13 @@ def _for_newcomers(
     by_spread, spread_growth, spread = None, 0.0, rows.spread[taken]
     if (wide := spread > 0).sum() >= FEWEST:
         by_spread, spread_growth = regressions.fit_newcomer(
-            residual[wide], moved[wide], spread[wide], length[wide], least(spread), (1, 0), symmetric
+            residual[wide],
+            moved[wide],
+            spread[wide],
+            length[wide],
+            least(spread),
+            (1, 0),
+            symmetric,
         )
     model = Conditional(
         band_coverage=coverage,
@@ -121,14 +127,20 @@ def _for_newcomers(
         blends=bool(rows.has_raw[taken].any()) and not symmetric,
     )
     shortest = float(rows.lengths[horizon].min())
-    return Fitted(model=model, delays=delays, shortest=shortest, growth=[size_growth, spread_growth])
+    return Fitted(
+        model=model, delays=delays, shortest=shortest, growth=[size_growth, spread_growth]
+    )
 
 
 def _regress(
     fit: Fitted, rows: ModelRows, taken: Ints, recall: Recall, scaled: Bools, symmetric: bool
 ) -> Fitted:
     """Add the regressions to a fit for newcomers. The scale and the shift use the `scaled` rows."""
-    length, said, hurdle = rows.lengths[recall.horizon], rows.said(taken), fit.model.odds is not None
+    length, said, hurdle = (
+        rows.lengths[recall.horizon],
+        rows.said(taken),
+        fit.model.odds is not None,
+    )
     calendar, season = choose_calendar(rows, taken, recall)
     effects, state = EffectTerms(rows, taken, calendar), SeriesState(recall)
     state |= season_at_issue(rows, taken, recall, season)
@@ -141,9 +153,13 @@ def _regress(
     parts = recall.scale_terms(fit.near(length), hurdle).values()
     of_state = {name: values for terms in parts for name, values in terms.items()}
     names = [*of_state, *of_row]
-    terms = np.vstack([*of_state.values(), *(SCALE_TERMS[it](inputs) for it in of_row), effects.table])
+    terms = np.vstack(
+        [*of_state.values(), *(SCALE_TERMS[it](inputs) for it in of_row), effects.table]
+    )
     shift_names = [*ERROR_TERMS, *FORECAST_TERMS] if varies else [*ERROR_TERMS]
-    shift_names = [it for it in shift_names if season or "season" not in it] + ["raw skew"] * has_raw
+    shift_names = [it for it in shift_names if season or "season" not in it] + [
+        "raw skew"
+    ] * has_raw
 
     tick = rows.tick[rows.arrivals.date[taken]]
     weight = 0.5 ** ((tick[-1] - tick) / (RECENCY * (tick[-1] - tick[0] + 10)))
@@ -175,7 +191,9 @@ def _regress(
         own = np.vstack([np.clip(guesses / scale, -LARGEST_SHIFT, LARGEST_SHIFT), plain])
         table = np.vstack([*(own * basis for basis in bases), both])
         stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-        slopes, held_out = regressions.fit_shift(table, residual / scale, stake, fold, offset / scale)
+        slopes, held_out = regressions.fit_shift(
+            table, residual / scale, stake, fold, offset / scale
+        )
         offset = held_out * scale
     assert gamma is not None
 

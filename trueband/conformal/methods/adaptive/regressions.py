@@ -10,7 +10,10 @@ from trueband.artifact.terms import MIDDLE
 from trueband.conformal.arrays import Bools, Floats, Ints
 
 OUTLIER = 6  # a residual counts as at most this many scales
-HUBER, FARTHEST = 0.5, 30  # in scales: where the shift's loss turns linear, and the most that counts
+HUBER, FARTHEST = (
+    0.5,
+    30,
+)  # in scales: where the shift's loss turns linear, and the most that counts
 SHIFT_RIDGES = (1, 0.2, 0.04, 0.008, 0.0016)  # as shares of the rows' weight
 EVIDENCE = 0.998  # the share of the held-out loss that a shift must get under
 ODDS_RIDGE = 1.0
@@ -77,12 +80,16 @@ def fit_shift(terms: Floats, score: Floats, weight: Floats, fold: Ints, start: F
         slopes = np.array([it @ score[rows] for it, rows in zip(pulled, parts, strict=True)])
         gram, slope = grams.sum(axis=0), slopes.sum(axis=0)
         ridges = np.multiply.outer(pull.sum() * np.array(SHIFT_RIDGES), np.eye(len(terms)))
-        without = np.linalg.solve((gram - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None])
+        without = np.linalg.solve(
+            (gram - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None]
+        )
         held_out = np.empty((len(ridges), len(score)))
         for table, rows, coefficients in zip(tables, parts, without[..., 0], strict=True):
             held_out[:, rows] = coefficients @ table
         least, best = EVIDENCE * plain, none
-        for ridge, own, loss in zip(ridges, held_out, np.abs(score - held_out) @ weight, strict=True):
+        for ridge, own, loss in zip(
+            ridges, held_out, np.abs(score - held_out) @ weight, strict=True
+        ):
             if loss < least:
                 least, best = 0.999 * loss, Shift(np.linalg.solve(gram + ridge, slope), own)
         if best is none:
@@ -146,4 +153,6 @@ def fit_newcomer(
         factor = float(np.mean(np.exp(np.minimum(rest, np.median(rest) + 3) / 2)) ** 2)
     scores = residual / (factor * np.exp(slopes @ logs))
     shape = fit_shape(scores, np.ones(len(scores)), symmetric)
-    return Newcomer(least=least, power=float(slopes[0]), factor=factor, shape=shape), float(slopes[1])
+    return Newcomer(least=least, power=float(slopes[0]), factor=factor, shape=shape), float(
+        slopes[1]
+    )

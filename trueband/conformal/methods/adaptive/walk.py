@@ -40,9 +40,18 @@ class Walk:
     """
 
     def __init__(
-        self, panel: Panel, bounds: tuple[Floats, Floats, Bools], rate: float | None, symmetric: bool
+        self,
+        panel: Panel,
+        bounds: tuple[Floats, Floats, Bools],
+        rate: float | None,
+        symmetric: bool,
     ) -> None:
-        self.panel, self.rows, self._rate, self._symmetric = panel, panel.memory.rows, rate, symmetric
+        self.panel, self.rows, self._rate, self._symmetric = (
+            panel,
+            panel.memory.rows,
+            rate,
+            symmetric,
+        )
         self.floor, self.cap, self.whole = bounds
         self.trackers = Trackers.new(len(self.rows.symbols), len(self.rows.horizons))
         self.stepped, shape = -1, (len(self.floor), len(self.trackers.slow))
@@ -136,7 +145,11 @@ class Walk:
         """The fit's quantiles of a date's rows. They depend on no tracker, so are made in batches."""
         starts = self.rows.starts
         start, end = starts[date], starts[date + 1]
-        if not self._ahead or self._ahead[0] is not fit or end > self._ahead[1] + self._ahead[2].shape[1]:
+        if (
+            not self._ahead
+            or self._ahead[0] is not fit
+            or end > self._ahead[1] + self._ahead[2].shape[1]
+        ):
             later = self.rows.issues[self.rows.tick[date] :][:AHEAD]
             last = later[starts[later] < start + AHEAD_ROWS][-1]
             self._ahead = fit, start, fit.quantiles(self.panel, self.rows.issued(date, last + 1))
