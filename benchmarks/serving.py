@@ -32,7 +32,8 @@ def _row(store: str | Path) -> dict[str, Any]:
         {"prediction": 0.002} if fit["anchor"] == "prediction" else {"lower": -0.02, "upper": 0.02}
     )
     named = {name: streams[0][name] for name in ("model", "horizon")} if len(streams) > 1 else {}
-    return {"symbol": next(iter(fit["symbols"])), **numbers, **named}
+    timed = {"time": streams[0]["as_of"]} if fit.get("conditional") else {}
+    return {"symbol": next(iter(fit["symbols"])), **numbers, **named, **timed}
 
 
 def compare_band(store: str | Path, calls: int = 50_000) -> dict[str, float]:

@@ -45,6 +45,7 @@ def test_quantiles_are_linear_in_the_logit_of_the_level():
     assert [forecast.quantile(it) for it in (1 / 82, 0.1, 0.25, 0.75)] == pytest.approx(
         [-2, -1, -0.5, 1]
     )
+    assert -20 < forecast.quantile(1e-300) < forecast.quantile(1 - 1e-16) < 40
     assert forecast.band()[:2] == forecast.band(0.8)[:2] == (-1, 2)
     assert (forecast.lower_bound(0.9), forecast.upper_bound(0.9)) == (-1, 2)
 

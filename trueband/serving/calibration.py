@@ -190,7 +190,7 @@ class Calibration:
         )
         now = self._clock()
         if widened := now < rule.widen_until:
-            mirrored = tuple(sorted({*levels, *(round(1 - level, 12) for level in levels)}))
+            mirrored = tuple(sorted({*levels, *(round(1 - level, 15) for level in levels)}))
             values = [read_widened(values, level, levels, rule.widen_by) for level in mirrored]
             levels = mirrored
         return Distribution(

@@ -49,10 +49,9 @@ def optional_scale(value: Any) -> float | None:
 
 def fraction(value: Any, field: str) -> float:
     """Read a level or a coverage. It is rounded, so that 1 - 0.9 is the level 0.1."""
-    rounded = round(number(value, field), 12)
-    if not 0 < rounded < 1:
+    if not 0 < (given := number(value, field)) < 1:
         raise InputError(f"`{field}` has {value!r}. Give a fraction between 0 and 1, such as 0.9.")
-    return rounded
+    return min(max(float(f"{given:.12g}"), 1e-12), 1 - 1e-12)
 
 
 def wanted_levels(given: Any, field: str = "quantiles") -> dict[str, float]:

@@ -27,17 +27,19 @@ class Matched:
     def where(self, field: str, *values: str) -> Bools:
         return np.array([getattr(rule, field) in values for rule in self.rules], bool)[self.kinds]
 
-    def streams(self) -> Iterator[tuple[Ints, "Matched"]]:
+    def streams(self) -> Iterator[tuple[Ints | slice, "Matched"]]:
         """Yield each stream's rows: their places in this table, and a table of them alone."""
         stream, names = pd.factorize(np.array([id(rule.stream) for rule in self.rules]))
         if len(names) == 1:
-            yield np.arange(len(self.frame)), self
+            yield slice(None), self
             return
-        for number, places in pd.Series(self.kinds).groupby(stream[self.kinds]).indices.items():
+        of_row = stream.astype(np.uint16)[self.kinds]  # short numbers sort in linear time
+        order, ends = np.argsort(of_row, kind="stable"), np.cumsum(np.bincount(of_row))
+        for number, places in enumerate(np.split(order, ends)[:-1]):
             own = stream == number
             rules = list(compress(self.rules, own))
             kinds = (np.cumsum(own) - 1)[self.kinds[places]]
-            yield np.asarray(places), Matched(self.frame.iloc[places], rules, kinds)
+            yield places, Matched(self.frame.iloc[places], rules, kinds)
 
     def raw_quantiles(self) -> dict[float, Floats]:
         """Return the columns of raw quantiles by level. NaN is missing."""
@@ -57,7 +59,7 @@ class Matched:
         return values
 
     def numbers(self, name: str, needed: Bools | None = None) -> Floats:
-        values = np.full(len(self.frame), np.nan)
+        values = np.broadcast_to(np.nan, len(self.frame))
         if name in self.frame:
             values = self.frame[name].to_numpy(float, na_value=np.nan)
         if needed is not None:

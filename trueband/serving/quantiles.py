@@ -57,7 +57,7 @@ def widened(quantiles: Grid, level: float, levels: tuple[float, ...], factor: Va
 
     A band grows about its own middle: q(p) + (factor - 1) * (q(p) - q(1 - p)) / 2.
     """
-    own, mirror = (interpolate(quantiles, it, levels) for it in (level, round(1 - level, 12)))
+    own, mirror = (interpolate(quantiles, it, levels) for it in (level, round(1 - level, 15)))
     return own + (factor - 1) * (own - mirror) / 2
 
 

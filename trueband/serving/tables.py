@@ -64,7 +64,7 @@ def band_columns(
         ),
     }
     columns = {f"band_{name}": it for name, it in added.items() if name not in wanted}
-    return pd.DataFrame(columns | {name: added[name] for name in wanted}, index=frame.index)
+    return pd.DataFrame(columns | {name: added[name] for name in wanted}, frame.index, copy=False)
 
 
 def _bands(
@@ -72,7 +72,7 @@ def _bands(
 ) -> dict[str, Any]:
     count = len(rows.frame)
     added: dict[str, Any] = {
-        **{it: np.full(count, np.nan) for it in ("lower", "upper", "confidence", *wanted)},
+        **{it: np.full(count, np.nan) for it in ("lower", "upper", "centre", *wanted)},
         **{
             it: np.zeros(count, bool) for it in ("collapsed", "widened", "out_of_range", "fallback")
         },
@@ -81,8 +81,9 @@ def _bands(
         if own.rules[0].anchor != "classes":
             for name, values in _stream_columns(own, now, wanted).items():
                 added[name][places] = values
-    size = added.pop("confidence")
+    centre, low, high = added.pop("centre"), added["lower"], added["upper"]
     if with_confidence:
+        size = confidence(either(ARRAYS, centre, low + (high - low) / 2), low, high)
         threshold = rows.ruled("threshold")
         added["confidence"] = size
         added["selected"] = pd.arrays.BooleanArray(size >= threshold, np.isnan(threshold))
@@ -97,21 +98,21 @@ def _stream_columns(rows: Matched, now: float, wanted: dict[str, float]) -> dict
         placed = _Placed(low, high, centre, np.zeros_like(fallback), fallback, LEVELS, grid)
     else:
         placed = _from_offsets(rows, numbers, bool(wanted))
-    factor = rule.widen_by if now < rule.widen_until else 1.0
-    extra = (factor - 1) * (placed.upper - placed.lower) / 2
-    values = {"lower": placed.lower - extra, "upper": placed.upper + extra}
-    for name, level in wanted.items():
-        values[name] = widened(placed.quantiles, level, placed.levels, factor)
-    rows.refuse(~np.isfinite(sum(values.values()) + extra), "The band overflows")
+    low, high, factor = placed.lower, placed.upper, rule.widen_by if now < rule.widen_until else 1
+    if factor > 1:
+        extra = (factor - 1) * (high - low) / 2
+        low, high = low - extra, high + extra
+    values = {it: widened(placed.quantiles, at, placed.levels, factor) for it, at in wanted.items()}
+    rows.refuse(~np.isfinite(sum(values.values(), high - low)), "The band overflows")
+    values |= {"lower": low, "upper": high}
     if rule.limits != (-np.inf, np.inf, False):
         values = {name: finish(ARRAYS, it, *rule.limits) for name, it in values.items()}
-    low, high = values["lower"], values["upper"]
-    largest = np.fmax.reduce(np.abs([placed.centre, numbers["lower"], numbers["upper"]]))
+    limit, sizes = rows.ruled("limit"), (placed.centre, numbers["lower"], numbers["upper"])
     return values | {
-        "confidence": confidence(either(ARRAYS, placed.centre, low + (high - low) / 2), low, high),
+        "centre": placed.centre,
         "collapsed": placed.collapsed,
-        "widened": now < rule.widen_until,
-        "out_of_range": largest > rows.ruled("limit"),
+        "widened": factor > 1,
+        "out_of_range": np.logical_or.reduce([np.abs(size) > limit for size in sizes]),
         "fallback": placed.fallback,
     }
 
