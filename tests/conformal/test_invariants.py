@@ -36,6 +36,9 @@ RECIPES = {
     "normalized unpriced": {"method": "normalized", "prices": False},
 }
 CUT = 150
+LEVELS = (0.01, 0.1, 0.3, 0.5, 0.9, 0.975)
+QUANTILES = [f"quantile_{level}" for level in LEVELS]
+SERVED = BOUNDS + QUANTILES
 
 pytestmark = pytest.mark.parametrize("name", RECIPES)
 
@@ -58,7 +61,7 @@ def arguments(name, prices):
 
 def backtest(name, log, prices, **more):
     prices, options = arguments(name, prices)
-    return trueband.backtest(log, prices, **options | more)
+    return trueband.backtest(log, prices, quantiles=LEVELS, **options | more)
 
 
 @functools.cache
@@ -70,6 +73,9 @@ def test_bands_are_finite_uncrossed_and_nested(name):
     bands = reference(name)
     assert_valid(bands)
     assert not (bands["band_lower_90"] > bands["band_lower"] + 1e-15).any()
+    quantiles = bands[QUANTILES][bands["band_lower"].notna()]
+    assert np.isfinite(quantiles).all(axis=None)
+    assert (np.diff(quantiles) >= 0).all()
     assert not (bands["band_upper_90"] < bands["band_upper"] - 1e-15).any()
 
 
@@ -81,7 +87,7 @@ def test_later_outcomes_and_prices_change_nothing(name):
     jolt = np.where(prices["date"] > dates[CUT], random.uniform(0.5, 2, len(prices)), 1)
     bands = backtest(name, log.assign(outcome=outcome), prices.assign(close=prices["close"] * jolt))
     past = log["time"] <= dates[CUT]
-    pd.testing.assert_frame_equal(bands[past][BOUNDS], reference(name)[past][BOUNDS], rtol=1e-12)
+    pd.testing.assert_frame_equal(bands[past][SERVED], reference(name)[past][SERVED], rtol=1e-12)
     assert not np.allclose(bands[~past][BOUNDS], reference(name)[~past][BOUNDS])
 
 
@@ -91,12 +97,16 @@ def test_unit_and_order_do_not_matter(name):
     shuffled = log.assign(**values).sample(frac=1, random_state=0)
     prices = prices.assign(close=7 * prices["close"]).sample(frac=1, random_state=1)
     bands = backtest(name, shuffled, prices).sort_index()
-    np.testing.assert_allclose(bands[BOUNDS], 100 * reference(name)[BOUNDS], rtol=1e-7)
+    np.testing.assert_allclose(bands[SERVED], 100 * reference(name)[SERVED], rtol=1e-7, atol=1e-9)
 
 
 def test_coverage_is_nominal_on_exchangeable_data(name):
     log, prices, _ = simulate(300, 40, horizon=1, correlation=0, band=1, seed=3)
-    assert coverage(backtest(name, log, prices, horizon=1)) == pytest.approx(0.8, abs=0.012)
+    rows = backtest(name, log, prices, horizon=1).dropna()
+    assert coverage(rows) == pytest.approx(0.8, abs=0.012)
+    for level, column in zip(LEVELS, QUANTILES, strict=True):
+        margin = 0.004 + 0.04 * np.sqrt(level * (1 - level))
+        assert (rows["outcome"] < rows[column]).mean() == pytest.approx(level, abs=margin)
 
 
 def test_the_artifact_serves_the_backtests_bands(name):
@@ -108,11 +118,16 @@ def test_the_artifact_serves_the_backtests_bands(name):
     for date in dates[[100, 112, 140, 199]]:
         replay.advance(date)
         calibration = served(replay)
-        for row in bands[bands["time"] == date].itertuples():
-            given = row.symbol, row.prediction, row.lower, row.upper
-            assert calibration.band(*given)[:2] == pytest.approx((row.band_lower, row.band_upper))
-            wide = calibration.band(*given, coverage=0.9)
-            assert wide[:2] == pytest.approx((row.band_lower_90, row.band_upper_90))
+        for row in bands[bands["time"] == date].to_dict("records"):
+            given = {it: row[it] for it in ("symbol", "prediction", "lower", "upper", "time")}
+            forecast = calibration.distribution(**given)
+            found = [
+                *calibration.band(**given, coverage=0.9)[:2],
+                *calibration.band(**given)[:2],
+                *map(forecast.quantile, LEVELS),
+            ]
+            expected = [row[it] for it in ("band_lower_90", "band_upper_90", *SERVED)]
+            assert found == pytest.approx(expected, rel=1e-9)
 
 
 @functools.cache
@@ -158,11 +173,17 @@ def test_going_on_from_saved_state_on_a_later_history_equals_one_replay(name):
     for horizon, expected in whole.streams().items():
         before, after = (part[horizon] for part in parts)
         assert before.events + after.events == expected.events
+        assert numbers(after.fit) == pytest.approx(numbers(expected.fit), rel=1e-9)
         assert after.refit.as_of > str(dates[861])
         assert (after.fingerprint, after.health) == (expected.fingerprint, expected.health)
         pd.testing.assert_frame_equal(
             in_order(before.scores, after.scores), in_order(expected.scores), rtol=1e-9, atol=0
         )
+
+
+def numbers(fit):
+    """What a fit publishes of its quantiles."""
+    return fit.conditional.shape if fit.conditional else fit.quantiles.pooled
 
 
 def in_order(*scores):

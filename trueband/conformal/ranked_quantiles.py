@@ -53,7 +53,7 @@ class RankedQuantiles:
             len(stream.groups) if group.any() else 1,
         )
         plain = band.offsets(design.probability(stream.coverage[0]))
-        own = np.isfinite(plain).all(axis=1)
+        own = np.isfinite(plain.sum(axis=1))
         starts = _starts(stream, rows)
         levels = np.array(list(starts))
         offsets = np.empty((len(plain), len(levels)))

@@ -62,7 +62,8 @@ def quantile_card(
     outcome = rows.outcome
     raw = {level: values for level, values in raw.items() if np.isfinite(values).all()}
     entries = {**methods, "raw": raw} if raw else methods
-    levels = list(raw or next(iter(methods.values())))
+    first, *_ = methods.values()
+    levels = list(raw or first)
     losses = {
         name: sum((pinball(outcome, own[it], it) for it in levels), np.zeros(1)) / len(levels)
         for name, own in entries.items()
