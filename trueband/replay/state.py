@@ -28,6 +28,9 @@ def signature(calibrator: Calibrator, policy: Policy) -> State:
     return {
         "set of horizons": sorted(streams),
         "recipe": [policy.recipe.model_dump(mode="json"), policy.step, policy.target],
+        "choice of features and bounds": policy.model_dump(
+            mode="json", include={"features", "categorical", "floor", "cap", "integer"}
+        ),
         "method's version": {
             horizon: [it.method.version, it.method.model_dump(mode="json")]
             for horizon, it in streams.items()
