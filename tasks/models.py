@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
+from prefect.utilities.engine import collect_task_run_inputs_sync
+
 from trueband.errors import TruebandError
-from trueband.runtime.parallel import dask_runner
+from trueband.runtime.parallel import Sealed, dask_runner
 from trueband.tasks.step import PROGRESS, Step
 
 Result = TypeVar("Result")
@@ -38,7 +40,7 @@ class EachModel:
             task = step.task.with_options(task_run_name=title)
             parameters = step.parameters(*arguments(name))
             if anywhere and self._runner:
-                pending[name] = self._runner.submit(task.with_options(retries=1), parameters)
+                pending[name] = self._submit(task, parameters)
             else:
                 pending[name] = task(**parameters, return_state=True)
         results = {}
@@ -48,6 +50,12 @@ class EachModel:
             except TruebandError as error:
                 self.refusals[name] = error
         return results
+
+    def _submit(self, task: Any, parameters: dict[str, Any]) -> Any:
+        """Send a task to the cluster, with its edges given apart since its arguments are sealed."""
+        edges = {name: collect_task_run_inputs_sync(it) for name, it in parameters.items()}
+        sealed = {name: Sealed(it.unwrap()) for name, it in parameters.items()}
+        return self._runner.submit(task, sealed, dependencies=edges)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.utilities.annotations import opaque
 
+from trueband.runtime.parallel import Sealed
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 PROGRESS = logging.getLogger("trueband.progress")
@@ -30,7 +32,8 @@ class Step(Generic[Arguments, Result]):
     def __init__(self, body: Callable[Arguments, Result], doing: str, retries: int = 0) -> None:
         @functools.wraps(body)
         def logged(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            result = body(*args, **kwargs)
+            given: Any = [it.content if isinstance(it, Sealed) else it for it in args]
+            result = body(*given, **kwargs)
             if "__str__" in vars(type(result)):
                 get_run_logger().info("%s", result)
             return result

@@ -115,7 +115,7 @@ def test_a_users_own_suite_can_refuse(published):
 def test_price_forecasts_are_not_scored_against_returns(tmp_path, panel):
     log = panel.log[["symbol", "time"]].assign(prediction=panel.prices["close"])
     project = Project.make(tmp_path, log, panel.prices)
-    assert 'target = "price"' in project("run", code=2)["error"]
+    assert 'target = "price"' in project("run", code=3)["error"]
 
     project.configure(target="price")
     project("run")

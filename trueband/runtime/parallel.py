@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _Sealed:
+class Sealed:
     """Prefect and Dask both search and rebuild containers, but leave a plain object alone."""
 
     def __init__(self, content: Any) -> None:
@@ -49,16 +49,16 @@ def _on_dask(function: Callable[[Any], Any], items: Iterable[Any], dask: str) ->
     from prefect.cache_policies import NO_CACHE
 
     @task(name="piece", cache_policy=NO_CACHE, persist_result=False, retries=1)
-    def piece(item: _Sealed) -> _Sealed:
+    def piece(item: Sealed) -> Sealed:
         try:
-            return _Sealed(function(item.content))
+            return Sealed(function(item.content))
         except TruebandError as error:  # a retry would only repeat it
-            return _Sealed(error)
+            return Sealed(error)
 
     # The items stay in this closure: as flow parameters they would be sent to the server.
     @flow(name="trueband-fan-out", task_runner=dask_runner(dask), persist_result=False)
     def spread() -> None:
-        futures = [piece.submit(_Sealed(item)) for item in items]
+        futures = [piece.submit(Sealed(item)) for item in items]
         results.extend(future.result().content for future in futures)
 
     results: list[Any] = []

@@ -95,7 +95,7 @@ def plan_resume(
         after = min(head.batch for head in heads.values())
         if (batches.earliest_change(connection, model.name, after) or settled) < settled:
             changed = EARLIEST
-        old = _on_surviving_dates(old, seen.dates, now.dates)
+        old = _on_surviving_dates(connection, model.name, old, seen.dates, now.dates)
     asked = {today} if ingested.request.manual and heads else set()
     schedule = Schedule(
         old.starts | dict.fromkeys(fresh, today), tuple(sorted({*old.refits, *asked}))
@@ -166,12 +166,18 @@ def _first_change(seen: Digests, now: Digests, first: datetime, last: datetime) 
     return min((date for date, _ in before ^ after if first <= date <= last), default=None)
 
 
-def _on_surviving_dates(schedule: Schedule, before: Times, now: Times) -> Schedule:
-    """Move back what was scheduled on a date that only rows since deleted had brought about."""
+def _on_surviving_dates(
+    connection: Connection, model: str, schedule: Schedule, before: Times, now: Times
+) -> Schedule:
+    """Move what was scheduled on a date that only rows since deleted had brought about."""
     gone, surviving = set(np.setdiff1d(before, now).tolist()), np.intersect1d(before, now)
 
     def moved(time: datetime) -> datetime:
-        return _last(surviving, time) if time in gone else time
+        if time not in gone:
+            return time
+        # If the run was as of a later time, such as after a weekend, today's rows may date that.
+        later = _last(now, checkpoints.asked_at(connection, model, time) or time)
+        return later if later > time else _last(surviving, time)
 
     starts = {horizon: moved(time) for horizon, time in schedule.starts.items()}
     refits = {time for time in map(moved, schedule.refits) if time > min(starts.values())}

@@ -86,6 +86,15 @@ def on_dates(connection: Connection, head: Checkpoint, wanted: list[datetime]) -
     return _where(connection, condition, head.origin, wanted) if wanted else []
 
 
+def asked_at(connection: Connection, model: str, date: datetime) -> datetime | None:
+    """Find the as-of time of the run that started or refitted a model on a date."""
+    query = """
+        select max(known_at) from checkpoints where model = ? and as_of = ? and forced is not null
+    """
+    time: datetime | None = value(connection, query, [model, date])
+    return time
+
+
 def earliest_since(connection: Connection, made: list[Checkpoint]) -> datetime:
     """Find where the history began that these streams were started on."""
     query = "select min(since) from checkpoints where checkpoint in ?"
