@@ -15,6 +15,7 @@ from trueband.replay.backtest import FIRST
 from trueband.settings.policy import Policy
 
 BOUNDS = ["band_lower", "band_upper"]
+ANY_UNIT = {"gate": {"unit_switch": 1e9}}  # for a real change that looks like one of units
 
 
 def series(outcomes, **columns):

@@ -8,7 +8,16 @@ import pytest
 
 import trueband
 from examples.moving_scale import MovingScale
-from tests.conformal.streams import BOUNDS, assert_valid, coverage, model, served, started, stream
+from tests.conformal.streams import (
+    ANY_UNIT,
+    BOUNDS,
+    assert_valid,
+    coverage,
+    model,
+    served,
+    started,
+    stream,
+)
 from tests.panels import shock, simulate
 from trueband.replay import Replay, dates_needed
 from trueband.replay.backtest import FIRST
@@ -79,7 +88,8 @@ def test_later_outcomes_and_prices_change_nothing(name):
     known = log.groupby("symbol")["time"].shift(-5).fillna(log["time"])
     outcome = log["outcome"].mask(known > dates[CUT], random.normal(0, 1, len(log)))
     jolt = np.where(prices["date"] > dates[CUT], random.uniform(0.5, 2, len(prices)), 1)
-    bands = backtest(name, log.assign(outcome=outcome), prices.assign(close=prices["close"] * jolt))
+    changed = log.assign(outcome=outcome), prices.assign(close=prices["close"] * jolt)
+    bands = backtest(name, *changed, **ANY_UNIT)
     past = log["time"] <= dates[CUT]
     pd.testing.assert_frame_equal(bands[past][BOUNDS], reference(name)[past][BOUNDS], rtol=1e-12)
     assert not np.allclose(bands[~past][BOUNDS], reference(name)[~past][BOUNDS])

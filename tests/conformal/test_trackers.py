@@ -7,7 +7,16 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.conformal.streams import advance, coverage, series, served, started, stream, width
+from tests.conformal.streams import (
+    ANY_UNIT,
+    advance,
+    coverage,
+    series,
+    served,
+    started,
+    stream,
+    width,
+)
 from tests.panels import shock, simulate
 from trueband.conformal.methods.aci import Aci
 from trueband.conformal.methods.agaci import (
@@ -125,7 +134,8 @@ def test_an_outcome_changes_nothing_until_it_matures(method):
 
 def test_a_saturated_band_is_flagged_in_the_artifact():
     outcomes = [*np.random.default_rng(0).random(100), 50, 60, 70, 80, 90]
-    history, policy = stream(series(outcomes), method="aci", rate=0.1, horizon=1, refit="quarterly")
+    options = {"method": "aci", "rate": 0.1, "horizon": 1, "refit": "quarterly", **ANY_UNIT}
+    history, policy = stream(series(outcomes), **options)
     replay = started(history, policy, 95)
     advance(replay, 105)
     band = served(replay).band(prediction=0.0)
@@ -151,7 +161,7 @@ def test_adaptive_follows_a_model_that_gets_worse_while_the_market_does_not():
     log, prices, dates = simulate(900, 20, correlation=0.1)
     noise = np.random.default_rng(1).normal(0, 0.04, len(log))
     log["prediction"] += noise * (log["time"] > dates[700])
-    bands = trueband.backtest(log, prices, start=dates[690])
+    bands = trueband.backtest(log, prices, start=dates[690], **ANY_UNIT)
     assert coverage(bands[bands["time"] > dates[760]]) > 0.76
 
 
