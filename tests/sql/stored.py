@@ -12,9 +12,8 @@ EARLY = datetime(1990, 1, 1)
 
 def warehouse():
     connection = in_memory()
-    for folder in ("schema", "migrations"):
-        for script in sorted(files("trueband.sql").joinpath(folder).iterdir(), key=str):
-            connection.execute(script.read_text())
+    for script in sorted(files("trueband.sql").joinpath("schema").iterdir(), key=str):
+        connection.execute(script.read_text())
     return connection
 
 

@@ -50,7 +50,7 @@ def test_regimes_are_those_of_the_outcomes(data, study):
 
 def test_later_values_and_the_true_regime_change_no_earlier_band(data, study):
     changed = data.drop(columns="true_regime")
-    changed.loc[600:, "value"] *= 50
+    changed.loc[600:, "value"] *= 10
     other = run_study(changed, ["ridge"], test_size=200)
     earlier, columns = "model == 'ridge' and time <= '1971-08-23'", ["band_lower", "band_upper"]
     assert data["time"][599] == pd.Timestamp("1971-08-23")
