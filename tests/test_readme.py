@@ -58,5 +58,5 @@ def test_the_settings_page_shows_the_defaults():
         re.search("```toml(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)[1]
     )
     assert Settings.parse(shown) == Settings.parse(
-        {name: shown[name] for name in ("forecasts", "prices")}
+        {name: shown[name] for name in ("forecasts", "prices", "actuals")}
     )
