@@ -26,7 +26,7 @@ lint: install
 	$(BIN)/lint-imports
 
 faults: install
-	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 tests/faults
+	OMP_NUM_THREADS=1 KILLS=200 LONG=1 $(BIN)/pytest -n 2 tests/faults tests/flows/test_one_code_path.py
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)

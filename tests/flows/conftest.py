@@ -13,6 +13,12 @@ def _server(prefect_server):
     pass
 
 
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    """Drawing the report is a third of a small run. tests/report runs the flows with it."""
+    monkeypatch.setattr("trueband.tasks.telling.write_report", lambda project: project.reports)
+
+
 @pytest.fixture(scope="session")
 def panel():
     return simulate(260, 10, band=0.9)

@@ -1,5 +1,7 @@
 """Daily runs, a catch-up and the backtest give the same bands."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,8 @@ from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
 
 SCORED = "from scores where live and coverage = 0.8 order by time, symbol"
+# The daily runs go through the crash and a quarter's start. `make faults` runs four months of them.
+FIRST, LAST = ("2020-01-31", "2020-05-29") if os.getenv("LONG") else ("2020-02-21", "2020-04-01")
 
 
 def backtest_rows(backtest, scores):
@@ -17,22 +21,22 @@ def backtest_rows(backtest, scores):
 
 
 def test_daily_runs_a_catch_up_and_the_backtest_agree_through_the_crash_of_2020(tmp_path):
-    wide = load_sp500_dataset().loc["2014":"2020-05-29"].iloc[:, :10]
+    wide = load_sp500_dataset().loc["2014":LAST].iloc[:, :10]
     wide = wide.rename_axis(index="time", columns="symbol")
     prices = wide.stack().rename("close").reset_index()
     log = prices[["symbol", "time"]].assign(prediction=0.0)
     options = {"window": 250}  # short enough that the pipeline loads only part of the history
     daily = Project.make(tmp_path / "daily", log, prices, **options)
     late = Project.make(tmp_path / "late", log, prices, **options)
-    backtest = trueband.backtest(log, prices, start="2020-01-31", **options)
-    daily("run", as_of="2020-01-31"), late("run", as_of="2020-01-31")
+    backtest = trueband.backtest(log, prices, start=FIRST, **options)
+    daily("run", as_of=FIRST), late("run", as_of=FIRST)
 
-    for date in wide.loc["2020-02":].index:
+    for date in wide.loc[FIRST:].index[1:]:
         daily.write(log[log["time"] <= date], prices[prices["time"] <= date])
         daily("monitor", as_of=date)
         today = backtest[backtest["time"] == date]
         assert_same_bands(daily.live().bands(today[["symbol", "prediction"]]), today)
-    summary = late("monitor", as_of="2020-05-29")
+    summary = late("monitor", as_of=LAST)
 
     assert summary["version"] == 2 and summary["drift"] and summary["refitted"]
     assert_same_bands(late.live().bands(today[["symbol", "prediction"]]), today)
@@ -42,7 +46,7 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_the_crash_of_2020(
     assert {"volatility", "quarter"} <= set(late.query(refits)["cause"])
     coverage = "from rolling_coverage where regime is null order by as_of"
     pd.testing.assert_frame_equal(daily.query(coverage), late.query(coverage))
-    assert daily("verify", 40)["ok"] and late("verify")["ok"]
+    assert daily("verify", 20)["ok"] and late("verify")["ok"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,12 @@ QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
 }
+# Recording each task's states one by one would cost our own server as much as the run itself.
+IN_BATCHES = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+}
 STOP_SECONDS = 20
 
 
@@ -56,7 +62,7 @@ def _own_server(prepare: Callable[[], object], port: int | None) -> Iterator[str
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env=os.environ | {"PREFECT_UI_API_URL": "/api"},
+            env=IN_BATCHES | dict(os.environ) | {"PREFECT_UI_API_URL": "/api"},
             start_new_session=True,  # Ctrl-C is for us: the server must still take the last records
         )
         assert child.stdin and child.stdout
