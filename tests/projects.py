@@ -50,6 +50,7 @@ class Project:
                 "notify",
                 "dask",
                 "target",
+                "features",
             )
             (document if top else document["recipe"])[name] = value
         path.write_text(tomlkit.dumps(document))
