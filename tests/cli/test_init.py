@@ -188,6 +188,7 @@ def test_features_and_limits_are_saved_and_shown(tmp_path):
     features = ["--feature", "promo", "--categorical", "store"]
     text = init("p", "--forecasts", "counts.csv", *features).stdout
     assert "Feature promo: numbers" in text and "Feature store: `7`" in text
+    assert "a floor of 0, no cap, and whole numbers" in text
     text = init("p", "--floor", "none", "--cap", "50", "--no-integer").stdout
     assert "no floor, a cap of 50, and fractions" in text
     settings = Project.open(tmp_path / "p").settings

@@ -36,6 +36,8 @@ class Method(pydantic.BaseModel):
         default_window: The dates of outcomes in a fit, unless the recipe sets `window`.
         growth: A history shorter than the window is refitted when it has grown by this factor.
         infers_bounds: Whether a floor, a cap and whole numbers are inferred where not declared.
+        reads_features: Whether it reads `numbers` and `categories` of a stream's history. The
+            setting `features` is refused otherwise.
         shares_fit: Whether one fit serves all horizons, so that a long one can start, provisional,
             with the first that has evidence, and before any outcome of its own.
     """
@@ -50,6 +52,7 @@ class Method(pydantic.BaseModel):
     default_window: ClassVar[int] = 504
     growth: ClassVar[float] = 2.0
     infers_bounds: ClassVar[bool] = False
+    reads_features: ClassVar[bool] = False
     shares_fit: ClassVar[bool] = False
 
     def fit(self, stream: Stream, window: Window, state: Any) -> Any:

@@ -25,10 +25,6 @@ def _has_unit(step: str) -> str:
     return step
 
 
-def _reads_features(recipe: Recipe) -> bool:
-    return bool(getattr(recipe.build(), "reads_features", recipe.method == "adaptive"))
-
-
 class Monitor(Section):
     """The triggers of a refit, and the thresholds of an alert. Lengths count dates."""
 
@@ -117,7 +113,7 @@ class Policy(Section):
     def refuse_unread_features(self, recipes: Sequence[Recipe] = ()) -> None:
         """Refuse features unless the method reads them, or one of those that are compared does."""
         recipes = recipes or [self.recipe]
-        if self.features and not any(_reads_features(recipe) for recipe in recipes):
+        if self.features and not any(recipe.build().reads_features for recipe in recipes):
             raise InputError(
                 f"The method {recipes[0].method} reads no features, so `{self.features[0]}` would "
                 "be ignored. Remove `features`, or use the method adaptive."

@@ -35,6 +35,7 @@ class Adaptive(Method):
     default_window: ClassVar[int] = 1008  # four years, for the regressions
     growth: ClassVar[float] = 1.25
     infers_bounds: ClassVar[bool] = True
+    reads_features: ClassVar[bool] = True
     shares_fit: ClassVar[bool] = True
 
     widen_only: bool = False
