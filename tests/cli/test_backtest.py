@@ -77,7 +77,7 @@ def test_it_never_overwrites_its_input(nowhere, tmp_path):
     [
         (PANEL.log.drop(columns="outcome"), "no outcome column", 2),
         (PANEL.log.assign(outcome=np.nan), "has an outcome yet", 2),
-        (PANEL.log.head(120), "too short", 3),
+        (PANEL.log.head(48), "too short", 3),
     ],
 )
 def test_a_backtest_that_bands_no_row_fails_and_says_why(tmp_path, log, cause, code):
