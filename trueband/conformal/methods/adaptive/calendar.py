@@ -1,6 +1,7 @@
 """Which parts of the target's clock matter: the hour, the weekday, the month, or none.
 
-A stream with no such pattern gets no calendar terms, so its callers need not give a time.
+Sales, loads and other levels nearly always have such a pattern, well before a test could show it.
+Returns seldom do, so they get calendar terms only on evidence, and their callers need give no time.
 """
 
 import numpy as np
@@ -24,8 +25,10 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
     names = ["weekday"] if days < 5 else ["month"] if days > 25 else []
     if days < 0.5:
         names.insert(0, "hour")
-    level, outcome = level[usable], rows.outcome[taken[usable]]
-    score = np.clip((outcome - rows.centre[taken[usable]]) / level, -4, 4)
+    level, outcome, centre = level[usable], rows.outcome[taken[usable]], rows.centre[taken[usable]]
+    if not names or is_level(centre, outcome - centre):
+        return names, next(iter(names), None)
+    score = np.clip((outcome - centre) / level, -4, 4)
     # Rows for one time are not independent, so each time counts once.
     counts = np.bincount(time)
     means = [np.bincount(time, it) / counts for it in (score, np.abs(score) ** 0.5, outcome == 0)]
@@ -35,8 +38,8 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
         slot[time] = rows.label(name).codes[taken[usable]]
         if any(_differs(slot, it) for it in means):
             tables.append(name)
-    if tables or not names:
-        return tables, next(iter(tables), None)
+    if tables:
+        return tables, tables[0]
     # Each symbol may have a pattern of its own, which cancels over the panel.
     season = recall.season(names[0], rows.label(names[0]).codes[taken])
     lasting = recall.lead.mean("error", MEDIUM)
@@ -45,6 +48,11 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
         time, np.clip(foretold, -2, 2) * (score - np.clip(lasting[usable] / level, -2, 2))
     )
     return [], names[0] if agreement.sum() > SURE * np.linalg.norm(agreement) + 1e-6 else None
+
+
+def is_level(centre: Floats, residual: Floats) -> bool:
+    """Whether forecasts are larger than their errors, as a level's are and a return's are not."""
+    return not len(centre) or bool(np.median(np.abs(centre)) > np.median(np.abs(residual)))
 
 
 def _differs(slot: Ints, values: Floats) -> bool:

@@ -29,8 +29,8 @@ from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Window
 from trueband.errors import RefusedError
 
-# A fit stands for other refits while it is this young, in days and as a share of its window.
-FRESH, FRESH_SHARE = np.timedelta64(7, "D"), 0.1
+# A fit is young for a week, but not past a tenth of its window, and always for a twentieth.
+YOUNG, YOUNG_AT_MOST, YOUNG_AT_LEAST = np.timedelta64(7, "D"), 0.1, 0.05
 
 
 class SharedCalibrator(Calibrator):
@@ -76,7 +76,7 @@ class SharedCalibrator(Calibrator):
         self.walk = Walk(self.panel, bounds, self._rate, self._symmetric)
         self.now, self.running = -1, dict[str, bool]()
         self._fitted: Fitted | None = None
-        self._fitted_on, self._fresh_for = -1, 0
+        self._fitted_on, self._span = -1, 0
         self._held_out: dict[str, Ints] = {}
         self._recalled: tuple[Ints, Recall] | None = None
 
@@ -148,7 +148,7 @@ class SharedCalibrator(Calibrator):
         return {
             "dates": self.rows.dates[[self.now, self._fitted_on]],
             "running": self.running,
-            "fresh_for": self._fresh_for,
+            "span": self._span,
             "fit": self._fitted.save(),
             "walk": self.walk.save(),
         }
@@ -156,7 +156,7 @@ class SharedCalibrator(Calibrator):
     def load(self, saved: State) -> None:
         if saved:
             self.now, self._fitted_on = self.rows.dates.searchsorted(saved["dates"], "right") - 1
-            self.running, self._fresh_for = saved["running"], saved["fresh_for"]
+            self.running, self._span = saved["running"], saved["span"]
             self._fitted = Fitted.load(saved["fit"])
             self.walk.load(saved["walk"])
 
@@ -172,7 +172,8 @@ class SharedCalibrator(Calibrator):
             return False
         rows, then = self.rows, self._fitted_on
         age, days = rows.tick[self.now] - rows.tick[then], rows.dates[self.now] - rows.dates[then]
-        young = age <= self._fresh_for and days < FRESH and horizon in self._fitted.delays
+        share = YOUNG_AT_MOST if days < YOUNG else YOUNG_AT_LEAST
+        young = age <= share * self._span and horizon in self._fitted.delays
         return bool(young or (age == 0 and not self.running.get(horizon)))
 
     def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
@@ -201,7 +202,7 @@ class SharedCalibrator(Calibrator):
             self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0]
         )
         span = np.ptp(rows.tick[rows.arrivals.date[taken]])
-        self._fitted_on, self._fresh_for = self.now, int(FRESH_SHARE * span)
+        self._fitted_on, self._span = self.now, int(span)
         self.running = dict.fromkeys(self.running, False)
         return None
 

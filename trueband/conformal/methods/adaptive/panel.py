@@ -68,6 +68,10 @@ class Panel:
         gaps = self._gaps.read(date)
         return Market(self._motions.read(self._last_move[date]), gaps[:-1], gaps[-1])
 
+    def is_priced(self, date: int) -> bool:
+        """Whether any price has moved of late."""
+        return self.memory.rows.returns is not None and bool(self._last_move[date] >= 0)
+
     def _latest(self, happened: Bools) -> Ints:
         """For each date, the last on which something happened, or -1 if that is not recent."""
         last = np.maximum.accumulate(np.where(happened, np.arange(len(happened)), -1))

@@ -27,7 +27,7 @@ from trueband.artifact.terms import (
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.methods.adaptive import regressions
-from trueband.conformal.methods.adaptive.calendar import choose_calendar
+from trueband.conformal.methods.adaptive.calendar import choose_calendar, is_level
 from trueband.conformal.methods.adaptive.effects import EffectTerms
 from trueband.conformal.methods.adaptive.fitted import Fitted, season_at_issue
 from trueband.conformal.methods.adaptive.memory import Memory, has_news
@@ -94,15 +94,14 @@ def _for_newcomers(
     residual, size = rows.outcome[taken] - rows.centre[taken], np.abs(rows.centre[taken])
     moved = has_news(rows, taken) | ((rows.outcome[taken] == 0) & (size > 0))
     typical = float(np.median(np.abs(residual[moved]))) if moved.any() else 1.0
-    # Errors follow the forecast where that is a level, and not where it is a return.
-    is_level = not moved.any() or np.median(size[moved]) > typical
+    follows = float(is_level(size[moved], residual[moved]))
 
     def least(sizes: Floats) -> float:
         smallest = float(np.quantile(sizes[sizes > 0], 0.02)) if sizes.any() else typical
         return smallest * (1e-3 if floored and sizes.all() else 1)
 
     by_size, size_growth = regressions.fit_newcomer(
-        residual, moved, size, length, least(size), (float(is_level), 0.5), symmetric
+        residual, moved, size, length, least(size), (follows, 0.5), symmetric
     )
     if not size.any():  # nothing tells how errors would follow a forecast that is not 0
         by_size = replace(by_size, power=0.0, factor=by_size.factor * typical**by_size.power)

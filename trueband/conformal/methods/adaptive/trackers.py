@@ -27,6 +27,7 @@ WATCHED = 0.8  # the coverage that `fast` follows
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
 OWN, OWN_LEAST, OWN_DATES = 0.03, 0.007, 50  # a symbol's rate: at first, at last, and its settling
+COMMON = 0.75  # with prices, the share of the panel's step that a symbol leaves out of its own
 BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
 BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
 
@@ -44,6 +45,7 @@ class Feedback(NamedTuple):
     delay: Ints
     gradient: Floats
     losses: Floats | None
+    priced: bool
 
 
 @dataclass(eq=False, kw_only=True)
@@ -102,6 +104,8 @@ class Trackers:
             self.fast = min(max(fast, -LIMIT), LIMIT)
             self.noise = 0.995 * self.noise + [excess.sum() ** 2 / (WATCHED * (1 - WATCHED)), 1]
             self.slow += SLOW * (share @ step)
+        if feedback.priced:
+            step -= COMMON * (1 - 1 / max(shared, 1)) * (share @ step)
         counts = np.bincount(symbol, minlength=len(self.steps))
         self.steps += counts > 0
         step *= np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))[:, None]

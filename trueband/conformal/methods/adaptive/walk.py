@@ -172,6 +172,14 @@ class Walk:
             losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
         delay = np.maximum(rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]], 1)
         horizon = rows.horizon[taken]
-        feedback = Feedback(symbol, horizon, self.panel.shared[symbol], delay, gradient, losses)
+        feedback = Feedback(
+            symbol,
+            horizon,
+            self.panel.shared[symbol],
+            delay,
+            gradient,
+            losses,
+            self.panel.is_priced(date),
+        )
         # Not by the fit's horizons, which may change between a date's first issue and its second.
         trackers.step(feedback, self._rate, by_series=bool(np.ptp(horizon)))
