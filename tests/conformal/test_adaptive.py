@@ -166,7 +166,7 @@ def test_one_outcome_of_999999_moves_other_symbols_by_under_2_percent():
 
 
 def test_symmetric_bands_are_centred_on_the_prediction():
-    outcome = np.random.default_rng(0).gamma(2, 1, (150, 20)) - 1
+    outcome = np.random.default_rng(0).gamma(2, 1, (150, 20)) - 1.5
     bands = scored(trueband.backtest(panel(outcome), tails="symmetric"))
     np.testing.assert_allclose(bands["band_lower"], -bands["band_upper"])
     assert coverage(bands) == pytest.approx(0.8, abs=0.02)

@@ -19,7 +19,7 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
     level = recall.own.level(MEDIUM)
     usable = ~np.isnat(rows.clock[taken]) & (level > 0)
     times, time = np.unique(rows.clock[taken[usable]], return_inverse=True)
-    if len(times) < 3 or recall.bare.mean() < 0.5:
+    if len(times) < 3 or recall.is_priced:
         return [], None
     days = np.median(np.diff(times)) / np.timedelta64(1, "D")
     names = ["weekday"] if days < 5 else ["month"] if days > 25 else []

@@ -70,6 +70,11 @@ class Recall:
         terms |= {f"market {name}": it for name, it in zip(MOTIONS, market.motion, strict=True)}
         self.price_terms = {name: priced * values for name, values in terms.items()}
 
+    @property
+    def is_priced(self) -> bool:
+        """Whether most of these units come from prices."""
+        return bool(self.bare.mean() < 0.5)
+
     @cached_property
     def zeros(self) -> Reading:
         return self._memory.zeros.at(self.symbol, self.date)

@@ -38,7 +38,7 @@ from trueband.conformal.methods.adaptive.rows import ModelRows
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
 FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
 ZEROS = 0.005  # the share of zeros from which they are modelled apart
-RECENCY = 0.5  # weights halve over this share of the dates that the window holds
+RECENCY, PRICED_RECENCY = 0.5, 2  # weights halve over this many times the dates in the window
 LISTING = 1.25  # a stock's first days are this much wilder than the panel's
 FIRMNESS, GIVEN_FIRMNESS = 30, 3  # a prior's weight in rows: less for what the user gave
 PRIOR = {
@@ -105,7 +105,7 @@ def _for_newcomers(
     )
     if not size.any():  # nothing tells how errors would follow a forecast that is not 0
         by_size = replace(by_size, power=0.0, factor=by_size.factor * typical**by_size.power)
-    if recall.bare.mean() < 0.5:
+    if recall.is_priced:
         by_size = replace(by_size, factor=LISTING * by_size.factor)
     by_spread, spread_growth, spread = None, 0.0, rows.spread[taken]
     if (wide := spread > 0).sum() >= FEWEST:
@@ -161,7 +161,8 @@ def _regress(
     ] * has_raw
 
     tick = rows.tick[rows.arrivals.date[taken]]
-    weight = 0.5 ** ((tick[-1] - tick) / (RECENCY * (tick[-1] - tick[0] + 10)))
+    recency = PRICED_RECENCY if recall.is_priced else RECENCY
+    weight = 0.5 ** ((tick[-1] - tick) / (recency * (tick[-1] - tick[0] + 10)))
     odds = np.zeros(len(terms))
     if hurdle:
         odds = regressions.fit_odds(terms, rows.outcome[taken] == 0, weight)
@@ -178,12 +179,12 @@ def _regress(
     prior = np.array([PRIOR.get(name, 0.0) for name in names] + [0.0] * len(both))
     given = [name == "scale" for name in names] + effects.given
     firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
-    firmness[0] = 1e-9
+    firmness[0], yields = 1e-9, np.arange(len(terms)) >= len(names)
     gamma, offset = None, np.zeros(len(unit))
     slopes = np.zeros(len(bases) * (len(guesses) + len(plain)) + len(both))
     for _ in range(2):
         size = np.abs(residual - offset) / unit
-        gamma = regressions.fit_scale(terms, size, weight, prior, firmness, block, gamma)
+        gamma = regressions.fit_scale(terms, size, weight, prior, firmness, yields, block, gamma)
         scale = unit * np.exp(np.clip(gamma @ terms, -LARGEST_SCALE, LARGEST_SCALE))
         if symmetric:
             continue

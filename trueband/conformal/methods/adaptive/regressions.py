@@ -10,6 +10,7 @@ from trueband.artifact.terms import MIDDLE
 from trueband.conformal.arrays import Bools, Floats, Ints
 
 OUTLIER = 6  # a residual counts as at most this many scales
+DISPERSION = 0.6  # the variance of a residual's size, in scales
 HUBER, FARTHEST = (
     0.5,
     30,
@@ -31,13 +32,15 @@ def fit_scale(
     weight: Floats,
     prior: Floats,
     firmness: Floats,
+    yields: Bools,
     block: Ints,
     start: Floats | None,
 ) -> Floats:
     """Fit E[size] = exp(coefficients @ terms) by Fisher scoring, with a ridge toward `prior`.
 
     The first term is the constant. `firmness` is each prior's weight in independent rows, and
-    rows of one `block` of dates count only as far as they are independent.
+    rows of one `block` of dates count only as far as they are independent. A prior that `yields`
+    has heavy tails, so it hardly holds back an effect that proves large.
     """
     coefficients = prior.copy() if start is None else start
     if start is None:
@@ -49,10 +52,12 @@ def fit_scale(
         found: Floats = weight * (np.minimum(ratio, OUTLIER) - 1)
         return found
 
-    ridge = firmness * _design_effect(terms * excess(), block)
-    inverse = np.linalg.inv((terms * weight) @ terms.T + np.diag(ridge))
+    effect, information = _design_effect(terms * excess(), block), (terms * weight) @ terms.T
     for _ in range(4):
-        coefficients = coefficients + inverse @ (terms @ excess() - ridge * (coefficients - prior))
+        gap = coefficients - prior
+        ridge = effect / (1 / firmness + yields * gap**2 / DISPERSION)
+        slope = terms @ excess() - ridge * gap
+        coefficients = coefficients + np.linalg.solve(information + np.diag(ridge), slope)
     return coefficients
 
 
