@@ -44,7 +44,7 @@ def make_log(kind):
     return log, options
 
 
-@pytest.mark.parametrize("kind", ["counts", "hourly", "features"])
+@pytest.mark.parametrize("kind", ["points", "quantiles", "counts", "hourly", "features"])
 def test_a_backtest_a_fit_and_every_way_of_serving_agree(folder, tmp_path, kind):
     log, options = make_log(kind)
     today = log["time"].max()

@@ -64,9 +64,13 @@ class Progress:
         stands_in = type(stream.method) is not type(recipe.build())
         rows = history.matured(live.date, policy.window)
         refitted = history.date_at(np.datetime64(live.refit.as_of))
+        newest = history.issued_on(history.issued[history.starts[live.date + 1] - 1])
+        raw = [level for level, it in history.quantiles.items() if not np.isnan(it[newest]).all()]
         fit = replace(
             fit,
             bounds=stream.bounds.record(live.date),
+            lead=history.lead(live.date),
+            raw_levels=tuple(raw),
             provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
             expected_range=expected_range(history, rows) if len(rows) else None,
         )
