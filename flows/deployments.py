@@ -14,7 +14,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from trueband.errors import InputError
 from trueband.flows.recalibration import monitor
-from trueband.settings.horizon import duration
+from trueband.horizon import duration
 from trueband.settings.project import Project
 from trueband.tasks.telling import DRIFT, resource_id
 

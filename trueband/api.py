@@ -13,7 +13,6 @@ import pandas as pd
 
 from trueband.artifact.build import build_artifact
 from trueband.conformal.arrays import Ints
-from trueband.conformal.assemble import assemble_model
 from trueband.conformal.band import confidence
 from trueband.conformal.base import Method
 from trueband.conformal.history import History, ModelHistory
@@ -28,6 +27,7 @@ from trueband.replay.record import stream_record
 from trueband.serving.calibration import Calibration
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
+from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import Stream
 
 
@@ -192,7 +192,7 @@ class Inputs:
         frames: dict[str, dict[str, tuple[pd.DataFrame, pd.DataFrame]]] = {}
         for stream, known in read.streams.items():
             frames.setdefault(stream.model, {})[stream.horizon] = known.rows, known.prices
-        models = {model: assemble_model(own, read.policy) for model, own in frames.items()}
+        models = {model: model_history(own, read.policy) for model, own in frames.items()}
         streams = {}
         for stream, known in read.streams.items():
             history = models[stream.model].streams[stream.horizon]

@@ -7,7 +7,6 @@ from datetime import datetime
 import pandas as pd
 
 from trueband.artifact.record import Bounds
-from trueband.conformal.assemble import assemble_model
 from trueband.conformal.bounds import ModelBounds
 from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.inputs.account import Account
@@ -23,6 +22,7 @@ from trueband.validation.checks import suspected_splits
 from trueband.validation.dates import last_time, outcomes_ahead, refuse_future_strays, stray_rows
 from trueband.validation.finding import Finding, counted, locate
 from trueband.validation.suspects import Screened, screen, suspect_prices
+from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import known_in_memory
 
 # A symbol has stopped once this many of the source's dates have passed without it.
@@ -80,7 +80,7 @@ def outcome_bounds(sources: Mapping[str, pd.DataFrame], policy: Policy) -> dict[
         calendar=policy.calendar,
     ):
         screened = screen(known.rows, known.prices, policy)
-        model = assemble_model({stream.horizon: (screened.rows, screened.prices)}, policy)
+        model = model_history({stream.horizon: (screened.rows, screened.prices)}, policy)
         history = model.streams[stream.horizon]
         if len(history.outcome_dates) and not history.classes:
             bounds = ModelBounds([history]).of(history, policy.recipe.build().infers_bounds)

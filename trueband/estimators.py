@@ -17,15 +17,15 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from trueband import api
 from trueband.conformal.arrays import Floats, Ints
-from trueband.conformal.assemble import assemble_model
 from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
 from trueband.evaluation.splits import plan_splits
+from trueband.horizon import duration
 from trueband.inputs import keys
 from trueband.inputs.read import read_forecasts
 from trueband.inputs.repeats import find_repeats
-from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
+from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import known_in_memory
 
 FIRST_ROW = np.datetime64("2000-01-01", "s")  # rows without a time are a second apart from here
@@ -192,7 +192,7 @@ def _splits(log: pd.DataFrame, **options: Any) -> list[tuple[Ints, Ints]]:
     # These outcomes are placeholders, so they go around the screening of real ones.
     rows = read_forecasts(log.assign(prediction=0.0, outcome=0.0), horizon=policy.horizon).rows
     ((stream, known),) = known_in_memory(rows, None, policy.target)
-    model = assemble_model({stream.horizon: (known.rows, known.prices)}, policy)
+    model = model_history({stream.horizon: (known.rows, known.prices)}, policy)
     history = model.streams[stream.horizon]
     position = known.rows["row"].to_numpy()[history.position]
     plan = plan_splits(model, policy, None)[stream.horizon]

@@ -7,13 +7,13 @@ import pytest
 from tests.sql.logs import DAYS, forecasts
 from tests.sql.stored import EARLY, merge, warehouse
 from trueband.api import Inputs
-from trueband.conformal.assemble import assemble_model
 from trueband.errors import InputError
 from trueband.inputs.features import Features
 from trueband.inputs.read import read_forecasts
 from trueband.settings.policy import Policy
 from trueband.warehouse import batches
 from trueband.warehouse.connection import sql
+from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import Stream, known, select
 
 STREAM, POLICY = Stream("default", "5"), Policy(features=["kind", "size"])
@@ -33,7 +33,7 @@ def pull(connection, log, batch):
 def stored(connection, batch, policy=POLICY):
     select(connection, STREAM, batch, EARLY)
     found = known(connection, "5", "return", None)
-    return assemble_model({"5": (found.rows, found.prices)}, policy).streams["5"]
+    return model_history({"5": (found.rows, found.prices)}, policy).streams["5"]
 
 
 def checksums(connection):

@@ -10,9 +10,9 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.versions import VERSION, store_of, store_option, widening_text
 from trueband.errors import InputError
+from trueband.horizon import duration
 from trueband.registry.times import stamp
 from trueband.registry.versions import Pointer, Registry, in_force
-from trueband.settings.horizon import duration
 
 _reason_option = click.option("--reason", help="Why, for the history.")
 

@@ -11,10 +11,9 @@ from trueband.artifact.features import PREFIX
 from trueband.artifact.lead import Lead
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import Arrivals, Categories, History, ModelHistory, Prices
+from trueband.conformal.limits import Limits
 from trueband.conformal.targets import Offsets, Stated, declared_lead
 from trueband.errors import InputError
-from trueband.inputs.features import Features, settled
-from trueband.settings.limits import Limits
 
 if TYPE_CHECKING:
     from trueband.settings.policy import Policy
@@ -34,7 +33,6 @@ def assemble_model(
     """
     symbols = _names(frame["symbol"] for frames in streams.values() for frame in frames)
     regimes = _names(rows["regime"] for rows, _ in streams.values())
-    frames = settled([rows for rows, _ in streams.values()], Features.of(policy))
     return ModelHistory(
         {
             horizon: assemble(
@@ -45,7 +43,7 @@ def assemble_model(
                 symbols=symbols,
                 regimes=regimes,
             )
-            for rows, (horizon, (_, prices)) in zip(frames, streams.items(), strict=True)
+            for horizon, (rows, prices) in streams.items()
         }
     )
 

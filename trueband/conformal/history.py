@@ -16,10 +16,10 @@ import pyarrow as pa
 from trueband.artifact.lead import Lead
 from trueband.conformal import digests, targets
 from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
+from trueband.conformal.limits import Limits
 from trueband.conformal.quantile import group_order
 from trueband.conformal.volatility import MEMORY, Volatility
 from trueband.conformal.wild import wild_moves
-from trueband.settings.limits import Limits
 
 
 @dataclass(frozen=True, eq=False)

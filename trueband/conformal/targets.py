@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from trueband.artifact.lead import Lead, Unit
 from trueband.conformal.arrays import Floats, Ints, Times
-from trueband.settings.horizon import duration
+from trueband.horizon import duration
 
 if TYPE_CHECKING:
     from trueband.conformal.history import History

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from trueband.errors import InputError
-from trueband.settings.horizon import duration, horizon_name
+from trueband.horizon import duration, horizon_name
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from trueband.horizon import duration
 from trueband.inputs.numbers import Mask
 from trueband.inputs.sheet import Numbers
 from trueband.inputs.times import US, Stamps
 from trueband.settings.calendar import calendar_name, length_name
-from trueband.settings.horizon import duration
 
 _SECOND, _HOUR, _DAY = 10**6, 3_600 * 10**6, 86_400 * 10**6
 _MONTHS = {"years": 12, "quarters": 3, "months": 1}

@@ -10,9 +10,9 @@ import tomlkit
 
 from trueband.atomic import replacing
 from trueband.errors import InputError
+from trueband.horizon import horizon_name
 from trueband.inputs.address import secrets, shown
 from trueband.inputs.table import Table
-from trueband.settings.horizon import horizon_name
 from trueband.settings.policy import Policy
 from trueband.settings.project import FILE_NAME, Settings, toml_text
 from trueband.settings.recipe import METHODS, Recipe

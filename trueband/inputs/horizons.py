@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
+from trueband.horizon import duration
 from trueband.inputs.calendars import (
     Leads,
     coarsest_calendar,
@@ -20,7 +21,6 @@ from trueband.inputs.sheet import Numbers, constant
 from trueband.inputs.times import US
 from trueband.inputs.zones import OFFSETS
 from trueband.settings.calendar import HOW_TO_SET
-from trueband.settings.horizon import duration
 
 USUAL_HORIZON = "5"
 

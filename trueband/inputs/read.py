@@ -14,6 +14,7 @@ import pandas as pd
 
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
+from trueband.horizon import horizon_name
 from trueband.inputs import names
 from trueband.inputs.address import shown
 from trueband.inputs.compound_keys import KEYS
@@ -33,7 +34,6 @@ from trueband.inputs.sources import load
 from trueband.inputs.table import Table
 from trueband.inputs.zones import on_one_clock
 from trueband.settings.calendar import calendar_name
-from trueband.settings.horizon import horizon_name
 from trueband.settings.source import Source
 
 Columns = Mapping[str, str] | None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
+from trueband.horizon import duration, horizon_name
 from trueband.inputs import names
 from trueband.inputs.calendars import count_steps, step_after
 from trueband.inputs.horizons import Targeted, Timed, counted, unnamed
@@ -17,7 +18,6 @@ from trueband.inputs.table import time_text
 from trueband.inputs.times import US
 from trueband.inputs.zones import OFFSETS
 from trueband.settings.calendar import HOW_TO_SET, NAMED, calendar_name
-from trueband.settings.horizon import duration, horizon_name
 from trueband.settings.moment import moment
 
 # What a version that records no calendar may have been fitted on.

@@ -12,6 +12,7 @@ import pandas as pd
 
 from trueband.artifact.features import PREFIX
 from trueband.errors import InputError
+from trueband.horizon import horizon_name
 from trueband.inputs.features import Features, parse_feature
 from trueband.inputs.labels import as_text, parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
@@ -20,7 +21,6 @@ from trueband.inputs.quantiles import MEDIAN
 from trueband.inputs.shapes import Shaped
 from trueband.inputs.sheet import Fault, Sheet
 from trueband.inputs.times import Stamps, Times, parse_times
-from trueband.settings.horizon import horizon_name
 from trueband.settings.source import Source
 
 TIMES = ("time", "target_time", "outcome_time", "known_at")

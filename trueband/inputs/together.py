@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from trueband.horizon import duration
 from trueband.inputs.features import NO_FEATURES, Features
 from trueband.inputs.read import Columns, read_actuals, read_forecasts, read_prices
 from trueband.inputs.table import Table
-from trueband.settings.horizon import duration
 from trueband.settings.source import Source
 
 

@@ -17,11 +17,11 @@ from trueband.conformal.volatility import MEMORY
 from trueband.conformal.wild import LOOKBACK
 from trueband.conformal.window import InSample
 from trueband.evaluation.readiness import Readiness
+from trueband.horizon import duration
 from trueband.replay import state
 from trueband.replay.live import LiveStream, rolling_window
 from trueband.replay.progress import Progress
 from trueband.replay.triggers import DRIFT_CAUSES
-from trueband.settings.horizon import duration
 from trueband.settings.policy import Policy
 
 WARM_UP = 126  # dates over which an online method runs before its first version

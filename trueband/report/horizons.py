@@ -12,7 +12,7 @@ import pandas as pd
 
 from trueband.artifact.codec import Json
 from trueband.artifact.record import StreamRecord
-from trueband.settings.horizon import duration
+from trueband.horizon import duration
 
 MOST_RANGES = 12
 _MEANS = ("coverage", "below", "above", "width", "interval_score")

@@ -14,10 +14,10 @@ from trueband.artifact.hashing import check_format
 from trueband.artifact.record import Artifact, Fit, Level, QuantileOffsets, StreamRecord
 from trueband.artifact.rule import unit
 from trueband.errors import InputError
+from trueband.horizon import horizon_name
 from trueband.registry.times import seconds
 from trueband.serving.compiled import Formula
 from trueband.serving.fields import fraction, number, text
-from trueband.settings.horizon import horizon_name
 
 SUM_TOLERANCE = 0.02 + 1e-9  # of a row's probabilities, from 1
 _YOUNG = 0.1  # the `youth` of a series with 9 outcomes

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from trueband.errors import InputError
-from trueband.settings.horizon import duration, horizon_name
+from trueband.horizon import duration, horizon_name
 
 NAMED = ("weekdays", "days", "weeks", "months", "quarters", "years")
 CHOICES = f"{', '.join(NAMED)}, or a duration such as 1h or 15min"

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from trueband.conformal.limits import Cap, Floor, Limits
 from trueband.errors import InputError
+from trueband.horizon import duration, horizon_name
 from trueband.settings.calendar import calendar_name
-from trueband.settings.horizon import duration, horizon_name
-from trueband.settings.limits import Cap, Floor, Limits
 from trueband.settings.recipe import Recipe
 from trueband.settings.section import Section
 

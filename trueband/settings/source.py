@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from trueband.errors import InputError
-from trueband.settings.horizon import duration, horizon_name
+from trueband.horizon import duration, horizon_name
 from trueband.settings.section import Section
 
 _MAY_BE_DATABASE = re.compile(r"(?i)^(?!s3:).*://|=.*=|\.(duckdb|ddb|db|sqlite3?)$|^\$\{\w+\}$")

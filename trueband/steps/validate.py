@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Floats
-from trueband.conformal.assemble import assemble_model
 from trueband.conformal.history import ModelHistory
 from trueband.registry.versions import Registry
 from trueband.replay import TooFewError
@@ -23,6 +22,7 @@ from trueband.validation.screening import screen
 from trueband.warehouse import batches, checkpoints
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import Known, Stream, known, select
 
 
@@ -174,7 +174,7 @@ def _assemble(
 ) -> ModelHistory:
     if not streams:
         raise TooFewError(f"There are no forecasts by {as_of:%Y-%m-%d}.")
-    return assemble_model(streams, policy)
+    return model_history(streams, policy)
 
 
 def _admit(

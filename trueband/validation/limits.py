@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from trueband.settings.limits import Limits
+from trueband.conformal.limits import Limits
 from trueband.validation.finding import Finding, counted, first_row, locate
 from trueband.validation.tables import numbers
 

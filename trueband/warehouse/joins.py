@@ -7,8 +7,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from trueband.errors import InputError
+from trueband.horizon import duration
 from trueband.inputs.table import time_text
-from trueband.settings.horizon import duration
 from trueband.warehouse.connection import Connection, set_variables, sql
 
 # The symbols that numbers stand for, where SQL is shown numbers in their place.

@@ -13,7 +13,7 @@ from trueband.conformal.array_ops import ARRAYS, raw_rows
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import Arrivals, Categories, History
 from trueband.conformal.quantile import group_order
-from trueband.settings.horizon import duration
+from trueband.horizon import duration
 
 # Each part of a clock: the hour, the weekday from Monday and the month, and their names in a table.
 SLOTS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
