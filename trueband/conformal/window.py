@@ -30,6 +30,7 @@ class Window:
         length: The most outcome dates that a fit may look back.
         matured: The rows in the order of their outcomes, those that lack an anchor included.
         drift: Set if the stream has drifted of late.
+        optional: Only drift asks for this refit, so a method may keep the fit that it has.
         held_out: Set in a held-out check, where a fit may use no rows but those of its windows.
     """
 
@@ -38,6 +39,7 @@ class Window:
     length: int
     matured: Ints
     drift: Drift | None = None
+    optional: bool = False
     held_out: bool = False
 
     @cached_property
@@ -63,6 +65,7 @@ class InSample:
     bounds: Callable[[], tuple[Floats, Floats]]  # lower and upper, each levels by rows
     regime_edges: Floats = field(default_factory=lambda: np.zeros(0))
     recent: bool = False  # it took only the dates that `Window.drift` suggested
+    kept: bool = False  # the refit was `Window.optional`, and the last fit stands
     # Each row's unit and group, to rank quantiles on. None where a calibrator makes its own.
     unit: Floats | None = None
     group: Ints | None = None

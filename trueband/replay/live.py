@@ -17,6 +17,7 @@ from trueband.replay.triggers import DRIFT_CAUSES, Event
 from trueband.settings.policy import Policy
 
 LONG_AGO = 10**6  # dates
+KEPT = "The trackers are answering it, so the last fit's coefficients stand."
 
 
 class LiveStream:
@@ -82,19 +83,23 @@ class LiveStream:
         on_drift = self.settings.refit == "drift"
         if on_drift and self._since_drift >= self.settings.cooldown and (drift := self.drift()):
             return drift
+        return self._scheduled()
+
+    def _scheduled(self) -> Trigger | None:
         if self._periods[self.date] > self._refit_period:
             return triggers.QUARTER
         grown = max(self.stream.method.growth * self._dates_at_refit, 1)
-        if on_drift and grown <= self.window_length and self._outcome_dates() >= grown:
-            return triggers.GROWN
+        if self.settings.refit == "drift" and grown <= self.window_length:
+            return triggers.GROWN if self._outcome_dates() >= grown else None
         return None
 
     def begin_refit(self, trigger: Trigger) -> Window:
         """Return the window to fit on. A drift's cooldown starts even if that fit fails."""
         self.refit_tried = True
+        window = rolling_window(self.stream, self.date, self.window_length)
         if trigger.cause in DRIFT_CAUSES and self.monitor.effects:
             self._since_drift = 0
-        window = rolling_window(self.stream, self.date, self.window_length)
+            window = replace(window, optional=not self._scheduled())
         if self._since_drift < self.settings.recent:
             return replace(window, drift=Drift(self.settings.recent, self.monitor.effects))
         return window
@@ -104,6 +109,10 @@ class LiveStream:
         if isinstance(fit, TooFewError):
             return self._note("refusal", trigger.cause, str(fit))
         history, rows = self.history, fit.rows
+        if fit.kept:
+            as_of, detail = iso(history.dates[self.date]), f"{trigger.detail} {KEPT}"
+            self.refit = replace(self.refit, as_of=as_of, cause=trigger.cause, detail=detail)
+            return self._note("refit", trigger.cause, detail)
         if not fit.recent:
             self.monitor.effects = fit.noise.effects
         self._refit_period = self._periods[self.date]

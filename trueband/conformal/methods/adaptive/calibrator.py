@@ -29,8 +29,14 @@ from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Window
 from trueband.errors import RefusedError
 
-# A fit is young for a week, but not past a tenth of its window, and always for a twentieth.
-YOUNG, YOUNG_AT_MOST, YOUNG_AT_LEAST = np.timedelta64(7, "D"), 0.1, 0.05
+# Another horizon's fit stands for a refit for a week, but not past a tenth of its window.
+YOUNG, YOUNG_SHARE = np.timedelta64(7, "D"), 0.1
+# Drift is the trackers' to answer: a refit would count the same misses twice. It is worth one only
+# if the fit has missed this share of a window, or a twentieth and `fast` has doubled or halved.
+OUTDATED, STRAINED, STRAIN = 0.3, 0.05, np.log(2)
+
+_UNMEASURED, _NONE = Noise(1.0, [1.0] * 4), np.zeros((0, 0))
+_KEPT = InSample(rows=np.arange(0), noise=_UNMEASURED, bounds=lambda: (_NONE, _NONE), kept=True)
 
 
 class SharedCalibrator(Calibrator):
@@ -91,11 +97,12 @@ class SharedCalibrator(Calibrator):
         for name, window in windows.items():
             if window.held_out:
                 self._held_out[name] = self._usable(name, window.matured)
-        stale = not all(map(self._is_fresh_for, windows, windows.values()))
-        if stale and (error := self._refit(windows)):
+        if all(it.optional for it in windows.values()) and self._is_coping():
+            return dict.fromkeys(windows, _KEPT)
+        if not all(map(self._is_fresh_for, windows)) and (error := self._refit(windows)):
             return dict.fromkeys(windows, error)
         self.running |= dict.fromkeys(windows, True)
-        return {name: self._in_sample(name, window, stale) for name, window in windows.items()}
+        return {name: self._in_sample(name, window) for name, window in windows.items()}
 
     def issue(self, dates: Mapping[str, int]) -> None:
         rows, fit = self.rows, self._fitted
@@ -124,12 +131,12 @@ class SharedCalibrator(Calibrator):
     def record(self, horizon: str, date: int) -> Fit:
         fit, stream = self._fitted, self.streams[horizon]
         assert fit
-        trackers = self.walk.trackers_on(fit, self.now)
+        trackers = self.walk.trackers_on(self.now)
         record = publish(stream, self._numbers[horizon], self.now, self.panel, fit, trackers)
         assert record.conditional
         stretch = self.walk.stretch(trackers, fit, self.now)
         model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
-        return replace(record, conditional=model)
+        return replace(record, conditional=model, lead=stream.history.lead(date))
 
     def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
         taken = rows + self.rows.first[self._numbers[horizon]]
@@ -166,15 +173,24 @@ class SharedCalibrator(Calibrator):
         self.now = max(self.now, date)
         return date
 
-    def _is_fresh_for(self, horizon: str, window: Window) -> bool:
-        """Whether the newest fit is young, and either news to this horizon or asked by drift."""
-        if self._fitted is None or (self.running.get(horizon) and not window.drift):
+    @property
+    def _age(self) -> int:
+        """The dates of issue since the newest fit."""
+        return int(self.rows.tick[self.now] - self.rows.tick[self._fitted_on])
+
+    def _is_coping(self) -> bool:
+        """Whether the newest fit can stand through a drift."""
+        if self._age <= STRAINED * self._span or self._age > OUTDATED * self._span + 1:
+            return self._age <= STRAINED * self._span
+        return bool(abs(self.walk.trackers_on(self.now).fast) < STRAIN)
+
+    def _is_fresh_for(self, horizon: str) -> bool:
+        """Whether the newest fit is young, and news to this horizon."""
+        if self._fitted is None or self.running.get(horizon):
             return False
-        rows, then = self.rows, self._fitted_on
-        age, days = rows.tick[self.now] - rows.tick[then], rows.dates[self.now] - rows.dates[then]
-        share = YOUNG_AT_MOST if days < YOUNG else YOUNG_AT_LEAST
-        young = age <= share * self._span and horizon in self._fitted.delays
-        return bool(young or (age == 0 and not self.running.get(horizon)))
+        days = self.rows.dates[self.now] - self.rows.dates[self._fitted_on]
+        young = days < YOUNG and self._age <= YOUNG_SHARE * self._span
+        return self._age == 0 or bool(young and horizon in self._fitted.delays)
 
     def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
         """Fit on the windows that are due and on the other horizons' rolling ones."""
@@ -221,7 +237,7 @@ class SharedCalibrator(Calibrator):
             self._recalled = taken, Recall.at_issue(self.panel, taken)
         return self._recalled[1]
 
-    def _in_sample(self, horizon: str, window: Window, refitted: bool) -> InSample:
+    def _in_sample(self, horizon: str, window: Window) -> InSample:
         """Describe the fit by the bands that it gives this horizon's rows, before any tracker."""
         fit, history = self._fitted, window.stream.history
         assert fit
@@ -235,14 +251,13 @@ class SharedCalibrator(Calibrator):
             bands = self._finished(taken, quantiles, self._levels)
             return bands[::2], bands[1::2]
 
-        # With no new fit, the monitor keeps the noise that it has.
-        noise, unchanged = Noise(1.0, [1.0] * 4), bool(window.drift) and not refitted
-        if len(own) and not (window.held_out or unchanged):
+        noise = _UNMEASURED
+        if len(own) and not window.held_out:
             (lower, *_), (upper, *_) = bounds()
             missed = np.column_stack([history.outcome[own] < lower, history.outcome[own] > upper])
             alpha = 1 - self._coverage[0]
             noise = measure_noise(missed, history.issued[own], history.delay(own), alpha)
-        return InSample(rows=own, noise=noise, bounds=bounds, recent=unchanged)
+        return InSample(rows=own, noise=noise, bounds=bounds)
 
     def _finished(self, taken: Ints, quantiles: Floats, levels: Sequence[float]) -> Floats:
         """Read these levels off the rows' grids, then bound and round them as serving does."""

@@ -4,7 +4,7 @@ For each level a, g = a - 1[outcome < quantile served], and G = g / sqrt(4 a (1 
 date of issue, with means over the outcomes that have come in since the last:
 
     fast           <- (1 - FADE) * fast + mean(gain * (g at 90% - g at 10%))
-    slow[a]        <- slow[a] + SLOW * mean(G)
+    slow[a]        <- slow[a] + SLOW * breadth * mean(G)
     own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
     series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
 
@@ -26,6 +26,10 @@ FAST, FADE, LIMIT = 0.175, 0.03, math.log(10)
 WATCHED = 0.8  # the coverage that `fast` follows
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
+SLOW_NOISE, BROADEST = (
+    0.2,
+    20,
+)  # `slow` is quicker where a date is less noisy than this, up to a limit
 OWN, OWN_LEAST, OWN_DATES = 0.03, 0.007, 50  # a symbol's rate: at first, at last, and its settling
 COMMON = 0.75  # with prices, the share of the panel's step that a symbol leaves out of its own
 BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
@@ -103,7 +107,8 @@ class Trackers:
             fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, rate) @ excess)
             self.fast = min(max(fast, -LIMIT), LIMIT)
             self.noise = 0.995 * self.noise + [excess.sum() ** 2 / (WATCHED * (1 - WATCHED)), 1]
-            self.slow += SLOW * (share @ step)
+            breadth = min(max(SLOW_NOISE * self.noise[1] / self.noise[0], 1), BROADEST)
+            self.slow += SLOW * breadth * (share @ step)
         if feedback.priced:
             step -= COMMON * (1 - 1 / max(shared, 1)) * (share @ step)
         counts = np.bincount(symbol, minlength=len(self.steps))

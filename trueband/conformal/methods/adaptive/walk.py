@@ -63,7 +63,7 @@ class Walk:
     def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats]:
         """Serve the rows of a date of issue. Returns them, and their quantiles as levels by rows."""
         rows = self.rows
-        self._step(self.trackers, fit, date)
+        self._step(self.trackers, date)
         self.stepped = date
         taken, quantiles = rows.issued(date, date + 1), self._modelled(fit, date)
         symbol, floor, cap = rows.symbol[taken], self.floor[taken], self.cap[taken]
@@ -80,10 +80,10 @@ class Walk:
         self.served[taken] = quantiles.T
         return taken, quantiles
 
-    def trackers_on(self, fit: Fitted, date: int) -> Trackers:
+    def trackers_on(self, date: int) -> Trackers:
         """Return the trackers as a forecast issued on this date would find them."""
         trackers = deepcopy(self.trackers)
-        self._step(trackers, fit, date)
+        self._step(trackers, date)
         return trackers
 
     def stretch(self, trackers: Trackers, fit: Fitted, date: int) -> float:
@@ -156,7 +156,7 @@ class Walk:
         _, first, quantiles = self._ahead
         return quantiles[:, start - first : end - first]
 
-    def _step(self, trackers: Trackers, fit: Fitted, date: int) -> None:
+    def _step(self, trackers: Trackers, date: int) -> None:
         rows = self.rows
         taken = rows.arrivals.between(self.stepped + 1, date)
         taken = taken[~np.isnan(self.width[taken])]
@@ -181,5 +181,5 @@ class Walk:
             losses,
             self.panel.is_priced(date),
         )
-        # Not by the fit's horizons, which may change between a date's first issue and its second.
+        # A step reads no fit, which may change between a date's first issue and its second.
         trackers.step(feedback, self._rate, by_series=bool(np.ptp(horizon)))
