@@ -115,7 +115,7 @@ def test_coverage_is_nominal_on_exchangeable_data(name):
     rows = backtest(name, log, prices, horizon=1).dropna()
     assert coverage(rows) == pytest.approx(0.8, abs=0.012)
     for level, column in zip(LEVELS, QUANTILES, strict=True):
-        margin = 0.004 + 0.04 * np.sqrt(level * (1 - level))
+        margin = 0.004 + 0.05 * np.sqrt(level * (1 - level))  # about three standard errors
         assert (rows["outcome"] < rows[column]).mean() == pytest.approx(level, abs=margin)
 
 

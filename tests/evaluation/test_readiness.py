@@ -45,8 +45,8 @@ def test_unrelated_symbols_need_fewer_dates_than_those_that_move_together():
 
 
 def test_a_lone_series_of_eight_dates_is_told_what_it_needs():
-    with pytest.raises(TooFewError, match=r"on 7 dates .* needs \d+ dates \(for a provisional"):
-        trueband.backtest(monthly(8, 1).query("outcome_time <= time.max()"))
+    with pytest.raises(TooFewError, match=r"on 7 dates .* needs 10 dates \(for a provisional"):
+        trueband.backtest(monthly(8, 1))
 
 
 def test_min_dates_keeps_its_meaning():
