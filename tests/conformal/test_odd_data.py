@@ -41,7 +41,8 @@ def test_constant_errors_give_a_band_that_holds_them(method, error):
 def test_one_date_is_too_little_for_a_backtest_and_enough_for_a_fit(method):
     log = pd.DataFrame({"symbol": range(1, 20), "time": "2024-01-01", "prediction": 0.0})
     log["outcome"] = log["symbol"]
-    with pytest.raises(trueband.RefusedError, match=r"No row was banded.* needs 40 dates"):
+    needed = 10 if method == "adaptive" else 40
+    with pytest.raises(trueband.RefusedError, match=rf"No row was banded.* needs {needed} dates"):
         trueband.backtest(log, method=method)
     band = trueband.fit(log, method=method).band("1", 0.0)
     assert 15 <= band.upper <= 19
@@ -161,7 +162,8 @@ def test_a_regime_column_that_starts_late_and_has_gaps(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "needs"), [("adaptive", "prediction"), ("aci", "prediction"), ("cqr", "lower")]
+    ("method", "needs"),
+    [("adaptive", ["prediction", "lower"]), ("aci", ["prediction"]), ("cqr", ["lower"])],
 )
 def test_a_row_without_its_anchor_gets_no_band_and_harms_no_other(method, needs):
     log, prices, dates = simulate(400, 12, correlation=0.1, band=1)
@@ -169,7 +171,7 @@ def test_a_row_without_its_anchor_gets_no_band_and_harms_no_other(method, needs)
     log.loc[kind == 0, "prediction"] = np.nan
     log.loc[kind == 1, ["lower", "upper"]] = np.nan
     bands = between(trueband.backtest(log, prices, method=method), dates, 100, 399)
-    assert (bands["band_lower"].isna() == bands[needs].isna()).all()
+    assert (bands["band_lower"].isna() == bands[needs].isna().all(axis=1)).all()
     assert coverage(bands) == pytest.approx(0.8, abs=0.03)
 
 

@@ -111,7 +111,8 @@ def test_manual_bands_are_monitored_and_scored_but_not_learned_from():
     ("log", "options", "part"),
     [
         (LOG, {"coverage": 0.9}, "recipe"),
-        (LOG.assign(scale=1.0), {}, "design"),
+        (LOG.assign(regime="calm"), {}, "design"),
+        (LOG, {"floor": -1}, "features and bounds"),
         (LOG.assign(horizon=1), {}, "horizons"),
     ],
 )
