@@ -166,6 +166,7 @@ def test_a_regime_column_that_starts_late_and_has_gaps(method):
     [("adaptive", ["prediction", "lower"]), ("aci", ["prediction"]), ("cqr", ["lower"])],
 )
 def test_a_row_without_its_anchor_gets_no_band_and_harms_no_other(method, needs):
+    """The default needs neither: a raw band's middle stands in for a prediction."""
     log, prices, dates = simulate(400, 12, correlation=0.1, band=1)
     kind = np.random.default_rng(0).integers(3, size=len(log))
     log.loc[kind == 0, "prediction"] = np.nan

@@ -32,8 +32,9 @@ from trueband.errors import RefusedError
 # Another horizon's fit stands for a refit for a week, but not past a tenth of its window.
 YOUNG, YOUNG_SHARE = np.timedelta64(7, "D"), 0.1
 # Drift is the trackers' to answer: a refit would count the same misses twice. It is worth one only
-# if the fit has missed this share of a window, or a twentieth and `fast` has doubled or halved.
-OUTDATED, STRAINED, STRAIN = 0.3, 0.05, np.log(2)
+# if the fit is older than a share of its window, or some dates old and the trackers cannot cope.
+OUTDATED, SOME_DATES = 0.3, 5
+STRAINED, OVERRUN = np.log(2), 0.45  # in `Trackers.fast` and in `Trackers.missed`
 
 _UNMEASURED, _NONE = Noise(1.0, [1.0] * 4), np.zeros((0, 0))
 _KEPT = InSample(rows=np.arange(0), noise=_UNMEASURED, bounds=lambda: (_NONE, _NONE), kept=True)
@@ -180,9 +181,11 @@ class SharedCalibrator(Calibrator):
 
     def _is_coping(self) -> bool:
         """Whether the newest fit can stand through a drift."""
-        if self._age <= STRAINED * self._span or self._age > OUTDATED * self._span + 1:
-            return self._age <= STRAINED * self._span
-        return bool(abs(self.walk.trackers_on(self.now).fast) < STRAIN)
+        if self._age < SOME_DATES:
+            return True
+        trackers = self.walk.trackers_on(self.now)
+        strained = abs(trackers.fast) > STRAINED or trackers.missed > OVERRUN
+        return not strained and self._age <= OUTDATED * self._span
 
     def _is_fresh_for(self, horizon: str) -> bool:
         """Whether the newest fit is young, and news to this horizon."""

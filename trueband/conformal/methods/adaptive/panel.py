@@ -112,7 +112,7 @@ class Panel:
         total = weight.sum(axis=1)
         gap = np.where(total > 0, (weight * error_gap(own, moves)).sum(axis=1), np.nan)
         gap /= np.maximum(total, 1)
-        apart = departure(own, moves, gap[:, None], memory.rows.lengths[horizon])
+        apart = departure(own, moves, gap[:, None], np.sqrt(memory.rows.lengths[horizon]))
         variance = (weight * apart**2).sum(axis=(0, 1)) / np.maximum(total.sum(axis=0), 1)
         return np.vstack([gap, -np.expm1(-4 * variance)])
 
@@ -156,7 +156,10 @@ def error_gap(own: Reading, moves: Reading) -> Floats:
     return gap
 
 
-def departure(own: Reading, moves: Reading, gap: Floats, length: Floats) -> Floats:
-    """Return how far each series lies from the market's `gap`, shrunk while it has few errors."""
+def departure(own: Reading, moves: Reading, gap: Floats, doubt: Floats) -> Floats:
+    """Return how far each series lies from the market's `gap`, shrunk while it has few errors.
+
+    `doubt` is the root of the horizon's length, or less where departures are known to be real.
+    """
     count = own.weight(SLOW)
-    return np.nan_to_num(error_gap(own, moves) - gap) * count / (count + 10 * np.sqrt(length))
+    return np.nan_to_num(error_gap(own, moves) - gap) * count / np.maximum(count + 10 * doubt, 1)

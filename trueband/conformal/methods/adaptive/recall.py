@@ -60,13 +60,14 @@ class Recall:
         market = panel.market(self.date)
         gap = market.gap[self.horizon, np.arange(len(self.date))]
         priced = (moves.count >= ENOUGH) & ~np.isnan(gap)
-        apart = departure(self.own, moves, gap, self._memory.rows.lengths[self.horizon])
+        doubt, belief = np.sqrt(self._memory.rows.lengths[self.horizon]), market.belief
+        real = belief * departure(self.own, moves, gap, doubt * (1 - belief))
         # The part of a departure that chance could explain is a term, for the fit to weigh.
-        real = apart * market.belief
+        apart = (1 - belief) * departure(self.own, moves, gap, doubt)
         self.unit = np.where(priced, moves.level(SLOW) * np.exp(gap + real), self.unit)
         self.bare, self.count = 1.0 - priced, np.maximum(self.count, moves.count * priced)
         terms = {f"price {name}": it for name, it in zip(MOTIONS, motion(moves), strict=True)}
-        terms |= {"price apart": apart - real, "price errors": _over_slow(self.own, MEDIUM)}
+        terms |= {"price apart": apart, "price errors": _over_slow(self.own, MEDIUM)}
         terms |= {f"market {name}": it for name, it in zip(MOTIONS, market.motion, strict=True)}
         self.price_terms = {name: priced * values for name, values in terms.items()}
 

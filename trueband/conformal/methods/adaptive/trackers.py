@@ -26,10 +26,8 @@ FAST, FADE, LIMIT = 0.175, 0.03, math.log(10)
 WATCHED = 0.8  # the coverage that `fast` follows
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
-SLOW_NOISE, BROADEST = (
-    0.2,
-    20,
-)  # `slow` is quicker where a date is less noisy than this, up to a limit
+# Where a date is less noisy than SLOW_NOISE, as in a wide panel of shops, `slow` can be quicker.
+SLOW_NOISE, BROADEST = 0.2, 100
 OWN, OWN_LEAST, OWN_DATES = 0.03, 0.007, 50  # a symbol's rate: at first, at last, and its settling
 COMMON = 0.75  # with prices, the share of the panel's step that a symbol leaves out of its own
 BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
@@ -50,6 +48,7 @@ class Feedback(NamedTuple):
     gradient: Floats
     losses: Floats | None
     priced: bool
+    missed: Bools  # outside the 80% band, ties and bounds aside
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,12 +56,14 @@ class Trackers:
     """The trackers' terms. Arrays have the symbol on their first axis and the level on their last.
 
     Attributes:
+        missed: The share of about the last ten steps' outcomes that missed their 80% band.
         noise: The running sums of a date's squared excess of misses, and of dates.
         steps: How many steps each symbol has had.
         regret, own_regret: Each blend's decayed loss: by level over the panel, and by symbol.
     """
 
     fast: float
+    missed: float
     noise: Floats
     slow: Floats
     own: Floats
@@ -75,6 +76,7 @@ class Trackers:
     def new(cls, symbols: int, horizons: int) -> Self:
         return cls(
             fast=0.0,
+            missed=1 - WATCHED,
             noise=np.ones(2),
             slow=np.zeros(len(LEVELS)),
             own=np.zeros((symbols, len(LEVELS))),
@@ -106,8 +108,9 @@ class Trackers:
             excess = share * (gradient[HIGH] - gradient[LOW])
             fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, rate) @ excess)
             self.fast = min(max(fast, -LIMIT), LIMIT)
+            self.missed += (float(share @ feedback.missed) - self.missed) / 10
             self.noise = 0.995 * self.noise + [excess.sum() ** 2 / (WATCHED * (1 - WATCHED)), 1]
-            breadth = min(max(SLOW_NOISE * self.noise[1] / self.noise[0], 1), BROADEST)
+            breadth = min(max(SLOW_NOISE * self.noise[1] / self.noise[0], 1) ** 3, BROADEST)
             self.slow += SLOW * breadth * (share @ step)
         if feedback.priced:
             step -= COMMON * (1 - 1 / max(shared, 1)) * (share @ step)

@@ -162,8 +162,8 @@ class Walk:
         taken = taken[~np.isnan(self.width[taken])]
         if not len(taken):
             return
-        outcome, symbol = rows.outcome[taken], rows.symbol[taken]
-        gradient = gradients(outcome, self.served[taken].T, self.free[taken].T, self.whole[taken])
+        outcome, symbol, served = rows.outcome[taken], rows.symbol[taken], self.served[taken].T
+        gradient = gradients(outcome, served, self.free[taken].T, self.whole[taken])
         if self._symmetric:
             gradient = (gradient - gradient[::-1]) / 2
         losses = None
@@ -172,14 +172,9 @@ class Walk:
             losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
         delay = np.maximum(rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]], 1)
         horizon = rows.horizon[taken]
-        feedback = Feedback(
-            symbol,
-            horizon,
-            self.panel.shared[symbol],
-            delay,
-            gradient,
-            losses,
-            self.panel.is_priced(date),
-        )
+        slack = 0.5 * self.whole[taken]
+        missed = (outcome < served[LOW] - slack) | (outcome > served[HIGH] + slack)
+        shared, priced = self.panel.shared[symbol], self.panel.is_priced(date)
+        feedback = Feedback(symbol, horizon, shared, delay, gradient, losses, priced, missed)
         # A step reads no fit, which may change between a date's first issue and its second.
         trackers.step(feedback, self._rate, by_series=bool(np.ptp(horizon)))
