@@ -24,6 +24,7 @@ from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
 
 FAST, FADE, LIMIT = 0.175, 0.03, math.log(10)
 WATCHED = 0.8  # the coverage that `fast` follows
+NEAR = 0.4  # of the way from a quantile to its nearer neighbour on the grid
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
 # Where a date is less noisy than SLOW_NOISE, as in a wide panel of shops, `slow` can be quicker.
@@ -152,13 +153,14 @@ def _add(table: Floats, cell: Ints, values: Floats) -> None:
 def gradients(outcome: Floats, served: Floats, free: Bools, whole: Bools) -> Floats:
     """Return g, levels by rows.
 
-    A tie counts half. A whole number stands for the unit around it, so ties do not mislead. A
-    level that lay on a bound at issue is not `free`, and learns nothing.
+    A tie counts half, and a near miss in proportion, so that no band hangs on a single close call.
+    For whole numbers, near is within half of one. A level that lay on a bound at issue is not
+    `free`, and learns nothing.
     """
-    gap = served - outcome
-    below = (np.sign(gap) + 1) / 2
-    if whole.any():
-        below = np.where(whole, np.clip(gap + 0.5, 0, 1), below)
+    gap, spacing = served - outcome, np.diff(served, axis=0)
+    near = NEAR * np.vstack([spacing[:1], np.minimum(spacing[:-1], spacing[1:]), spacing[-1:]])
+    near = np.maximum(near, 0.5 * whole)
+    below = (np.divide(gap, near, out=np.sign(gap), where=np.abs(gap) < near) + 1) / 2
     found: Floats = (_LEVELS - below) * free
     return found
 
