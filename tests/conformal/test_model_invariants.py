@@ -13,6 +13,8 @@ from tests.conformal.streams import BOUNDS, model, served
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
 from trueband.settings.recipe import METHODS
+from trueband.steps.served import bands_from
+from trueband.warehouse.known import Stream
 
 RAW = {level: f"q{level}" for level in (0.05, 0.1, 0.5, 0.9, 0.95)}
 LEVELS = (0.05, 0.1, 0.25, 0.5, 0.9)
@@ -88,3 +90,13 @@ def test_runs_that_resume_serve_the_backtests_quantiles(method):
             forecast = calibration.distribution(**given)
             found = [*calibration.band(**given)[:2], *map(forecast.quantile, LEVELS)]
             assert found == pytest.approx([row[name] for name in SERVED], rel=1e-9)
+
+
+def test_a_kept_version_is_scored_on_all_that_its_rows_say(method):
+    history, policy = model(sales(), as_of=START, **options(method))
+    replay = Replay(history, policy, starts=dict.fromkeys(("1", "3"), (START, FIRST)))
+    replay.advance(START)
+    stream, artifact = history.streams["3"], served(replay).artifact
+    rows, issued = np.flatnonzero(stream.time == START), replay.calibrator.streams["3"].issued
+    found = bands_from(artifact, Stream("default", "3"), stream, rows, (0.8,))
+    np.testing.assert_allclose(found, [issued.lower[:, rows], issued.upper[:, rows]], rtol=1e-9)

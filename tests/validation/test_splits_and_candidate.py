@@ -1,9 +1,12 @@
 import json
 import math
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+import trueband
+from tests.panels import simulate
 from tests.serving import artifacts
 from tests.validation.logs import failures
 from trueband.artifact.record import StreamRecord
@@ -89,3 +92,18 @@ def test_a_project_can_demand_heldout_coverage(tmp_path):
     (tmp_path / "candidate.json").write_text(json.dumps(suite))
     (finding,) = failures(check_candidate(stream(), gate=Gate(), suites=tmp_path)).values()
     assert "failed with the value 0.75" in finding.message
+
+
+def test_a_conditional_fit_must_be_finite_and_uncrossed():
+    (record,) = trueband.fit(simulate(60, 6).log).artifact.streams
+    model = record.fit.conditional
+
+    def faults(**changes):
+        fit = replace(record.fit, conditional=replace(model, **changes))
+        return failures(check_candidate(replace(record, fit=fit), gate=Gate(), suites=None))
+
+    assert faults() == {}
+    state = [*model.symbols["S01"][:-1], math.nan]
+    assert "symbols.S01 is nan" in faults(symbols={"S01": state})["finite"].message
+    swapped = (model.shape[1], model.shape[0], *model.shape[2:])
+    assert "0.005 quantile" in faults(shape=swapped)["quantiles_valid"].message
