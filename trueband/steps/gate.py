@@ -16,7 +16,7 @@ from trueband.validation.admission import refuse_critical
 from trueband.validation.checks import check_candidate, check_splits
 from trueband.validation.finding import Finding, counted
 
-PLAINLY_WORSE = 0.25  # than raw, on dates that are too few for an interval
+PLAINLY_WORSE, FEWEST_MISSES = 0.25, 50  # than raw, on dates that are too few for an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +59,38 @@ def worse_than_raw(record: StreamRecord, rules: Gate) -> list[str]:
     evidence = record.evidence
     if evidence is None:
         return []
-    compared = [(f"the {it.coverage * 100:.4g}% band", it.against_raw) for it in evidence.levels]
-    compared += [(f"the {it.level:g} quantile", it.against_raw) for it in evidence.quantiles]
-    worse = {what: it for what, it in compared if it and _clearly_worse(it, rules.worse_by)}
+    compared = {
+        f"the {it.coverage * 100:.4g}% band": (it.against_raw, it.raw.rows * (1 - it.coverage))
+        for it in evidence.levels
+        if it.raw and it.against_raw
+    } | {
+        f"the {it.level:g} quantile": (it.against_raw, it.raw.rows * min(it.level, 1 - it.level))
+        for it in evidence.quantiles
+        if it.raw and it.against_raw
+    }
+    worse = {
+        what: against.difference
+        for what, (against, misses) in compared.items()
+        if _clearly_worse(against, misses, rules.worse_by)
+    }
     if not worse:
         return []
-    worst = max(worse, key=lambda what: worse[what].difference)
-    others = f", as do {counted(len(worse) - 1, 'other level')}" if len(worse) > 1 else ""
-    advice = "the adaptive method, which" if record.method != "adaptive" else "cqr, which"
+    worst = max(worse, key=worse.__getitem__)
+    others = f" ({counted(len(worse), 'level')} in all)" if len(worse) > 1 else ""
     return [
-        f"On held-out data {worst} scores {worse[worst].difference:.1%} worse than the raw "
-        f"one{others}. Compare methods with `trueband backtest`: {advice} starts from the raw "
-        "forecast, may do better."
+        f"On held-out data {worst} scores {worse[worst]:.1%} worse than the raw one{others}. "
+        "Compare methods with `trueband backtest`: "
+        f"{'cqr' if record.method == 'adaptive' else 'adaptive'} may do better."
     ]
 
 
-def _clearly_worse(against: Comparison, margin: float) -> bool:
-    """Many levels are looked at, so the whole interval must lie beyond the margin."""
+def _clearly_worse(against: Comparison, misses: float, margin: float) -> bool:
+    """Many levels are looked at, so the whole interval must lie beyond the margin.
+
+    Without one, the loss must be plainly higher, at a level that expects enough `misses`.
+    """
     if against.interval is None:
-        return against.difference > max(margin, PLAINLY_WORSE)
+        return misses >= FEWEST_MISSES and against.difference > max(margin, PLAINLY_WORSE)
     return against.interval[0] > margin
 
 
