@@ -70,7 +70,9 @@ def served(replay):
         )
         for horizon, it in replay.streams().items()
     ]
-    artifact = build_artifact(streams=streams, config=replay.policy.model_dump(mode="json"), trigger=FIRST)
+    artifact = build_artifact(
+        streams=streams, config=replay.policy.model_dump(mode="json"), trigger=FIRST
+    )
     text = json.dumps(artifact.to_json(), allow_nan=False)
     return trueband.Calibration(Artifact.from_json(json.loads(text)))
 
