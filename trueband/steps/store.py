@@ -1,12 +1,14 @@
 """The step `store`: keeps the batch, and each model's checkpoints, scores and events."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trueband.artifact.record import StreamRecord
 from trueband.replay import Progress
 from trueband.replay.record import method_version
+from trueband.steps.gate import WORSE_THAN_RAW
 from trueband.steps.ingest import Ingested
 from trueband.steps.results import Passed, Results
 from trueband.steps.scores import store_scores
@@ -138,5 +140,10 @@ def _store_events(
             connection, stream, event.cause, event.time - 4 * progress.patience
         ):
             events.record(connection, stream, event.time, "alert", event.cause, event.detail)
-    if record.alerts and not (head and head.record.alerts):
+    if _kinds(record.alerts) - _kinds(head.record.alerts if head else ()):
         events.record(connection, stream, made.as_of, "alert", "held-out", " ".join(record.alerts))
+
+
+def _kinds(alerts: Iterable[str]) -> set[bool]:
+    """Tell being worse than raw from under-covering, so that a person hears once of each."""
+    return {WORSE_THAN_RAW in text for text in alerts}
