@@ -17,6 +17,7 @@ from trueband.validation.checks import check_candidate, check_splits
 from trueband.validation.finding import Finding, counted
 
 PLAINLY_WORSE, FEWEST_MISSES = 0.25, 50  # than raw, on dates that are too few for an interval
+WORSE_THAN_RAW = "worse than the raw one"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ def worse_than_raw(record: StreamRecord, rules: Gate) -> list[str]:
     worst = max(worse, key=worse.__getitem__)
     others = f" ({counted(len(worse), 'level')} in all)" if len(worse) > 1 else ""
     return [
-        f"On held-out data {worst} scores {worse[worst]:.1%} worse than the raw one{others}. "
+        f"On held-out data {worst} scores {worse[worst]:.1%} {WORSE_THAN_RAW}{others}. "
         "Compare methods with `trueband backtest`: "
         f"{'cqr' if record.method == 'adaptive' else 'adaptive'} may do better."
     ]
