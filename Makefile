@@ -7,7 +7,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export GX_ANALYTICS_ENABLED := false
 
-.PHONY: demo install test lint faults bench
+.PHONY: demo install test test-long lint faults bench
 
 demo: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev --extra demo --python $(PYTHON)
@@ -19,6 +19,9 @@ install: $(UV)
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
+test-long: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m long
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,7 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 faults: install
-	OMP_NUM_THREADS=1 KILLS=200 LONG=1 $(BIN)/pytest -n 2 tests/faults tests/flows/test_one_code_path.py
+	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 tests/faults
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)

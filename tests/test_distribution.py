@@ -109,6 +109,7 @@ def test_the_wheel_runs_quietly_on_loopback_alone_and_serves_without_dependencie
     assert -0.1 < lower < 0 < upper < 0.1 and version == 1
 
 
+@pytest.mark.long
 def test_an_install_from_a_git_url_runs(checkout, tmp_path, prefect_server):
     programs = install(tmp_path / "git", f"trueband @ git+file://{checkout}", True)
     assert json.loads(init_and_run(programs, tmp_path, os.environ).stdout)["version"] == 1

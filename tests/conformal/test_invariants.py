@@ -18,6 +18,7 @@ from tests.conformal.streams import (
     started,
     stream,
 )
+from tests.long import mostly_long
 from tests.panels import shock, simulate
 from trueband.replay import Replay, dates_needed
 from trueband.replay.backtest import FIRST
@@ -46,7 +47,8 @@ RECIPES = {
 }
 CUT = 150
 
-pytestmark = pytest.mark.parametrize("name", RECIPES)
+QUICK = *METHODS, "aci regime", "pid symbol", "cqr scaled tails", "example", "adaptive unpriced"
+pytestmark = pytest.mark.parametrize("name", mostly_long(RECIPES, *QUICK))
 
 
 @functools.cache

@@ -1,42 +1,43 @@
 """Daily runs, a catch-up and the backtest give the same bands."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 from skfolio.datasets import load_sp500_dataset
 
 import trueband
+from tests.long import long
 from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
 
 SCORED = "from scores where live and coverage = 0.8 order by time, symbol"
-# The daily runs go through the crash and a quarter's start. `make faults` runs four months of them.
-FIRST, LAST = ("2020-01-31", "2020-05-29") if os.getenv("LONG") else ("2020-02-21", "2020-04-01")
 
 
 def backtest_rows(backtest, scores):
     return scores[["symbol", "time"]].merge(backtest, how="left")
 
 
-def test_daily_runs_a_catch_up_and_the_backtest_agree_through_the_crash_of_2020(tmp_path):
-    wide = load_sp500_dataset().loc["2014":LAST].iloc[:, :10]
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [("2020-02-21", "2020-04-01"), pytest.param("2020-01-31", "2020-05-29", marks=long)],
+)
+def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(tmp_path, first, last):
+    wide = load_sp500_dataset().loc["2014":last].iloc[:, :10]
     wide = wide.rename_axis(index="time", columns="symbol")
     prices = wide.stack().rename("close").reset_index()
     log = prices[["symbol", "time"]].assign(prediction=0.0)
     options = {"window": 250}  # short enough that the pipeline loads only part of the history
     daily = Project.make(tmp_path / "daily", log, prices, **options)
     late = Project.make(tmp_path / "late", log, prices, **options)
-    backtest = trueband.backtest(log, prices, start=FIRST, **options)
-    daily("run", as_of=FIRST), late("run", as_of=FIRST)
+    backtest = trueband.backtest(log, prices, start=first, **options)
+    daily("run", as_of=first), late("run", as_of=first)
 
-    for date in wide.loc[FIRST:].index[1:]:
+    for date in wide.loc[first:].index[1:]:
         daily.write(log[log["time"] <= date], prices[prices["time"] <= date])
         daily("monitor", as_of=date)
         today = backtest[backtest["time"] == date]
         assert_same_bands(daily.live().bands(today[["symbol", "prediction"]]), today)
-    summary = late("monitor", as_of=LAST)
+    summary = late("monitor", as_of=last)
 
     assert summary["version"] == 2 and summary["drift"] and summary["refitted"]
     assert_same_bands(late.live().bands(today[["symbol", "prediction"]]), today)
@@ -53,14 +54,14 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_the_crash_of_2020(
     "options",
     [
         {"method": "adaptive", "coverage": [0.8, 0.95]},
-        {"method": "split"},
-        {"method": "cqr", "tails": "separate"},
+        pytest.param({"method": "split"}, marks=long),
+        pytest.param({"method": "cqr", "tails": "separate"}, marks=long),
         {"method": "regime"},
-        {"method": "weighted", "scaled": True},
-        {"method": "aci", "per": "regime"},
+        pytest.param({"method": "weighted", "scaled": True}, marks=long),
+        pytest.param({"method": "aci", "per": "regime"}, marks=long),
         {"method": "agaci", "per": "symbol"},
-        {"method": "dtaci", "scaled": True},
-        {"method": "pid", "per": "symbol"},
+        pytest.param({"method": "dtaci", "scaled": True}, marks=long),
+        pytest.param({"method": "pid", "per": "symbol"}, marks=long),
     ],
     ids=lambda options: options["method"],
 )
