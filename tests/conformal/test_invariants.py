@@ -18,6 +18,7 @@ from tests.conformal.streams import (
     started,
     stream,
 )
+from tests.long import mostly_long
 from tests.panels import shock, simulate
 from trueband.replay import Replay, dates_needed
 from trueband.replay.backtest import FIRST
@@ -49,7 +50,8 @@ LEVELS = (0.01, 0.1, 0.3, 0.5, 0.9, 0.975)
 QUANTILES = [f"quantile_{level}" for level in LEVELS]
 SERVED = BOUNDS + QUANTILES
 
-pytestmark = pytest.mark.parametrize("name", RECIPES)
+QUICK = *METHODS, "aci regime", "pid symbol", "cqr scaled tails", "example", "adaptive unpriced"
+pytestmark = pytest.mark.parametrize("name", mostly_long(RECIPES, *QUICK))
 
 
 @functools.cache
