@@ -10,6 +10,7 @@ from scipy.stats import norm
 import trueband
 from examples.moving_scale import MovingScale
 from tests.conformal.streams import BOUNDS, model, served
+from tests.long import mostly_long
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
 from trueband.settings.recipe import METHODS
@@ -23,7 +24,8 @@ DATES = pd.date_range("2024-02-01", periods=110)
 START, CUT = DATES[50], DATES[80]
 FEATURES = ["promotion", "store"]
 
-pytestmark = pytest.mark.parametrize("method", [*METHODS, MovingScale()], ids=str)
+CASES = mostly_long([*METHODS, MovingScale()], "adaptive", "cqr", "aci")
+pytestmark = pytest.mark.parametrize("method", CASES, ids=str)
 
 
 @functools.cache
