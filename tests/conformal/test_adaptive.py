@@ -123,10 +123,8 @@ def test_earnings_days_are_covered(given):
 def test_a_new_symbols_width_follows_its_forecast():
     forecast = np.append([3, 1e6], np.exp(7 + noise(28, seed=1)))
     log = panel(forecast * (1 + 0.1 * noise(70, 30)), forecast)
-    new = log["symbol"].isin(["S0", "S1"])
-    bands = trueband.backtest(log[~new | (log["time"] >= "2020-03-01")])[
-        new[~new | (log["time"] >= "2020-03-01")]
-    ]
+    log = log[~log["symbol"].isin(["S0", "S1"]) | (log["time"] >= "2020-03-01")]
+    bands = trueband.backtest(log).query("symbol in ['S0', 'S1']")
     half = (bands["band_upper"] - bands["band_lower"]) / 2 / bands["prediction"]
     assert half.between(0.6 * 0.1 * Z80, 1.6 * 0.1 * Z80).all()
 

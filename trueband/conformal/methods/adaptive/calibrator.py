@@ -163,7 +163,8 @@ class SharedCalibrator(Calibrator):
 
     def load(self, saved: State) -> None:
         if saved:
-            self.now, self._fitted_on = self.rows.dates.searchsorted(saved["dates"], "right") - 1
+            ends = self.rows.dates.searchsorted(np.asarray(saved["dates"]), "right")
+            self.now, self._fitted_on = (ends - 1).tolist()
             self.running, self._span = saved["running"], saved["span"]
             self._fitted = Fitted.load(saved["fit"])
             self.walk.load(saved["walk"])
@@ -267,7 +268,7 @@ class SharedCalibrator(Calibrator):
         if self._widen_only:
             quantiles = widened(ARRAYS, quantiles, self.rows.said(taken))
         own = self._adjustment[taken]
-        values = np.array([interpolate(quantiles, level) for level in levels]) * own
+        values = np.array([interpolate(list(quantiles), level) for level in levels]) * own
         found: Floats = finish(
             ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken]
         )

@@ -110,9 +110,10 @@ class Fitted:
     def load(cls, saved: State) -> "Fitted":
         # Without `_read`, so that it is published with the same members as a fresh one.
         model = replace(Conditional.from_json(saved["model"]), _read=None)
-        return cls(**saved | {"model": model})
+        fields: State = {"model": model}
+        return cls(**saved | fields)
 
-    def _slopes(self, length: Floats) -> list[Floats]:
+    def _slopes(self, length: Floats) -> list[Any]:
         bases = self.bases(length)
         return [sum(map(np.multiply, column, bases)) for column in self.shift.T]
 

@@ -140,12 +140,12 @@ def log_ratio(above: Floats, below: Floats) -> Floats:
 
 
 def motion(moves: Reading) -> list[Floats]:
-    """Return MOTIONS: the log level of moves over the slow one, and the mean move over its level."""
+    """Return MOTIONS: the log level of moves over the slow one, and mean moves over levels."""
     seen, speeds = moves.count >= ENOUGH, (PRICE_FAST, PRICE_MEDIUM)
     slow, levels = moves.level(SLOW), {it: np.where(seen, moves.level(it), 1) for it in speeds}
     return [
         *(seen * log_ratio(level, slow) for level in levels.values()),
-        *(seen * np.clip(moves.mean("move", it) / levels[it], -2, 2) for it in speeds),
+        *(np.where(seen, np.clip(moves.mean("move", it) / levels[it], -2, 2), 0) for it in speeds),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The memory of some series on some dates, and the terms of the default method that read only it."""
+"""The memory of some series on some dates, and the terms of a fit that read only it."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -45,7 +45,8 @@ class Recall:
         self.own = memory.own.at(memory.series(symbol, horizon), date)
         self.lead = self.own if memory.lead is memory.own else memory.lead.at(symbol, date)
         self.panel = dict(zip(ERRORS, panel.errors(date), strict=True))
-        self.unit, self.bare, self.count = self.own.level(SLOW), np.ones(len(date)), self.own.count
+        self.unit, self.count = self.own.level(SLOW), self.own.count
+        self.bare: Floats = np.ones(len(date))
         self.price_terms: dict[str, Floats] = {}
         if memory.moves is not None:
             self._use_prices(panel, memory.moves.at(symbol, date))
@@ -159,7 +160,8 @@ def _panel(name: str, recall: Recall) -> Floats:
 def _medium_spread(recall: Recall) -> Floats:
     """The mean over the rows that had one."""
     share = recall.own.mean("has raw", MEDIUM)
-    return np.maximum(recall.own.mean("spread", MEDIUM), 0) / np.maximum(share, 1e-6)
+    spread: Floats = np.maximum(recall.own.mean("spread", MEDIUM), 0) / np.maximum(share, 1e-6)
+    return spread
 
 
 _SPEEDS = {"newest": NEWEST, "fast": FAST, "medium": MEDIUM, "slow": SLOW}

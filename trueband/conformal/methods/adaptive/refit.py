@@ -14,26 +14,17 @@ from dataclasses import replace
 import numpy as np
 
 from trueband.artifact.conditional import Conditional
-from trueband.artifact.formula import LARGEST_SCALE, LARGEST_SHIFT
+from trueband.artifact.formula import LARGEST_SCALE
 from trueband.artifact.grid import LOGITS
-from trueband.artifact.terms import (
-    ERROR_TERMS,
-    FORECAST_TERMS,
-    SCALE_PARTS,
-    SCALE_TERMS,
-    SHIFT_TERMS,
-    Inputs,
-)
-from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.methods.adaptive import regressions
-from trueband.conformal.methods.adaptive.calendar import choose_calendar, is_level
-from trueband.conformal.methods.adaptive.effects import EffectTerms
-from trueband.conformal.methods.adaptive.fitted import Fitted, season_at_issue
+from trueband.conformal.methods.adaptive.calendar import is_level
+from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.memory import Memory, has_news
 from trueband.conformal.methods.adaptive.open_forecasts import outcome_per_return
-from trueband.conformal.methods.adaptive.recall import Recall, SeriesState
+from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
+from trueband.conformal.methods.adaptive.terms import Terms
 
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
 FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
@@ -135,84 +126,71 @@ def _regress(
     fit: Fitted, rows: ModelRows, taken: Ints, recall: Recall, scaled: Bools, symmetric: bool
 ) -> Fitted:
     """Add the regressions to a fit for newcomers. The scale and the shift use the `scaled` rows."""
-    length, said, hurdle = (
-        rows.lengths[recall.horizon],
-        rows.said(taken),
-        fit.model.odds is not None,
-    )
-    calendar, season = choose_calendar(rows, taken, recall)
-    effects, state = EffectTerms(rows, taken, calendar), SeriesState(recall)
-    state |= season_at_issue(rows, taken, recall, season)
-    ratios = said.scale[scaled] / recall.unit[scaled]
-    scale_unit = float(np.median(ratios[ratios > 0])) if (ratios > 0).any() else None
-    inputs = Inputs(ARRAYS, replace(fit.at(length), scale_unit=scale_unit), said, state)
-    varies, has_raw = bool(np.ptp(said.centre) > 0), bool(np.any(said.has_raw))
-    wanted = {"forecast size": varies, "raw spread": has_raw, "scale": bool(scale_unit)}
-    of_row = [name for part, it in SCALE_PARTS.items() if wanted.get(part, True) for name in it]
-    parts = recall.scale_terms(fit.near(length), hurdle).values()
-    of_state = {name: values for terms in parts for name, values in terms.items()}
-    names = [*of_state, *of_row]
-    terms = np.vstack(
-        [*of_state.values(), *(SCALE_TERMS[it](inputs) for it in of_row), effects.table]
-    )
-    shift_names = [*ERROR_TERMS, *FORECAST_TERMS] if varies else [*ERROR_TERMS]
-    shift_names = [it for it in shift_names if season or "season" not in it] + [
-        "raw skew"
-    ] * has_raw
-
-    tick = rows.tick[rows.arrivals.date[taken]]
+    terms, tick = Terms.of(fit, rows, taken, recall), rows.tick[rows.arrivals.date[taken]]
     recency = PRICED_RECENCY if recall.is_priced else RECENCY
     weight = 0.5 ** ((tick[-1] - tick) / (recency * (tick[-1] - tick[0] + 10)))
-    odds = np.zeros(len(terms))
+    hurdle, odds = fit.model.odds is not None, np.zeros(len(terms.scale))
     if hurdle:
-        odds = regressions.fit_odds(terms, rows.outcome[taken] == 0, weight)
-
-    def kept(values: list[Floats] | Floats) -> Floats:
-        return np.compress(scaled, values, axis=-1)
-
-    terms, weight, tick, unit = kept(terms), kept(weight), tick[scaled], recall.unit[scaled]
-    residual = kept(rows.outcome[taken] - said.centre)
-    guesses = kept([SHIFT_TERMS[name](inputs) for name in shift_names])
-    plain, bases, both = kept(recall.shift_terms()), kept(fit.bases(length)), kept(effects.table)
-    block = (tick - tick[0]) // int(2 * max(fit.delays.values()))
-    fold = (tick[-1] - tick) // max((tick[-1] - tick[0] + 1) // 10, 1) % 5
-    prior = np.array([PRIOR.get(name, 0.0) for name in names] + [0.0] * len(both))
-    given = [name == "scale" for name in names] + effects.given
-    firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
-    firmness[0], yields = 1e-9, np.arange(len(terms)) >= len(names)
-    gamma, offset = None, np.zeros(len(unit))
-    slopes = np.zeros(len(bases) * (len(guesses) + len(plain)) + len(both))
-    for _ in range(2):
-        size = np.abs(residual - offset) / unit
-        gamma = regressions.fit_scale(terms, size, weight, prior, firmness, yields, block, gamma)
-        scale = unit * np.exp(np.clip(gamma @ terms, -LARGEST_SCALE, LARGEST_SCALE))
-        if symmetric:
-            continue
-        own = np.vstack([np.clip(guesses / scale, -LARGEST_SHIFT, LARGEST_SHIFT), plain])
-        table = np.vstack([*(own * basis for basis in bases), both])
-        stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-        slopes, held_out = regressions.fit_shift(
-            table, residual / scale, stake, fold, offset / scale
-        )
-        offset = held_out * scale
-    assert gamma is not None
-
-    count, split = len(names), len(slopes) - len(both)
-    scales, zeros = (dict(zip(names, it[:count].tolist(), strict=True)) for it in (gamma, odds))
-    shifts = bool(slopes.any())
+        odds = regressions.fit_odds(terms.scale, rows.outcome[taken] == 0, weight)
+    residual = rows.outcome[taken] - rows.centre[taken]
+    gamma, slopes, scores = _alternate(
+        terms.only(scaled),
+        residual[scaled],
+        recall.unit[scaled],
+        weight[scaled],
+        tick[scaled],
+        delay=max(fit.delays.values()),
+        symmetric=symmetric,
+    )
+    count, split, shifts = len(terms.names), len(slopes) - len(terms.both), bool(slopes.any())
+    scales, zeros = (dict(zip(terms.names, it.tolist(), strict=False)) for it in (gamma, odds))
     model = replace(
-        effects.published(fit.model, gamma[count:], slopes[split:], odds[count:]),
-        shape=regressions.fit_shape((residual - offset) / scale, weight, symmetric),
-        scale={name: scales[name] for name in of_row},
-        odds={name: zeros[name] for name in of_row} if hurdle else None,
-        scale_unit=scale_unit,
-        season=season if shifts else None,
+        terms.effects.published(fit.model, gamma[count:], slopes[split:], odds[count:]),
+        shape=regressions.fit_shape(scores, weight[scaled], symmetric),
+        scale={name: scales[name] for name in terms.of_row},
+        odds={name: zeros[name] for name in terms.of_row} if hurdle else None,
+        scale_unit=terms.scale_unit,
+        season=terms.season if shifts else None,
     )
     return replace(
         fit,
         model=model,
-        scale={name: scales[name] for name in of_state},
-        odds={name: zeros[name] for name in of_state if hurdle},
-        shift_names=shift_names if shifts else [],
-        shift=slopes[:split].reshape(len(bases), -1) if shifts else fit.shift,
+        scale={name: scales[name] for name in terms.of_state},
+        odds={name: zeros[name] for name in terms.of_state if hurdle},
+        shift_names=terms.shift_names if shifts else [],
+        shift=slopes[:split].reshape(len(terms.bases), -1) if shifts else fit.shift,
     )
+
+
+def _alternate(
+    terms: Terms,
+    residual: Floats,
+    unit: Floats,
+    weight: Floats,
+    tick: Ints,
+    *,
+    delay: float,
+    symmetric: bool,
+) -> tuple[Floats, Floats, Floats]:
+    """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores."""
+    block = (tick - tick[0]) // int(2 * delay)
+    fold = (tick[-1] - tick) // max((tick[-1] - tick[0] + 1) // 10, 1) % 5
+    prior = np.array([PRIOR.get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both))
+    given = [name == "scale" for name in terms.names] + terms.effects.given
+    firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
+    firmness[0], yields = 1e-9, np.arange(len(prior)) >= len(terms.names)
+    gamma, offset = None, np.zeros(len(unit))
+    for _ in range(2):
+        size = np.abs(residual - offset) / unit
+        gamma = regressions.fit_scale(
+            terms.scale, size, weight, prior, firmness, yields, block, gamma
+        )
+        scale = unit * np.exp(np.clip(gamma @ terms.scale, -LARGEST_SCALE, LARGEST_SCALE))
+        table = terms.shift(scale)
+        slopes = np.zeros(len(table))
+        if not symmetric:
+            stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
+            shift = regressions.fit_shift(table, residual / scale, stake, fold, offset / scale)
+            slopes, offset = shift.coefficients, shift.held_out * scale
+    assert gamma is not None
+    return gamma, slopes, (residual - offset) / scale

@@ -1,4 +1,4 @@
-"""The default method's estimators. Each takes a table of terms by rows, and a weight for each row."""
+"""The default method's estimators. A table of terms is terms by rows, and rows have weights."""
 
 from typing import NamedTuple
 

@@ -72,7 +72,7 @@ class ModelRows:
         self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
 
     def issued(self, first: int, end: int) -> Ints:
-        """Return the rows issued from one date until before another, in the order of their dates."""
+        """Return the rows issued from one date until before another, in the order of dates."""
         return self.by_date[self.starts[first] : self.starts[end]]
 
     def said(self, rows: Ints) -> Row:
@@ -110,7 +110,8 @@ class ModelRows:
         """For each date, find the first within its last so many days with forecasts."""
         day = self.dates[self.issues].astype("datetime64[D]").astype(np.int64)
         count = np.append(0, np.cumsum(np.diff(day, prepend=day[0] - 1) > 0))[self.tick[:-1]]
-        return count.searchsorted(count - days, side="right")
+        first: Ints = count.searchsorted(count - days, side="right")
+        return first
 
 
 def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:

@@ -8,6 +8,8 @@ date of issue, with means over the outcomes that have come in since the last:
     own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
     series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
 
+With prices, a symbol's G is less COMMON times the mean.
+
 `fast` stretches every quantile. It fades, so that a crash does not leave bands wide once the scale
 has caught up. The others nudge one level each and never fade. Regrets choose the share of raw.
 """
@@ -40,7 +42,7 @@ _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
 
 
 class Feedback(NamedTuple):
-    """The outcomes of one step. `gradient` is g, levels by rows, and `losses` are `blend_losses`."""
+    """One step's outcomes. `gradient` is g, levels by rows, and `losses` are `blend_losses`."""
 
     symbol: Ints
     horizon: Ints
@@ -90,7 +92,8 @@ class Trackers:
     @classmethod
     def load(cls, saved: State, symbols: int) -> Self:
         by_symbol = ("own", "series", "steps", "own_regret")
-        return cls(**saved | {name: padded(saved[name], symbols) for name in by_symbol})
+        grown: State = {name: padded(saved[name], symbols) for name in by_symbol}
+        return cls(**saved | grown)
 
     def gain(self, delay: Floats | Ints, rate: float | None) -> Floats:
         """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
@@ -104,7 +107,8 @@ class Trackers:
         """Learn from one step's outcomes. Held-out symbols move only their own terms."""
         symbol, gradient = feedback.symbol, feedback.gradient
         step = (gradient * _REACH / np.sqrt(feedback.delay)).T
-        share = feedback.shared / max(shared := np.count_nonzero(feedback.shared), 1)
+        shared = int(np.count_nonzero(feedback.shared))
+        share = feedback.shared / max(shared, 1)
         if shared:
             excess = share * (gradient[HIGH] - gradient[LOW])
             fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, rate) @ excess)
@@ -170,5 +174,6 @@ def blend_losses(outcome: Floats, own: Floats, raw: Floats, width: Floats, floor
     gap = outcome - np.maximum(own + BLENDS[:, None, None] * (raw - own), floor)
     loss = gap * (_LEVELS - (gap < 0))
     mean = loss.mean(axis=0)
-    unit = np.maximum(width + 0.3 * mean.sum(axis=0), 1e-300)
-    return np.clip(np.where(np.isnan(mean), 0, loss - mean) / np.fmax(unit, 1e-300), -1, 1)
+    unit = np.fmax(width + 0.3 * mean.sum(axis=0), 1e-300)
+    losses: Floats = np.clip(np.where(np.isnan(mean), 0, loss - mean) / unit, -1, 1)
+    return losses

@@ -61,7 +61,7 @@ class Walk:
         self._ahead: tuple[Fitted, int, Floats] | None = None
 
     def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats]:
-        """Serve the rows of a date of issue. Returns them, and their quantiles as levels by rows."""
+        """Serve the rows of a date of issue. Returns them, and their quantiles by level."""
         rows = self.rows
         self._step(self.trackers, date)
         self.stepped = date
@@ -115,7 +115,7 @@ class Walk:
         # As in a step, each date of issue counts as the mean of its rows.
         issued = rows.date[taken] - rows.date[taken[0]]
         share = 1 / np.bincount(issued).max()
-        return trackers.fast + share * float(trackers.gain(delay, self._rate) @ excess)
+        return trackers.fast + float(share * trackers.gain(delay, self._rate) @ excess)
 
     def save(self) -> State:
         """Write out the trackers, and the rows that were served but have not yet taught them."""
@@ -142,7 +142,7 @@ class Walk:
                 getattr(self, name)[late[found[found >= 0]]] = saved[name][found >= 0]
 
     def _modelled(self, fit: Fitted, date: int) -> Floats:
-        """The fit's quantiles of a date's rows. They depend on no tracker, so are made in batches."""
+        """The fit's quantiles of a date's rows. They read no tracker, so come in batches."""
         starts = self.rows.starts
         start, end = starts[date], starts[date + 1]
         if (
@@ -168,6 +168,7 @@ class Walk:
             gradient = (gradient - gradient[::-1]) / 2
         losses = None
         if self.unblended.size and np.any((said := rows.said(taken)).has_raw):
+            assert said.raw is not None
             own = self.unblended[taken].T
             losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
         delay = np.maximum(rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]], 1)
