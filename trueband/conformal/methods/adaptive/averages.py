@@ -17,6 +17,7 @@ from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.quantile import group_order
 
 PIECE = 32  # observations that are summed in one pass
+DENSE = 4  # with at most this many cells and dates to an observation, a table beats a search
 
 
 class Averages:
@@ -41,15 +42,26 @@ class Averages:
         self._shift = self._first_piece * PIECE - starts[:-1]
         self._place = np.empty(len(cell), np.int64)
         self._place[order] = np.arange(1, len(cell) + 1) + np.repeat(self._shift, counts)
+        self._counted: Ints | None = None  # dates by cells: the observations before each date
+        if self._dates * len(starts) <= DENSE * len(cell):
+            entry = (date + 1) * len(starts) + cell
+            table = np.bincount(entry, minlength=self._dates * len(starts)).reshape(self._dates, -1)
+            self._counted = table.cumsum(axis=0) + starts
         self._sums: dict[tuple[str, float], Floats] = {}
 
     def at(self, cell: Ints, date: Ints) -> "Reading":
         """Read these cells as they stood on these dates, with what became known on them."""
-        key = cell * self._dates
-        end = self._keys.searchsorted(key + date, side="right")
-        count = end - self._keys.searchsorted(key + self.since[date])
+        end = self._before(cell, date + 1)
+        count = end - self._before(cell, self.since[date])
         last = (end + self._shift.take(cell, mode="clip")) * (count > 0)
         return Reading(self, last, count)
+
+    def _before(self, cell: Ints, date: Ints) -> Ints:
+        """The number of observations of lower cells, and of this one before this date."""
+        if self._counted is None:
+            return self._keys.searchsorted(cell * self._dates + date)
+        width = self._counted.shape[1]  # the last cell, which is also cell -1, has none
+        return self._counted.take(date * width + np.minimum(cell, width - 1) % width)
 
     def sums(self, name: str, half_life: float) -> Floats:
         """Return a column's decayed sum at each place. With no half-life, its value."""

@@ -24,9 +24,9 @@ from trueband.artifact.grid import LEVELS, LOGITS
 from trueband.artifact.terms import HIGH, LOW
 from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
 
-FAST, FADE, LIMIT = 0.175, 0.03, math.log(10)
+FAST, FADE, LIMIT = 0.18, 0.03, math.log(10)
 WATCHED = 0.8  # the coverage that `fast` follows
-NEAR = 0.4  # of the way from a quantile to its nearer neighbour on the grid
+NEAR = 0.2  # of the way from a quantile to its nearer neighbour on the grid
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
 # Where a date is less noisy than SLOW_NOISE, as in a wide panel of shops, `slow` can be quicker.
