@@ -178,11 +178,6 @@ class History:
         return dict(zip(probabilities.tolist(), table[:, self.position], strict=True))
 
     @cached_property
-    def growth(self) -> Floats:
-        """Dates by symbols: the log returns summed so far."""
-        return np.cumsum(self.returns if self.returns is not None else [[0.0]], axis=0)
-
-    @cached_property
     def residual_volatility(self) -> Volatility:
         """The volatility of the residuals, each on the date when it became known, unless wild."""
         rows = self.arrivals.between(0, len(self.dates) - 1)
@@ -194,16 +189,15 @@ class History:
         def mean(values: Floats) -> Floats:
             return (np.bincount(entry, np.nan_to_num(values), len(counts)) / counts).reshape(shape)
 
-        sizes, signed = mean(np.abs(residuals)), mean(residuals)
-        wild = wild_moves(sizes)
-        sizes[wild] = signed[wild] = 0
-        return Volatility(sizes, signed)
+        sizes = mean(np.abs(residuals))
+        sizes[wild_moves(sizes)] = 0
+        return Volatility(sizes)
 
     @cached_property
     def volatility(self) -> Volatility:
         """The volatility of the prices, or without them of the residuals."""
         returns = self.returns
-        return self.residual_volatility if returns is None else Volatility(np.abs(returns), returns)
+        return self.residual_volatility if returns is None else Volatility(np.abs(returns))
 
     def latest(self, values: Floats) -> Floats:
         """Return, dates by symbols, the value on each symbol's last forecast so far, or NaN."""

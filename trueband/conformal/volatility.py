@@ -37,7 +37,6 @@ class Volatility:
     """
 
     sizes: Floats
-    signed: Floats
 
     @cached_property
     def seen(self) -> Bools:
@@ -58,16 +57,6 @@ class Volatility:
     def fast(self) -> Floats:
         """The log of the fast volatility over the slow one."""
         return self._relative(FAST)
-
-    @cached_property
-    def medium_trend(self) -> Floats:
-        """The medium average of signed moves, in units of the medium volatility."""
-        return self._trend(MEDIUM)
-
-    @cached_property
-    def fast_trend(self) -> Floats:
-        """The fast average of signed moves, in units of the fast volatility."""
-        return self._trend(FAST)
 
     @cached_property
     def realised(self) -> Floats:
@@ -117,7 +106,3 @@ class Volatility:
         ratio = self._roots[half_life] / self._roots[SLOW]
         relative: Floats = np.clip(2 * np.log(ratio), -3, 3) * self.seen
         return relative
-
-    def _trend(self, half_life: int) -> Floats:
-        mean = decayed_sum(self.signed, half_life) / (self._counts[half_life] + 0.5)
-        return np.clip(mean / self._roots[half_life] ** 2, -2, 2) * self.seen
