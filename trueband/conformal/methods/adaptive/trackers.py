@@ -8,7 +8,8 @@ date of issue, with means over the outcomes that have come in since the last:
     own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
     series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
 
-With prices, a symbol's G is less COMMON times the mean.
+In the last two, G is no larger beyond 10% and 90% than there, and with prices it is less COMMON
+times the mean.
 
 `fast` stretches every quantile. It fades, so that a crash does not leave bands wide once the scale
 has caught up. The others nudge one level each and never fade. Regrets choose the share of raw.
@@ -38,6 +39,7 @@ BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
 
 _LEVELS = np.array(LEVELS)[:, None]
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
+_INNER = np.minimum(_REACH[LOW] / _REACH[:, 0], 1)  # a symbol has few misses in a far tail
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
 
 
@@ -119,6 +121,7 @@ class Trackers:
             self.slow += SLOW * breadth * (share @ step)
         if feedback.priced:
             step -= COMMON * (1 - 1 / max(shared, 1)) * (share @ step)
+        step *= _INNER
         counts = np.bincount(symbol, minlength=len(self.steps))
         self.steps += counts > 0
         step *= np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))[:, None]
