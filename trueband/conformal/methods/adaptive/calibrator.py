@@ -22,6 +22,7 @@ from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.published import publish
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
+from trueband.conformal.methods.adaptive.trackers import Watch
 from trueband.conformal.methods.adaptive.walk import Walk
 from trueband.conformal.noise import Noise, measure_noise
 from trueband.conformal.quantile import TooFewError
@@ -54,9 +55,9 @@ class SharedCalibrator(Calibrator):
     ) -> None:
         streams = dict(sorted(streams.items()))  # a saved state numbers the horizons in this order
         super().__init__(streams)
-        self._rate, self._symmetric, self._widen_only = rate, symmetric, widen_only
+        self._symmetric, self._widen_only = symmetric, widen_only
         first = next(iter(streams.values()))
-        self._coverage = first.coverage
+        self._coverage, self._watch = first.coverage, Watch.of(first.coverage[0], rate)
         self._levels = [level for it in first.coverage for level in tails(it)]
         memory = Memory.of({name: it.history for name, it in streams.items()}, first.coverage[0])
         self.rows = rows = memory.rows
@@ -80,7 +81,7 @@ class SharedCalibrator(Calibrator):
         )
         self._floor, self._cap, self._whole = floor, cap, whole
         bounds = floor / self._adjustment, cap / self._adjustment, whole
-        self.walk = Walk(self.panel, bounds, self._rate, self._symmetric)
+        self.walk = Walk(self.panel, bounds, self._watch, self._symmetric)
         self.now, self.running = -1, dict[str, bool]()
         self._fitted: Fitted | None = None
         self._fitted_on, self._span = -1, 0

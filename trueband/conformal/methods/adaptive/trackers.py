@@ -3,7 +3,7 @@
 For each level a, g = a - 1[outcome < quantile served], and G = g / sqrt(4 a (1 - a) delay). On each
 date of issue, with means over the outcomes that have come in since the last:
 
-    fast           <- (1 - FADE) * fast + mean(gain * (g at 90% - g at 10%))
+    fast           <- (1 - FADE) * fast + mean(gain * (g[high] - g[low]))
     slow[a]        <- slow[a] + SLOW * breadth * mean(G)
     own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
     series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
@@ -11,7 +11,8 @@ date of issue, with means over the outcomes that have come in since the last:
 In the last two, G is no larger beyond 10% and 90% than there, and with prices it is less COMMON
 times the mean.
 
-`fast` stretches every quantile. It fades, so that a crash does not leave bands wide once the scale
+`fast` follows the band of a `Watch`.
+It stretches every quantile. It fades, so that a crash does not leave bands wide once the scale
 has caught up. The others nudge one level each and never fade. Regrets choose the share of raw.
 """
 
@@ -25,8 +26,7 @@ from trueband.artifact.grid import LEVELS, LOGITS
 from trueband.artifact.terms import HIGH, LOW
 from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
 
-FAST, FADE, LIMIT = 0.18, 0.03, math.log(10)
-WATCHED = 0.8  # the coverage that `fast` follows
+FADE, LIMIT = 0.03, math.log(10)
 NEAR = 0.2  # of the way from a quantile to its nearer neighbour on the grid
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
 SLOW, SERIES = 0.001, 0.7
@@ -41,6 +41,23 @@ _LEVELS = np.array(LEVELS)[:, None]
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
 _INNER = np.minimum(_REACH[LOW] / _REACH[:, 0], 1)  # a symbol has few misses in a far tail
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
+
+
+class Watch(NamedTuple):
+    """The band that `fast` follows, and its gain: the most, or with `fixed` the only one."""
+
+    coverage: float
+    low: int  # the places of its bounds on the grid
+    high: int
+    gain: float
+    fixed: bool = False
+
+    @classmethod
+    def of(cls, coverage: float, rate: float | None) -> "Watch":
+        """Take the nearest of 80%, 90% and 95%. Rarer misses need a higher gain."""
+        bands = (cls(0.8, LOW, HIGH, 0.18), cls(0.9, 4, 10, 0.22), cls(0.95, 3, 11, 0.25))
+        watch = min(bands, key=lambda it: abs(it.coverage - coverage))
+        return watch if rate is None else watch._replace(gain=rate, fixed=True)
 
 
 class Feedback(NamedTuple):
@@ -81,7 +98,7 @@ class Trackers:
     def new(cls, symbols: int, horizons: int) -> Self:
         return cls(
             fast=0.0,
-            missed=1 - WATCHED,
+            missed=0.2,
             noise=np.ones(2),
             slow=np.zeros(len(LEVELS)),
             own=np.zeros((symbols, len(LEVELS))),
@@ -97,26 +114,27 @@ class Trackers:
         grown: State = {name: padded(saved[name], symbols) for name in by_symbol}
         return cls(**saved | grown)
 
-    def gain(self, delay: Floats | Ints, rate: float | None) -> Floats:
+    def gain(self, delay: Floats | Ints, watch: Watch) -> Floats:
         """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
-        if rate is not None:
-            return np.full(len(delay), rate)
+        if watch.fixed:
+            return np.full(len(delay), watch.gain)
         quiet = min(1, math.sqrt(PANEL_NOISE * self.noise[1] / self.noise[0]))
-        gain: Floats = np.minimum(FAST, 1 / delay) * quiet
+        gain: Floats = np.minimum(watch.gain, 1 / delay) * quiet
         return gain
 
-    def step(self, feedback: Feedback, rate: float | None, by_series: bool) -> None:
+    def step(self, feedback: Feedback, watch: Watch, by_series: bool) -> None:
         """Learn from one step's outcomes. Held-out symbols move only their own terms."""
         symbol, gradient = feedback.symbol, feedback.gradient
         step = (gradient * _REACH / np.sqrt(feedback.delay)).T
         shared = int(np.count_nonzero(feedback.shared))
         share = feedback.shared / max(shared, 1)
         if shared:
-            excess = share * (gradient[HIGH] - gradient[LOW])
-            fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, rate) @ excess)
+            excess = share * (gradient[watch.high] - gradient[watch.low])
+            fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, watch) @ excess)
             self.fast = min(max(fast, -LIMIT), LIMIT)
             self.missed += (float(share @ feedback.missed) - self.missed) / 10
-            self.noise = 0.995 * self.noise + [excess.sum() ** 2 / (WATCHED * (1 - WATCHED)), 1]
+            variance = watch.coverage * (1 - watch.coverage)
+            self.noise = 0.995 * self.noise + [excess.sum() ** 2 / variance, 1]
             breadth = min(max(SLOW_NOISE * self.noise[1] / self.noise[0], 1) ** 3, BROADEST)
             self.slow += SLOW * breadth * (share @ step)
         if feedback.priced:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.artifact import formula
+from trueband.artifact.grid import LOGITS
 from trueband.artifact.terms import HIGH, LOW
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats, Ints, State
@@ -13,9 +14,9 @@ from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, return_by
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.trackers import (
-    WATCHED,
     Feedback,
     Trackers,
+    Watch,
     blend_losses,
     gradients,
 )
@@ -43,13 +44,13 @@ class Walk:
         self,
         panel: Panel,
         bounds: tuple[Floats, Floats, Bools],
-        rate: float | None,
+        watch: Watch,
         symmetric: bool,
     ) -> None:
-        self.panel, self.rows, self._rate, self._symmetric = (
+        self.panel, self.rows, self._watch, self._symmetric = (
             panel,
             panel.memory.rows,
-            rate,
+            watch,
             symmetric,
         )
         self.floor, self.cap, self.whole = bounds
@@ -104,18 +105,19 @@ class Walk:
         series = self.panel.memory.series(rows.symbol[taken], rows.horizon[taken])
         newest = np.zeros(series.max() + 1, np.int64)
         np.maximum.at(newest, series, taken)
+        reach = LOGITS[self._watch.high] / LOGITS[HIGH]
         excess = expected_excess(
             fit.per_return * return_by(self.panel.memory, taken, date),
-            self.served[taken, LOW],
-            self.served[taken, HIGH],
+            self.served[taken, self._watch.low],
+            self.served[taken, self._watch.high],
             left,
-            self.width[newest[series]] * np.exp(trackers.fast),
-            WATCHED,
+            self.width[newest[series]] * np.exp(trackers.fast) * reach,
+            self._watch.coverage,
         )
         # As in a step, each date of issue counts as the mean of its rows.
         issued = rows.date[taken] - rows.date[taken[0]]
         share = 1 / np.bincount(issued).max()
-        return trackers.fast + float(share * trackers.gain(delay, self._rate) @ excess)
+        return trackers.fast + float(share * trackers.gain(delay, self._watch) @ excess)
 
     def save(self) -> State:
         """Write out the trackers, and the rows that were served but have not yet taught them."""
@@ -178,4 +180,4 @@ class Walk:
         shared, priced = self.panel.shared[symbol], self.panel.is_priced(date)
         feedback = Feedback(symbol, horizon, shared, delay, gradient, losses, priced, missed)
         # A step reads no fit, which may change between a date's first issue and its second.
-        trackers.step(feedback, self._rate, by_series=bool(np.ptp(horizon)))
+        trackers.step(feedback, self._watch, by_series=bool(np.ptp(horizon)))
