@@ -58,10 +58,13 @@ class Averages:
 
     def _before(self, cell: Ints, date: Ints) -> Ints:
         """The number of observations of lower cells, and of this one before this date."""
+        found: Ints
         if self._counted is None:
-            return self._keys.searchsorted(cell * self._dates + date)
-        width = self._counted.shape[1]  # the last cell, which is also cell -1, has none
-        return self._counted.take(date * width + np.minimum(cell, width - 1) % width)
+            found = self._keys.searchsorted(cell * self._dates + date)
+        else:
+            width = self._counted.shape[1]  # the last cell, which is also cell -1, has none
+            found = self._counted.take(date * width + np.minimum(cell, width - 1) % width)
+        return found
 
     def sums(self, name: str, half_life: float) -> Floats:
         """Return a column's decayed sum at each place. With no half-life, its value."""

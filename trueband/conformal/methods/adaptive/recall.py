@@ -66,7 +66,10 @@ class Recall:
         # The part of a departure that chance could explain is a term, for the fit to weigh.
         apart = (1 - belief) * departure(self.own, moves, gap, doubt)
         self.unit = np.where(priced, moves.level(SLOW) * np.exp(gap + real), self.unit)
-        self.bare, self.count = 1.0 - priced, np.maximum(self.count, moves.count * priced)
+        self.bare, self.count = (
+            np.where(priced, 0.0, 1.0),
+            np.maximum(self.count, moves.count * priced),
+        )
         terms = {f"price {name}": it for name, it in zip(MOTIONS, motion(moves), strict=True)}
         terms |= {"price apart": apart, "price errors": _over_slow(self.own, MEDIUM)}
         terms |= {f"market {name}": it for name, it in zip(MOTIONS, market.motion, strict=True)}
@@ -150,7 +153,8 @@ def _over_slow(errors: Reading, half_life: float) -> Floats:
 
 
 def _mean(lead: bool, column: str, half_life: float, recall: Recall) -> Floats:
-    return (recall.lead if lead else recall.own).mean(column, half_life)
+    reading: Reading = recall.lead if lead else recall.own
+    return reading.mean(column, half_life)
 
 
 def _panel(name: str, recall: Recall) -> Floats:
