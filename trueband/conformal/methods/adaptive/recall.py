@@ -158,7 +158,8 @@ def _mean(lead: bool, column: str, half_life: float, recall: Recall) -> Floats:
 
 
 def _panel(name: str, recall: Recall) -> Floats:
-    return recall.panel[name]
+    values: Floats = recall.panel[name]
+    return values
 
 
 def _medium_spread(recall: Recall) -> Floats:

@@ -11,8 +11,8 @@ date of issue, with means over the outcomes that have come in since the last:
 In the last two, G is no larger beyond 10% and 90% than there, and with prices it is less COMMON
 times the mean.
 
-`fast` follows the band of a `Watch`, and stretches every quantile. It fades, so that a crash does not
-leave bands wide once the scale has caught up. The others nudge one level each and never fade.
+`fast` follows the band of a `Watch`, and stretches every quantile. It fades, so that a crash does
+not leave bands wide once the scale has caught up. The others nudge one level each and never fade.
 Regrets choose the share of raw.
 """
 
