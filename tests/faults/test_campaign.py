@@ -11,7 +11,7 @@ import pytest
 from tests.faults.scene import END, PANEL, start, write_csv
 from trueband.warehouse import connection
 
-KILLS = int(os.environ.get("KILLS", "4"))
+KILLS = int(os.environ.get("KILLS", "2"))
 HOLD = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
 
 

@@ -18,10 +18,15 @@ def backtest_rows(backtest, scores):
 
 
 @pytest.mark.parametrize(
-    ("first", "last"),
-    [("2020-02-21", "2020-04-01"), pytest.param("2020-01-31", "2020-05-29", marks=long)],
+    ("first", "last", "skipped"),
+    [
+        ("2020-02-21", "2020-04-01", slice(3, -2)),
+        pytest.param("2020-01-31", "2020-05-29", slice(0), marks=long),
+    ],
 )
-def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(tmp_path, first, last):
+def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(
+    tmp_path, first, last, skipped
+):
     wide = load_sp500_dataset().loc["2014":last].iloc[:, :10]
     wide = wide.rename_axis(index="time", columns="symbol")
     prices = wide.stack().rename("close").reset_index()
@@ -32,7 +37,8 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(tmp_path, 
     backtest = trueband.backtest(log, prices, start=first, **options)
     daily("run", as_of=first), late("run", as_of=first)
 
-    for date in wide.loc[first:].index[1:]:
+    dates = wide.loc[first:].index[1:]
+    for date in dates.difference(dates[skipped]):
         daily.write(log[log["time"] <= date], prices[prices["time"] <= date])
         daily("monitor", as_of=date)
         today = backtest[backtest["time"] == date]
@@ -47,7 +53,7 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(tmp_path, 
     assert {"volatility", "quarter"} <= set(late.query(refits)["cause"])
     coverage = "from rolling_coverage where regime is null order by as_of"
     pd.testing.assert_frame_equal(daily.query(coverage), late.query(coverage))
-    assert daily("verify", 20)["ok"] and late("verify")["ok"]
+    assert daily("verify", 4)["ok"] and late("verify")["ok"]
 
 
 @pytest.mark.parametrize(

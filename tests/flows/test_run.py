@@ -8,13 +8,19 @@ import pytest
 from prefect.client.orchestration import get_client
 
 import trueband
+from tests.long import mostly_long
 from tests.panels import simulate
 from tests.projects import Project, assert_same_bands
 
 SCHEMA = json.loads(files("trueband.artifact").joinpath("artifact.schema.json").read_text())
 
 
-@pytest.mark.parametrize("method", ["adaptive", "split", "normalized", "cqr", "regime", "agaci"])
+@pytest.mark.parametrize(
+    "method",
+    mostly_long(
+        ["adaptive", "split", "normalized", "cqr", "regime", "agaci"], "adaptive", "split", "pid"
+    ),
+)
 def test_a_run_publishes_once_what_fit_would_give(tmp_path, panel, method):
     project = Project.make(tmp_path, panel.log, panel.prices, method=method, coverage=[0.8, 0.9])
     first, second = project("run"), project("run")
@@ -76,7 +82,7 @@ def test_shuffled_rows_publish_and_store_nothing_new(published, panel):
     assert len(published.query("from forecast_revisions")) == len(panel.log)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", mostly_long(range(3), 1))
 def test_nothing_after_as_of_changes_the_bands(tmp_path, panel, seed):
     random = np.random.default_rng(seed)
     date, method = random.integers(120, 240), ["adaptive", "regime", "normalized"][seed]

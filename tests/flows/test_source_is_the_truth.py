@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.long import mostly_long
 from tests.panels import simulate
 from tests.projects import Project, assert_same_bands
 
@@ -73,7 +74,7 @@ def sources(date):
     return log.assign(outcome=matured), PANEL.prices[PANEL.prices["date"] <= DATES[date]]
 
 
-@pytest.mark.parametrize("seed", range(len(CORRUPTIONS)))
+@pytest.mark.parametrize("seed", mostly_long(range(len(CORRUPTIONS)), 0, 2, 4, 7))
 def test_a_corruption_that_is_put_right_leaves_no_trace_in_the_bands(tmp_path, seed):
     random = np.random.default_rng(seed)
     method = random.choice(["adaptive", "adaptive", "aci", "split"])
@@ -95,7 +96,9 @@ def test_a_corruption_that_is_put_right_leaves_no_trace_in_the_bands(tmp_path, s
     assert met("verify")["ok"]
 
 
-@pytest.mark.parametrize("corrupt", [wild_outcomes, restamped, dated_ahead])
+@pytest.mark.parametrize(
+    "corrupt", mostly_long([wild_outcomes, restamped, dated_ahead], dated_ahead)
+)
 def test_a_first_run_on_bad_data_is_undone_too(tmp_path, corrupt):
     log, _ = sources(100)
     met = Project.make(tmp_path / "met", corrupt(log, None, np.random.default_rng(0))[0])
