@@ -18,7 +18,7 @@ SCHEMA = json.loads(files("trueband.artifact").joinpath("artifact.schema.json").
 @pytest.mark.parametrize(
     "method",
     mostly_long(
-        ["adaptive", "split", "normalized", "cqr", "regime", "agaci"], "adaptive", "split", "pid"
+        ["adaptive", "split", "normalized", "cqr", "regime", "agaci"], "adaptive", "split"
     ),
 )
 def test_a_run_publishes_once_what_fit_would_give(tmp_path, panel, method):
