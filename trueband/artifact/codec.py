@@ -1,5 +1,6 @@
 """Converts records to JSON and back, from the types of their fields."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
@@ -43,6 +44,20 @@ class Record:
             if read is None or name in read or value != default:
                 members[name] = value if type(value) in _SCALARS else _encode(value)
         return members
+
+    def is_close_to(self, other: Self) -> bool:
+        """Whether the records differ only as sums do when they are taken in another order."""
+        return _close(self.to_json(), other.to_json())
+
+
+def _close(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours.keys() == theirs.keys() and all(_close(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return len(ours) == len(theirs) and all(map(_close, ours, theirs))
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-13)
+    return bool(ours == theirs)
 
 
 R = TypeVar("R", bound=Record)

@@ -106,11 +106,14 @@ def _record(
     validated: Validated, fitted: Fitted, evaluated: Evaluated, horizon: str
 ) -> StreamRecord:
     record = stream_record(validated.model.name, horizon, fitted.streams[horizon], validated.policy)
+    head = validated.model.heads.get(horizon)
+    if head and head.record.stale_after == record.stale_after:
+        # Loading more or less history moves a fit's last digits, which is no news.
+        same = head.record.fit.is_close_to(record.fit)
+        record = replace(record, fit=head.record.fit) if same else record
     if horizon in fitted.refitted:
         refit = record.refit
-        if (
-            restated := validated.resume.restated.get(horizon)
-        ) and horizon in validated.model.heads:
+        if head and (restated := validated.resume.restated.get(horizon)):
             # So that a refit on corrected data is told from the first, and is approved as any is.
             refit = replace(refit, cause=restated.cause, detail=restated.detail)
         if held := evaluated.horizons.get(horizon):

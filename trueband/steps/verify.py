@@ -1,10 +1,8 @@
 """Checks a published version against the warehouse, by making it again from the data it knew."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -22,8 +20,6 @@ from trueband.steps.validate import load_history
 from trueband.warehouse import batches, checkpoints
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
-
-TOLERANCE = 1e-9  # relative; another machine may sum in another order
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ def verify(project: Project, artifact: Artifact) -> Verified:
             if run not in replayed:
                 replayed[run] = _replay(connection, project, checkpoint)
             again = replayed[run].get(record.horizon)
-            if not (again and _alike(again.fit.to_json(), record.fit.to_json())):
+            if not (again and again.fit.is_close_to(record.fit)):
                 faults.append(f"{record.name}: the rebuilt offsets differ from the published ones.")
     return Verified(faults, skipped)
 
@@ -115,13 +111,3 @@ def _replay(connection: Connection, project: Project, made: Checkpoint) -> dict[
     replay = begin_replay(history, policy, schedule, {}, bands)
     replay.advance(made.known_at)
     return replay.streams()
-
-
-def _alike(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(_alike(ours[key], theirs[key]) for key in ours)
-    if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_alike, ours, theirs))
-    if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, rel_tol=TOLERANCE)
-    return bool(ours == theirs)
