@@ -104,9 +104,11 @@ class Registry:
             corrects: Let it replace a version with a later `as_of`, because the source has taken
                 back its newest rows.
         """
-        candidate = as_stored(candidate)
+        candidate, recorded = as_stored(candidate), None
         for state in self._attempts():
             now, live = state.entry, state.artifact
+            # Not `now.latest` on a retry: a rival may have recorded a number above ours.
+            recorded = now.latest if recorded is None else recorded
             ordered = Widening.from_json(now.widening) if now.widening else None
             draft = _revised(candidate, expected.version, in_force(ordered, self._clock()))
             if live and now.live and live.content_hash == draft.content_hash:
@@ -118,7 +120,7 @@ class Registry:
                 reason = written.trigger.detail or written.trigger.cause
                 if self._record(state, "publish", written, reason, **_move(now, written)):
                     return Publication(version, True, version)
-            elif version <= now.latest or self._record(state, "hold", written, held):
+            elif version <= recorded or self._record(state, "hold", written, held):
                 return Publication(version, False, now.live, held)
         raise self._busy()
 
