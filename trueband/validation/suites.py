@@ -26,6 +26,7 @@ KINDS = ("forecasts", "prices", "actuals", "splits", "candidate")
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
 # The context holds one current batch, so threads take turns.
 _LOCK = threading.RLock()
+_SUMMARIES: dict[str, list[Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,18 @@ def _validate(
     return list(outcome.results)
 
 
+def _validate_once(
+    expectations: list[Any], table: pd.DataFrame, parameters: dict[str, Any]
+) -> list[Any]:
+    """Remember the results on a summary row, since most streams of a run have the same ones."""
+    if len(table) > 1:
+        return _validate(expectations, table, parameters)
+    key = repr((list(map(id, expectations)), table.to_dict("list"), parameters))
+    if key not in _SUMMARIES:
+        _SUMMARIES[key] = _validate(expectations, table, parameters)
+    return _SUMMARIES[key]
+
+
 def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
     """Run the expectations whose `meta.table` is among `tables`; `given` are suite parameters."""
     suite = _built_in(kind)
@@ -146,7 +159,7 @@ def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) ->
             continue
         # Great Expectations hashes the whole frame, so it gets only the columns that it reads.
         read = list(dict.fromkeys(e.column for e in chosen if hasattr(e, "column")))
-        for result in _validate(chosen, table[read] if read else table, parameters):
+        for result in _validate_once(chosen, table[read] if read else table, parameters):
             config = result.expectation_config
             if error := _error(result):
                 raise RuntimeError(f"{kind}.json, {config.meta['name']}: {error}")
