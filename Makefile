@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 faults: install
-	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 tests/faults
+	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 -m "not deep" tests/faults
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)

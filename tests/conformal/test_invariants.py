@@ -50,7 +50,7 @@ LEVELS = (0.01, 0.1, 0.3, 0.5, 0.9, 0.975)
 QUANTILES = [f"quantile_{level}" for level in LEVELS]
 SERVED = BOUNDS + QUANTILES
 
-QUICK = *METHODS, "aci regime", "pid symbol", "cqr scaled tails", "example", "adaptive unpriced"
+QUICK = "adaptive", "split", "regime", "cqr scaled tails", "agaci", "pid symbol", "example"
 pytestmark = pytest.mark.parametrize("name", mostly_long(RECIPES, *QUICK))
 
 

@@ -6,10 +6,11 @@ import pytest
 
 import trueband
 from tests.conformal.streams import BOUNDS, assert_valid, coverage, scored, series, width
+from tests.long import mostly_long
 from tests.panels import simulate
 
 METHODS = ("adaptive", "normalized", "regime", "weighted", "aci", "agaci", "dtaci", "pid")
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", mostly_long(METHODS, "adaptive", "split", "aci"))
 scaled_methods = pytest.mark.parametrize("method", ["adaptive", "normalized"])
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 IDEAL = 2 * 1.2816 * 0.01 * np.sqrt(5)  # the width of the true 80% band of a simulated symbol

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.faults.scene import END, PANEL, start, write_csv
+from tests.long import mostly_long
 from trueband.warehouse import connection
 
 KILLS = int(os.environ.get("KILLS", "2"))
@@ -25,7 +26,7 @@ def test_a_kill_at_a_random_moment(scene, project, seed):
     scene.assert_recovers(project, command)
 
 
-@pytest.mark.parametrize("room", [0, 60_000])
+@pytest.mark.parametrize("room", mostly_long([0, 60_000], 60_000))
 def test_a_full_disk(scene, project, room):
     child = start(project, "monitor", size_limit=room)
     child.join()
@@ -43,8 +44,8 @@ def test_a_source_that_vanishes(scene, project):
 @pytest.mark.parametrize(
     ("name", "order", "share"),
     [
-        ("prices.parquet", "time", 0.5),
-        ("log.csv", "time", 0.5),
+        pytest.param("prices.parquet", "time", 0.5, marks=pytest.mark.long),
+        pytest.param("log.csv", "time", 0.5, marks=pytest.mark.long),
         ("log.csv", "time", 0.93),
         ("log.csv", "symbol", 0.6),
     ],
@@ -73,7 +74,7 @@ def test_a_notebook_that_holds_the_warehouse(scene, project, monkeypatch):
     scene.assert_recovers(project, "monitor")
 
 
-@pytest.mark.parametrize("damaged", ["pointer", "version"])
+@pytest.mark.parametrize("damaged", mostly_long(["pointer", "version"], "version"))
 def test_a_corrupt_artifact_or_pointer(scene, project, damaged):
     project("monitor", as_of=END)
     store = project.folder / "artifacts"
@@ -87,6 +88,7 @@ def test_a_corrupt_artifact_or_pointer(scene, project, damaged):
     scene.assert_recovers(project, "monitor")
 
 
+@pytest.mark.long
 def test_a_prefect_server_that_goes_down_during_a_run(scene, project, tmp_path):
     serve = [sys.executable, "-m", "trueband.runtime.local_server", "0", "embedded"]
     with subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:

@@ -24,12 +24,17 @@ def panel():
     return simulate(260, 10, band=0.9)
 
 
-@pytest.fixture
-def published(tmp_path, panel):
-    """A project with version 1 live, as of date 200."""
-    project = Project.make(tmp_path / "project", panel.log, method="split")
+@pytest.fixture(scope="session")
+def _first_run(tmp_path_factory, panel, prefect_server):
+    project = Project.make(tmp_path_factory.mktemp("first"), panel.log, method="split")
     project("run", as_of=panel.dates[200])
     return project
+
+
+@pytest.fixture
+def published(tmp_path, _first_run):
+    """A project with version 1 live, as of date 200."""
+    return _first_run.copy(tmp_path / "project")
 
 
 @pytest.fixture

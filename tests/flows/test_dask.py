@@ -2,11 +2,13 @@ import os
 import signal
 
 import pandas as pd
+import pytest
 
 from tests.projects import Project
 from trueband.runtime.parallel import fan_out
 
 
+@pytest.mark.long
 def test_streams_fitted_on_a_cluster_give_the_same_artifact(tmp_path, panel):
     log = pd.concat([panel.log.assign(model=name) for name in "abc"])
     here = Project.make(tmp_path / "here", log, panel.prices)

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+from tests.long import mostly_long
 from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
 
@@ -61,7 +62,7 @@ def test_an_alert_that_could_not_be_sent_is_sent_later(published, panel, inbox):
     assert "".join(messages).count("No outcome has arrived") == 1
 
 
-@pytest.mark.parametrize("still_reporting", [[], ["S00"]])
+@pytest.mark.parametrize("still_reporting", mostly_long([[], ["S00"]], ["S00"]))
 def test_outcomes_that_stop_make_it_stale(published, panel, still_reporting):
     stopped = (panel.log["time"] > panel.dates[205]) & ~panel.log["symbol"].isin(still_reporting)
     published.write(panel.log.assign(outcome=panel.log["outcome"].mask(stopped)))
@@ -77,6 +78,7 @@ def test_a_dead_feed_goes_stale_by_the_clock(published):
     assert published("monitor", code=3)["state"] == "stale"
 
 
+@pytest.mark.long
 def test_outcomes_that_always_come_a_day_late_are_each_scored_once(tmp_path, panel):
     def as_delivered(date):
         log = panel.log[panel.log["time"] <= panel.dates[date]]

@@ -62,7 +62,7 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(
         {"method": "adaptive", "coverage": [0.8, 0.95]},
         pytest.param({"method": "split"}, marks=long),
         pytest.param({"method": "cqr", "tails": "separate"}, marks=long),
-        {"method": "regime"},
+        pytest.param({"method": "regime"}, marks=long),
         pytest.param({"method": "weighted", "scaled": True}, marks=long),
         pytest.param({"method": "aci", "per": "regime"}, marks=long),
         {"method": "agaci", "per": "symbol"},

@@ -3,6 +3,7 @@
 import duckdb
 import pytest
 
+from tests.long import mostly_long
 from tests.projects import Project, assert_same_bands
 
 
@@ -38,7 +39,7 @@ def test_a_corrected_price_is_a_restatement(tmp_path, panel):
     assert project("verify", 1)["ok"]
 
 
-@pytest.mark.parametrize("resent_from", [0, 190])
+@pytest.mark.parametrize("resent_from", mostly_long([0, 190], 190))
 def test_a_rescaled_history_makes_no_false_return_where_the_pulls_meet(
     tmp_path, panel, resent_from
 ):

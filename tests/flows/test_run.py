@@ -17,9 +17,7 @@ SCHEMA = json.loads(files("trueband.artifact").joinpath("artifact.schema.json").
 
 @pytest.mark.parametrize(
     "method",
-    mostly_long(
-        ["adaptive", "split", "normalized", "cqr", "regime", "agaci"], "adaptive", "split"
-    ),
+    mostly_long(["adaptive", "split", "normalized", "cqr", "regime", "agaci"], "adaptive", "split"),
 )
 def test_a_run_publishes_once_what_fit_would_give(tmp_path, panel, method):
     project = Project.make(tmp_path, panel.log, panel.prices, method=method, coverage=[0.8, 0.9])
@@ -54,7 +52,9 @@ def test_the_artifact_records_how_it_was_made(published):
     assert level["regimes"].keys() <= {"low", "middle", "high"} and level["regimes"]
 
 
-def test_the_prefect_run_has_its_tasks_and_a_summary(published):
+def test_the_prefect_run_has_its_tasks_and_a_summary(tmp_path, panel):
+    published = Project.make(tmp_path, panel.log, method="split")
+    published("run")
     with get_client(sync_client=True) as client:
         newest = max(client.read_artifacts(), key=lambda artifact: artifact.created)
         run = client.read_flow_run(newest.flow_run_id)

@@ -28,6 +28,7 @@ def test_a_signal_planted_in_the_calm_regime_is_found():
     assert rows["coverage"].between(0.77, 0.83).all()
 
 
+@pytest.mark.long
 def test_random_walks_show_no_lift():
     studies = [
         run_study(market(symbols=8, dates=500, seed=seed), ["MR_20", "Mom_60"], HERE)

@@ -130,8 +130,13 @@ def test_a_sentinel_leaves_the_bands_as_they_were(make, symbols, value):
 @pytest.mark.parametrize(("make", "symbols"), [(returns, 12), (returns, 1), (load, 1)])
 def test_the_bands_hold_while_the_feed_is_dead(make, symbols):
     rows = make(symbols)
-    width = widths(broken(rows, "of 0", on(rows, DEAD))).groupby(rows["time"]).mean()
-    assert (width.iloc[151:161] / width.iloc[150]).between(0.85, 1.15).all()
+    dead, silent = (
+        broken(rows, "of 0", on(rows, DEAD)),
+        changed(rows, on(rows, DEAD), outcome=np.nan),
+    )
+    width, expected = (widths(it).groupby(rows["time"]).mean() for it in (dead, silent))
+    assert (width.iloc[151:161] > 0.85 * width.iloc[150]).all()
+    assert (width / expected).iloc[151:161].between(0.9, 1.1).all()
 
 
 def test_a_fit_does_not_import_great_expectations():
