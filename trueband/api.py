@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import pairwise
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from trueband.replay import Progress, Replay
 from trueband.replay.backtest import FIRST, Backtest, run_backtest
 from trueband.replay.record import stream_record
 from trueband.serving.calibration import Calibration
+from trueband.serving.fields import wanted_levels
 from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
 from trueband.warehouse.histories import model_history
@@ -150,15 +150,7 @@ def quantile_levels(given: Any) -> tuple[float, ...]:
             raise InputError(
                 f"`quantiles` has {level!r}. Give fractions between 0 and 1, such as 0.01 and 0.5."
             )
-    # 1 - 0.9 is not quite 0.1, and would be read between two levels.
-    rising = sorted({float(f"{float(level):.12g}") for level in levels})
-    for first, second in pairwise(rising):
-        if f"{first:g}" == f"{second:g}":
-            raise InputError(
-                f"`quantiles` has {first!r} and {second!r}, which would share the column "
-                f"quantile_{first:g}. Remove one."
-            )
-    return tuple(rising)
+    return tuple(wanted_levels(levels).values())
 
 
 def _policy(method: Any, coverage: Any, horizon: Any, options: dict[str, Any]) -> Policy:

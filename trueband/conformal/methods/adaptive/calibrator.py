@@ -138,7 +138,7 @@ class SharedCalibrator(Calibrator):
         assert record.conditional
         stretch = self.walk.stretch(trackers, fit, self.now)
         model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
-        return replace(record, conditional=model, lead=stream.history.lead(date))
+        return replace(record, conditional=model)
 
     def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
         taken = rows + self.rows.first[self._numbers[horizon]]

@@ -58,6 +58,5 @@ def publish(
             unseen=tuple(table[0]),
             seasons=seasons,
         ),
-        raw_levels=tuple(stream.history.quantiles),
         provisional=not fit.scale,
     )
