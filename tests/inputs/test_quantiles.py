@@ -159,3 +159,11 @@ def test_such_a_header_is_found_in_text(inner, name):
     header, end = header_of_levels(rows)
     assert (header[0][0], list(header[1:]), end) == (name or "", list(columns), len(rows) - 1)
     assert header_of_levels([["", "y"], ["2024-01-02", "0.5"], ["2024-01-03", "0.5"]]) is None
+
+
+def test_the_counters_of_a_cross_validation_are_not_models():
+    days = pd.date_range("2024-01-01", periods=6)
+    keys = {"unique_id": "a", "cutoff": days, "ds": days + pd.Timedelta(days=1), "y": 1.5}
+    counters = {"fold": range(6), "window": 2, "h": 1, "step": 1}
+    rows = read_forecasts(pd.DataFrame(keys | {"ARIMA": 1.2, "ETS": 1.3} | counters)).accepted()
+    assert set(rows["model"]) == {"ARIMA", "ETS"}

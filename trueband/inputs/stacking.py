@@ -79,6 +79,7 @@ def model_blocks(
 
     With a column `chosen` as the prediction, only that model's.
     """
+    columns = [name for name in columns if folded(name) not in _NOT_MODELS]
     # SES_0.1 and SES_0.9 are two models.
     quantiles = quantile_sets(name for name in columns if not is_bare(name))
     taken = {
