@@ -15,13 +15,13 @@ from prefect.types.entrypoint import EntrypointType
 from trueband.errors import InputError
 from trueband.flows.recalibration import monitor
 from trueband.horizon import duration
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.tasks.telling import DRIFT, resource_id
 
 _log = logging.getLogger(__name__)
 
 
-def deployments(project: Project, **options: Any) -> list[RunnerDeployment]:
+def deployments(project: ProjectFolder, **options: Any) -> list[RunnerDeployment]:
     """The daily check, the quarterly one, and the rerun on drift. `options` go to Prefect."""
     times = project.settings.schedule
     on_drift = DeploymentEventTrigger(
@@ -45,7 +45,7 @@ def deployments(project: Project, **options: Any) -> list[RunnerDeployment]:
     ]
 
 
-def deploy(project: Project, work_pool: str) -> list[str]:
+def deploy(project: ProjectFolder, work_pool: str) -> list[str]:
     """Leave the deployments to a work pool's workers, which must see the project at its path."""
     made = deployments(project, work_pool_name=work_pool)
     with get_client(sync_client=True) as client:
@@ -56,7 +56,7 @@ def deploy(project: Project, work_pool: str) -> list[str]:
     return [deployment.name for deployment in made]
 
 
-def serve(project: Project, poll_seconds: float) -> None:
+def serve(project: ProjectFolder, poll_seconds: float) -> None:
     """Serve until interrupted. One check starts at once, to make up for any downtime."""
     served = deployments(project)
 

@@ -6,7 +6,7 @@ from prefect import flow
 
 from trueband.errors import PartlyRefusedError, TruebandError
 from trueband.settings.moment import moment
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps.evaluate import live_recipe
 from trueband.steps.ingest import Request
 from trueband.steps.lock import project_lock
@@ -41,7 +41,7 @@ def run(
         PartlyRefusedError: A model was refused, and the others were published.
     """
     request = Request(manual=True, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss)
-    return _guarded(Project.open(project).with_columns(columns or {}), request, report)
+    return _guarded(ProjectFolder.open(project).with_columns(columns or {}), request, report)
 
 
 @flow(name="trueband-monitor", persist_result=False)
@@ -64,10 +64,10 @@ def monitor(
     request = Request(
         manual=False, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss, hand_over=hand_over
     )
-    return _guarded(Project.open(project).with_columns(columns or {}), request, report)
+    return _guarded(ProjectFolder.open(project).with_columns(columns or {}), request, report)
 
 
-def _recalibrate(project: Project, request: Request, report: bool) -> Summary:
+def _recalibrate(project: ProjectFolder, request: Request, report: bool) -> Summary:
     ingested = tasks.ingest(project, request)
     shared = tasks.validate_shared(ingested)
     if not project.settings.forecasts:
@@ -98,7 +98,7 @@ def _recalibrate(project: Project, request: Request, report: bool) -> Summary:
     return telling.report(project, summary, report and newsworthy)
 
 
-def _guarded(project: Project, request: Request, report: bool) -> Summary:
+def _guarded(project: ProjectFolder, request: Request, report: bool) -> Summary:
     """Run one at a time. A failure is recorded, and says what still serves."""
     with logs_to_prefect(), project_lock(project.folder):
         if request.hand_over and telling.rerun_is_lost(project):

@@ -15,7 +15,7 @@ from trueband.registry.versions import Publication, Registry
 from trueband.report.project import write_report
 from trueband.report.section import attempt
 from trueband.settings.moment import now
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps import notify
 from trueband.steps.alert import assess
 from trueband.steps.describe import describe
@@ -33,16 +33,16 @@ DRIFT, ALERT, PUBLISHED = "trueband.drift", "trueband.alert", "trueband.publishe
 RERUN_WITHIN = timedelta(hours=1)
 
 
-def resource_id(project: Project) -> str:
+def resource_id(project: ProjectFolder) -> str:
     """Name the project in Prefect's events."""
     return f"trueband.project.{project.slug}"
 
 
-def _emit(project: Project, name: str, **payload: Any) -> None:
+def _emit(project: ProjectFolder, name: str, **payload: Any) -> None:
     emit_event(name, {"prefect.resource.id": resource_id(project)}, payload=payload)
 
 
-def rerun_is_lost(project: Project) -> bool:
+def rerun_is_lost(project: ProjectFolder) -> bool:
     """Whether drift was handed over so long ago that its event cannot have arrived."""
     since = read_status(project.status).get("handed_over")
     return bool(since) and now() - datetime.fromisoformat(str(since)) >= RERUN_WITHIN
@@ -82,7 +82,7 @@ def alert(
 
 
 @partial(Step, doing="Writing the report")
-def report(project: Project, summary: Summary, draw: bool) -> Summary:
+def report(project: ProjectFolder, summary: Summary, draw: bool) -> Summary:
     """Attach the summary to the Prefect run, after writing the report if asked to `draw` it.
 
     A report that fails is only a warning: the run has published, and must not fail now.
@@ -95,7 +95,7 @@ def report(project: Project, summary: Summary, draw: bool) -> Summary:
 
 
 @partial(Step, doing="Cleaning up")
-def clean_up(project: Project, error: Exception) -> str:
+def clean_up(project: ProjectFolder, error: Exception) -> str:
     """Withdraw what a failed run staged and tell a person, once. Returns what is still served."""
     live = None
     with suppress(TruebandError):

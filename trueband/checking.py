@@ -16,7 +16,7 @@ from trueband.inputs.repeats import find_repeats
 from trueband.inputs.table import time_text
 from trueband.inputs.together import read_tables
 from trueband.settings.policy import Policy
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.validation.admission import admit, check_actuals, check_prices
 from trueband.validation.checks import suspected_splits
 from trueband.validation.dates import last_time, outcomes_ahead, refuse_future_strays, stray_rows
@@ -40,7 +40,7 @@ class Checked:
     refusal: TruebandError | None = None  # why a run would stop
 
 
-def check_sources(project: Project, as_of: datetime | None) -> Checked:
+def check_sources(project: ProjectFolder, as_of: datetime | None) -> Checked:
     """Read the sources and validate them as a run would, at `as_of` or where the data ends."""
     settings, accounts = project.settings, _accounts(project)
     tables = [account.rows for account in accounts.values()]
@@ -88,7 +88,7 @@ def outcome_bounds(sources: Mapping[str, pd.DataFrame], policy: Policy) -> dict[
     return found
 
 
-def _accounts(project: Project) -> dict[str, Account]:
+def _accounts(project: ProjectFolder) -> dict[str, Account]:
     settings = project.settings
     tables = read_tables(
         settings.sources(),
@@ -111,7 +111,7 @@ def _refusal(accounts: dict[str, Account], findings: list[Finding]) -> TruebandE
 
 
 def _check_streams(
-    accounts: dict[str, Account], project: Project, until: datetime, as_of: datetime | None
+    accounts: dict[str, Account], project: ProjectFolder, until: datetime, as_of: datetime | None
 ) -> list[Finding]:
     """Sort the forecasts by what was known at `until`, and admit each stream.
 
@@ -162,7 +162,9 @@ def _account_for_suspects(accounts: dict[str, Account], streams: list[Screened])
         )
 
 
-def _check_shared(accounts: dict[str, Account], project: Project, until: datetime) -> list[Finding]:
+def _check_shared(
+    accounts: dict[str, Account], project: ProjectFolder, until: datetime
+) -> list[Finding]:
     """Check the prices and the actuals, which all streams share."""
     settings, findings, covered = project.settings, [], set()
     for kind in ("prices", "actuals"):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from tests.inputs.samples import assert_same_log, make_log, saved
 from trueband.cli.main import main
 from trueband.inputs.read import read_forecasts, read_prices
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 
 LOG = make_log()
 
@@ -33,7 +33,7 @@ def test_the_mapping_is_shown_and_saved_and_works_from_anywhere(tmp_path, monkey
     result = with_log("--horizon", "5D", "--coverage", "0.8", "--coverage", "0.95")
     assert "symbol       <- Ticker" in result.stdout
     monkeypatch.chdir("/")
-    project = Project.open(tmp_path / "p")
+    project = ProjectFolder.open(tmp_path / "p")
     settings = project.settings
     assert (settings.horizon, settings.recipe.coverage) == ("5d", (0.8, 0.95))
     assert settings.forecasts.columns == {
@@ -59,7 +59,7 @@ def test_each_column_option_goes_to_the_source_it_fits(prefix):
     pairs = ["date=Tag", "symbol=Wert", "close=Letzter"]
     result = with_log("--prices", "prices.csv", *(f"--column={prefix}{pair}" for pair in pairs))
     assert result.exit_code == 0, result.output
-    settings = Project.open("p").settings
+    settings = ProjectFolder.open("p").settings
     assert settings.forecasts.columns["symbol"] == "Ticker"
     assert read_prices(settings.prices).accepted()["price"].tolist() == [1.5]
 
@@ -73,7 +73,7 @@ def test_a_second_init_changes_only_what_it_is_given(tmp_path):
     assert path.read_text() == before.replace('"adaptive"', '"split"')
     LOG.rename(columns={"prediction": "signal"}).to_parquet("new.parquet")
     assert init("p", "--forecasts", "new.parquet").exit_code == 0
-    settings = Project.open("p").settings
+    settings = ProjectFolder.open("p").settings
     assert (settings.horizon, settings.gate.min_dates) == ("10", 7)
     assert_same_log(read_forecasts(settings.forecasts), LOG)
 
@@ -96,15 +96,15 @@ def test_the_saved_mapping_reads_each_shape_as_before(tmp_path, kind, text, give
     saved(tmp_path, text, "in/T.csv")
     assert init(f"--{kind}", given).exit_code == 0
     read = read_prices if kind == "prices" else read_forecasts
-    assert read(getattr(Project.open(".").settings, kind)).accepted().equals(read(given).rows)
+    assert read(getattr(ProjectFolder.open(".").settings, kind)).accepted().equals(read(given).rows)
 
 
 def test_the_raw_band_follows_the_coverage(tmp_path):
     (tmp_path / "bands.csv").write_text("date,p5,p10,p90,p95\n2024-01-02,1,2,3,4\n")
     init("p", "--forecasts", "bands.csv", "--coverage", "0.9")
-    assert Project.open("p").settings.forecasts.columns["lower"] == "p5"
+    assert ProjectFolder.open("p").settings.forecasts.columns["lower"] == "p5"
     init("p", "--raw-coverage", "0.8")
-    assert Project.open("p").settings.forecasts.columns["lower"] == "p10"
+    assert ProjectFolder.open("p").settings.forecasts.columns["lower"] == "p10"
 
 
 @pytest.mark.parametrize(
@@ -140,9 +140,9 @@ def test_settings_as_a_windows_editor_saves_them(tmp_path):
         (tmp_path / "trueband.toml").write_bytes(text.encode(encoding))
         assert "UTF-8" in init("--coverage", "0.9").stderr
     (tmp_path / "trueband.toml").write_bytes(text.encode("utf-8-sig"))
-    assert Project.open(".").settings.forecasts.source == "été.csv"
+    assert ProjectFolder.open(".").settings.forecasts.source == "été.csv"
     init("--coverage", "0.9")
-    settings = Project.open(".").settings
+    settings = ProjectFolder.open(".").settings
     assert (settings.forecasts.source, settings.recipe.coverage) == ("été.csv", (0.9,))
 
 
@@ -156,16 +156,16 @@ def weekly_log(steps):
 def test_the_calendar_is_written_down_and_can_be_changed():
     weekly_log([1, 2])
     assert "no outcome column" in init("--forecasts", "weekly.csv").stdout
-    assert Project.open(".").settings.calendar == "weeks"
+    assert ProjectFolder.open(".").settings.calendar == "weeks"
     init("--calendar", "1D", "--target", "price", "--step", "1w")
-    settings = Project.open(".").settings
+    settings = ProjectFolder.open(".").settings
     assert (settings.calendar, settings.target, settings.step) == ("days", "price", "1w")
 
 
 def test_a_log_with_one_target_an_issue_keeps_the_horizon_that_it_is_given():
     weekly_log([2])
     init("p", "--forecasts", "weekly.csv", "--horizon", "14d")
-    settings = Project.open("p").settings
+    settings = ProjectFolder.open("p").settings
     assert (settings.calendar, settings.horizon) == (None, "14d")
 
 
@@ -175,7 +175,7 @@ def test_actuals_get_their_own_options_and_a_shared_key(tmp_path):
     columns = ["--column", "symbol=store,item", "--column", "value=units"]
     result = init("--forecasts", "weekly.csv", "--actuals", "sales.csv", "--lag", "3d", *columns)
     assert "no outcome column" not in result.stdout
-    settings = Project.open(".").settings
+    settings = ProjectFolder.open(".").settings
     assert (settings.actuals.lag, settings.forecasts.lag) == ("3d", None)
     assert (
         settings.actuals.columns["symbol"] == settings.forecasts.columns["symbol"] == "store,item"
@@ -191,7 +191,7 @@ def test_features_and_limits_are_saved_and_shown(tmp_path):
     assert "a floor of 0, no cap, and whole numbers" in text
     text = init("p", "--floor", "none", "--cap", "50", "--no-integer").stdout
     assert "no floor, a cap of 50, and fractions" in text
-    settings = Project.open(tmp_path / "p").settings
+    settings = ProjectFolder.open(tmp_path / "p").settings
     assert (settings.features, settings.categorical) == (("promo", "store"), ("store",))
     assert settings.limits == (-float("inf"), 50, False)
 
@@ -218,5 +218,5 @@ def test_a_setting_that_cannot_be_used_is_refused_and_not_saved(arguments, messa
 def test_an_encoding_for_all_sources_goes_to_the_text_files(tmp_path):
     LOG[["symbol", "time"]].assign(close=1.0).to_parquet("prices.parquet")
     assert with_log("--prices", "prices.parquet", "--encoding", "cp1251").exit_code == 0
-    settings = Project.open(tmp_path / "p").settings
+    settings = ProjectFolder.open(tmp_path / "p").settings
     assert (settings.forecasts.encoding, settings.prices.encoding) == ("cp1251", None)

@@ -6,7 +6,7 @@ from tests.inputs.samples import saved, values
 from trueband.errors import InputError
 from trueband.inputs.config import ConfigFile
 from trueband.inputs.read import read_actuals
-from trueband.settings.project import Project, Settings
+from trueband.settings.project import ProjectFolder, Settings
 
 LOG = {"source": "log.csv"}
 
@@ -38,13 +38,13 @@ def test_actuals_and_the_calendar_are_recorded(tmp_path):
     config.set_source("actuals", source, table, "UNUSED")
     config.set_policy(calendar="weekdays")
     config.save()
-    settings = Project.open(tmp_path).settings
+    settings = ProjectFolder.open(tmp_path).settings
     assert (settings.calendar, settings.actuals.lag) == ("weekdays", "2d")
     assert values(read_actuals(settings.actuals), "symbol") == values(table, "symbol")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-@pytest.mark.parametrize("opened", [Project.open, ConfigFile])
+@pytest.mark.parametrize("opened", [ProjectFolder.open, ConfigFile])
 def test_toml_is_utf8(tmp_path, encoding, opened):
     saved(tmp_path, '[forecasts]\nsource = "été.csv"\n'.encode(encoding), "trueband.toml")
     with pytest.raises(InputError, match=r"trueband\.toml.*again as UTF-8"):

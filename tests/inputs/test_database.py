@@ -15,7 +15,7 @@ from trueband.errors import InputError, StoreError
 from trueband.inputs import database, limits
 from trueband.inputs.address import shown
 from trueband.inputs.read import read_forecasts
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.settings.source import Source
 
 LOG = make_log()
@@ -134,7 +134,7 @@ def test_init_keeps_the_password_out_of_the_project(postgres, tmp_path, monkeypa
     assert "rd-71" not in result.output + (tmp_path / "trueband.toml").read_text()
     assert "Set TRUEBAND_FORECASTS_PASSWORD" in result.output
     monkeypatch.setenv("TRUEBAND_FORECASTS_PASSWORD", engine.url.password)
-    assert_same_log(read_forecasts(Project.open(tmp_path).settings.forecasts), LOG)
+    assert_same_log(read_forecasts(ProjectFolder.open(tmp_path).settings.forecasts), LOG)
 
 
 def test_csv_parquet_excel_and_postgres_give_the_same_bands(postgres, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from tests.inputs.samples import assert_same_log, make_log, saved, values
 from trueband.errors import InputError
 from trueband.inputs.read import read_forecasts, read_prices
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.settings.source import Source
 
 LOG = make_log()
@@ -112,5 +112,5 @@ def test_a_databases_query_is_not_run_on_the_file_beside_it(tmp_path):
     section = '[{}]\nsource = "{}"\nquery = "select * from log"\n'
     text = section.format("forecasts", "log.duckdb") + section.format("prices", "prices.csv")
     saved(tmp_path, text, "trueband.toml")
-    settings = Project.open(tmp_path).settings
+    settings = ProjectFolder.open(tmp_path).settings
     assert (settings.forecasts.query, settings.prices.query) == ("select * from log", None)

@@ -13,7 +13,7 @@ from trueband.cli.main import main
 from trueband.errors import InputError, TruebandError
 from trueband.inputs.address import expanded, scrubbed, shown
 from trueband.inputs.read import read_forecasts
-from trueband.settings.project import Project, Settings
+from trueband.settings.project import ProjectFolder, Settings
 
 LOG = make_log()
 READ = [
@@ -110,7 +110,7 @@ def test_common_shapes_are_read_and_init_saves_no_password(
     result = CliRunner().invoke(main, ["init", str(tmp_path), "--forecasts", address])
     assert "rd-71" not in result.output + (tmp_path / "trueband.toml").read_text()
     monkeypatch.setenv("TRUEBAND_FORECASTS_PASSWORD", PASSWORD)
-    assert_same_log(read_forecasts(Project.open(tmp_path).settings.forecasts), LOG)
+    assert_same_log(read_forecasts(ProjectFolder.open(tmp_path).settings.forecasts), LOG)
 
 
 @pytest.mark.parametrize("shape", READ + REFUSED, ids=lambda shape: shape[:30])

@@ -10,10 +10,10 @@ from trueband.cli.command import Reply, command
 from trueband.errors import RefusedError, StoreError
 
 if TYPE_CHECKING:
-    from trueband.settings.project import Project
+    pass
 
 
-def _artifact(project: "Project", version: int | None) -> Artifact:
+def _artifact(project: "ProjectFolder", version: int | None) -> Artifact:
     from trueband.serving.reader import load
 
     return load(project.store, version).artifact
@@ -27,11 +27,11 @@ def splits(project: Path, version: int | None, out: Path) -> Reply:
     import pandas as pd
 
     from trueband.inputs.write import check_output, write_table
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
     from trueband.steps.verify import folds
 
     check_output(out)
-    opened = Project.open(project)
+    opened = ProjectFolder.open(project)
     artifact = _artifact(opened, version)
     rows = pd.concat([folds(opened, stream) for stream in artifact.streams], ignore_index=True)
     write_table(rows, out)
@@ -44,10 +44,10 @@ def splits(project: Path, version: int | None, out: Path) -> Reply:
 def verify(project: Path, version: int | None) -> Reply:
     """Check every hash, and rebuild a version (default: the live one) from the data it knew."""
     from trueband.registry.versions import Registry
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
     from trueband.steps import verify as verifying
 
-    opened = Project.open(project)
+    opened = ProjectFolder.open(project)
     faults, skipped = Registry(opened.store).verify_hashes(), []
     text = "Every hash holds, and version {} is rebuilt from the data as it was known."
     try:

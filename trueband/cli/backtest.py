@@ -106,12 +106,12 @@ def _settings(
 ) -> "tuple[Settings, dict[str, Any]]":
     """Put the options over the project's settings. The recipe's come apart, for each method."""
     from trueband.settings.policy import Policy
-    from trueband.settings.project import FILE_NAME, Project, Settings
+    from trueband.settings.project import FILE_NAME, ProjectFolder, Settings
 
     has_own_data, folder = named["forecasts"] or named["prices"], folder.resolve()
     if not has_own_data and not (folder / FILE_NAME).exists():
         raise InputError("Give --forecasts, --prices or both, or run this in a project.")
-    own = Project.open(folder).settings if (folder / FILE_NAME).exists() else None
+    own = ProjectFolder.open(folder).settings if (folder / FILE_NAME).exists() else None
     settings, recipe = own.model_dump() if own else {}, dict[str, Any]()
     before = {
         kind: source

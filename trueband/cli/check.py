@@ -12,7 +12,7 @@ from trueband.cli.reading import Reading, chosen_source, outcome_options, readin
 from trueband.settings.moment import moment
 
 if TYPE_CHECKING:
-    from trueband.settings.project import Project
+    pass
 
 
 @command
@@ -57,15 +57,15 @@ def check(
 
 def _project(
     folder: Path, named: dict[str, str | None], reading: Reading, given: dict[str, Any]
-) -> "Project":
+) -> "ProjectFolder":
     """The project with the named sources in place of its own. With those, none need exist."""
-    from trueband.settings.project import FILE_NAME, Project, Settings
+    from trueband.settings.project import FILE_NAME, ProjectFolder, Settings
 
     folder = folder.resolve()
     alone = any(named.values()) and not (folder / FILE_NAME).exists()
-    settings = {} if alone else dict(Project.open(folder).settings)
+    settings = {} if alone else dict(ProjectFolder.open(folder).settings)
     chosen = {kind: chosen_source(named[kind], settings.get(kind), folder) for kind in named}
     settings |= reading.sources(chosen, folder) | given_settings(given, settings)
     checked = Settings.parse(settings)
     checked.refuse_unread_features()
-    return Project(folder, checked)
+    return ProjectFolder(folder, checked)

@@ -12,7 +12,7 @@ from trueband.steps.describe import HEADER, figures_row
 from trueband.steps.health import read_status
 
 if TYPE_CHECKING:
-    from trueband.settings.project import Project
+    pass
 
 FIRST = "2019-07-01"
 CHECKS = ("2019-10-01", "2020-01-02", "2020-02-28", "2020-03-16", "2020-04-01", "2020-07-01")
@@ -76,9 +76,9 @@ def demo(project: Path, folder: Path) -> Reply:
     return Reply("\n".join(lines), document | {"band": band._asdict(), "report": written})
 
 
-def _project(folder: Path) -> "Project":
+def _project(folder: Path) -> "ProjectFolder":
     from trueband.inputs.write import write_table
-    from trueband.settings.project import FILE_NAME, Project
+    from trueband.settings.project import FILE_NAME, ProjectFolder
 
     settings = folder / FILE_NAME
     if not (settings.is_file() and settings.read_bytes() == SETTINGS.encode()):
@@ -91,10 +91,10 @@ def _project(folder: Path) -> "Project":
         wide = load_sp500_dataset().rename_axis(index="date", columns="symbol")
         write_table(wide.stack().rename("adj_close").reset_index(), folder / "prices.parquet")
         settings.write_bytes(SETTINGS.encode())
-    return Project.open(folder)
+    return ProjectFolder.open(folder)
 
 
-def _crash(project: "Project") -> tuple[list[Any], list[Any]]:
+def _crash(project: "ProjectFolder") -> tuple[list[Any], list[Any]]:
     """Monthly coverage, with and without the monitor, and the monitor's refits and alerts."""
     import pandas as pd
 

@@ -44,10 +44,10 @@ def flows() -> Iterator[ModuleType]:
 def _call(
     name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
 ) -> dict[str, Any]:
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
 
     moment(as_of, "--as-of")  # a slip is refused before anything starts
-    opened, columns = Project.open(project), None
+    opened, columns = ProjectFolder.open(project), None
     if column:
         sources = Reading(column).sources(opened.settings.sources(), opened.folder)
         columns = {kind: source.columns for kind, source in sources.items()}
@@ -105,9 +105,9 @@ def monitor(project: Path, as_of: str | None, column: tuple[str, ...], accept_lo
 def schedule(project: Path, port: int, work_pool: str | None, poll: float) -> Reply:
     """Serve the daily monitor, the quarterly check and the rerun on drift."""
     from trueband.runtime.session import prefect_session
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
 
-    opened = Project.open(project)
+    opened = ProjectFolder.open(project)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), prefect_session(port=port) as address:
         from trueband.flows import deployments

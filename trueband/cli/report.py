@@ -24,9 +24,9 @@ def report(project: Path, out: Path | None, stream: tuple[str, ...], symbol: str
     """Write a self-contained HTML report: the verdict, and the evidence for it."""
     from trueband.report.page import check_page
     from trueband.report.project import write_report
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
 
     if out:
         check_page(out)
-    written = write_report(Project.open(project), out, stream, symbol)
+    written = write_report(ProjectFolder.open(project), out, stream, symbol)
     return Reply(f"Wrote the report to {written}.", {"report": str(written)})

@@ -69,13 +69,13 @@ def apply(
     """Add bands to a file of new forecasts."""
     from trueband.inputs.read import read_requests
     from trueband.inputs.write import check_output, write_table
-    from trueband.settings.project import FILE_NAME, Project
+    from trueband.settings.project import FILE_NAME, ProjectFolder
 
     check_output(out)
     if out.resolve() == Path(file).resolve():
         raise InputError(f"{out} is the input. Give --out another name.")
     calibration = load(store_of(project, store), version, at)
-    settings = Project.open(project).settings if (project / FILE_NAME).is_file() else None
+    settings = ProjectFolder.open(project).settings if (project / FILE_NAME).is_file() else None
     if settings and not calibration.document["config"].get("calendar"):
         calendar = calendar or settings.calendar
     source = reading.source(

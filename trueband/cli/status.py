@@ -13,9 +13,9 @@ def status(project: Path) -> Reply:
     """Show the last check, the last refit and the state. Exit code 3 when unhealthy."""
     from trueband.registry.times import seconds
     from trueband.registry.versions import Registry, in_force
-    from trueband.settings.project import Project
+    from trueband.settings.project import ProjectFolder
 
-    opened = Project.open(project)
+    opened = ProjectFolder.open(project)
     checked, registry = read_status(opened.status), Registry(opened.store)
     pointer, live = registry.pointer(), registry.live()
     found = problems(checked) + ([pointer.fault] if pointer.fault else [])

@@ -28,7 +28,7 @@ from trueband.report.section import (
 from trueband.report.track import Track, in_order
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps.health import STATES, read_status
 from trueband.warehouse.connection import Connection, connect, frame, sql
 from trueband.warehouse.known import Stream
@@ -41,7 +41,7 @@ LAST_ENTRIES = 100
 
 
 def write_report(
-    project: Project,
+    project: ProjectFolder,
     out: Path | None = None,
     streams: Sequence[str] = (),
     symbol: str | None = None,
@@ -113,7 +113,7 @@ def _listed(names: list[str], tabled: list[str], health: dict[str, Json]) -> lis
 
 
 def _add_models(
-    project: Project,
+    project: ProjectFolder,
     version: Artifact,
     sections: list[Json],
     models: dict[str, list[Horizon]],
@@ -149,7 +149,7 @@ def _check_choice(
 
 
 def _section(
-    project: Project, stream: StreamRecord, health: Json | None, symbol: str | None
+    project: ProjectFolder, stream: StreamRecord, health: Json | None, symbol: str | None
 ) -> Json:
     monitor, name, fit, splits = project.settings.monitor, stream.name, stream.fit, stream.splits
     if stream.evidence is None or splits is None:

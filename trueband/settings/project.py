@@ -10,7 +10,9 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from trueband.errors import InputError
+from trueband.settings import joint
 from trueband.settings.policy import Policy
+from trueband.settings.schedule import Pause, Schedule
 from trueband.settings.section import Section
 from trueband.settings.source import Source, with_own_settings
 
@@ -45,23 +47,17 @@ class Artifacts(Section):
     approval: bool = False
 
 
-class Schedule(Section):
-    """When `trueband schedule` wakes up: a cron line, or a period such as 6h.
-
-    Stored state decides what is then due.
-    """
-
-    monitor: str = "0 6 * * *"
-    quarterly: str = "0 5 1 1,4,7,10 *"
-    timezone: str = "UTC"
-
-
 class Settings(Policy):
     """The contents of trueband.toml."""
 
     dask: str | None = None
     notify: str | None = Field(default=None, repr=False)  # it may hold a token
     retired: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    aliases: dict[str, str] = {}  # noqa: RUF012
+    pauses: tuple[Pause, ...] = ()
+    totals: dict[str, joint.Total] = {}  # noqa: RUF012
+    paths: dict[str, joint.Path] = {}  # noqa: RUF012
     forecasts: Source | None = None
     prices: Source | None = None
     actuals: Source | None = None
@@ -93,7 +89,7 @@ class Settings(Policy):
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectFolder:
     """A project folder and its settings. Relative paths in the settings start at the folder."""
 
     folder: Path

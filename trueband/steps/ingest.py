@@ -12,7 +12,7 @@ from trueband.errors import InputError, TruebandError
 from trueband.registry.versions import Pointer, Registry
 from trueband.settings.moment import now
 from trueband.settings.policy import Policy
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps.losses import retire_absent
 from trueband.steps.sources import Sources, keeping_secrets, read_sources, sources_signature
 from trueband.steps.window import EARLIEST, built_in_stream, history_start, is_retired
@@ -63,7 +63,7 @@ class Model:
 class Ingested:
     """A staged batch, and where the project stood when the run began."""
 
-    project: Project
+    project: ProjectFolder
     request: Request
     policy: Policy  # with the calendar that the log was read on
     batch: int
@@ -95,7 +95,7 @@ class Ingested:
         return f"Batch {self.batch}, as of {day(self.as_of)}: {counted(len(self.models), 'model')}."
 
 
-def ingest(project: Project, request: Request) -> Ingested:
+def ingest(project: ProjectFolder, request: Request) -> Ingested:
     """Stage the sources' new and changed rows, and retire those that they no longer have."""
     settings = project.settings
     assumed = settings.horizon if settings.forecasts else str(built_in_stream(settings))
@@ -155,7 +155,7 @@ def ingest(project: Project, request: Request) -> Ingested:
     )
 
 
-def _streams(connection: Connection, project: Project, assumed: str) -> dict[Stream, Times]:
+def _streams(connection: Connection, project: ProjectFolder, assumed: str) -> dict[Stream, Times]:
     """List the streams that are not retired, each with the days on which it has forecasts."""
     settings = project.settings
     if settings.forecasts:

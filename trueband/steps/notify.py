@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from trueband.errors import InputError
 from trueband.inputs.address import expanded
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.warehouse.events import Alert
 
 VARIABLE = "TRUEBAND_NOTIFY"
@@ -31,7 +31,7 @@ def worded(alert: Alert, live: int | None) -> str:
     )
 
 
-def send(project: Project, messages: list[str]) -> bool:
+def send(project: ProjectFolder, messages: list[str]) -> bool:
     """Whether the messages went out, or had nowhere to go. The address is never logged."""
     address = os.environ.get(VARIABLE) or project.settings.notify
     if not address or not messages:

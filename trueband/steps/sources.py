@@ -18,7 +18,7 @@ from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
 from trueband.inputs.sources import signature
 from trueband.inputs.together import read_tables
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps.window import EARLIEST, built_in_stream, days_back, history_start, is_retired
 from trueband.validation.dates import refuse_future_strays
 from trueband.warehouse.known import Stream
@@ -47,7 +47,7 @@ class Sources:
 
 
 def read_sources(
-    project: Project,
+    project: ProjectFolder,
     since: datetime,
     cursors: Mapping[str, datetime],
     as_of: datetime | None,
@@ -106,7 +106,7 @@ def read_sources(
 
 
 @contextmanager
-def keeping_secrets(project: Project) -> Iterator[None]:
+def keeping_secrets(project: ProjectFolder) -> Iterator[None]:
     """Keep the sources' secrets out of an error that some library raised, and its traceback."""
     try:
         yield
@@ -120,7 +120,7 @@ def keeping_secrets(project: Project) -> Iterator[None]:
         raise InputError(scrubbed(f"A source cannot be read: {error!r}", addresses)) from None
 
 
-def sources_signature(project: Project, dated: bool) -> str | None:
+def sources_signature(project: ProjectFolder, dated: bool) -> str | None:
     """Make a text that changes when the files, or the way to read them, do. None for a database."""
     settings = project.settings
     parts = [signature(source, project.folder) for source in settings.sources().values()]
@@ -129,7 +129,7 @@ def sources_signature(project: Project, dated: bool) -> str | None:
     return None if None in parts else hashlib.sha256(text.encode()).hexdigest()
 
 
-def _by_model(log: pd.DataFrame, project: Project) -> dict[str, pd.DataFrame]:
+def _by_model(log: pd.DataFrame, project: ProjectFolder) -> dict[str, pd.DataFrame]:
     """Part the log by model, without the retired streams."""
     models = {}
     for model, rows in log.groupby("model"):

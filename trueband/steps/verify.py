@@ -12,7 +12,7 @@ from trueband.evaluation.splits import plan_stream
 from trueband.registry.versions import Registry
 from trueband.replay import Progress, TooFewError
 from trueband.replay.record import method_version
-from trueband.settings.project import Project
+from trueband.settings.project import ProjectFolder
 from trueband.steps.fit import begin_replay
 from trueband.steps.resume import Schedule
 from trueband.steps.served import kept_bands
@@ -30,7 +30,7 @@ class Verified:
     not_recomputed: list[str]
 
 
-def verify(project: Project, artifact: Artifact) -> Verified:
+def verify(project: ProjectFolder, artifact: Artifact) -> Verified:
     """Check the stored data behind a version, and replay each stream from its start."""
     faults, skipped, replayed = [], [], dict[tuple[str, int], dict[str, Progress]]()
     with _warehouse(project) as connection:
@@ -58,7 +58,7 @@ def verify(project: Project, artifact: Artifact) -> Verified:
     return Verified(faults, skipped)
 
 
-def folds(project: Project, record: StreamRecord) -> pd.DataFrame:
+def folds(project: ProjectFolder, record: StreamRecord) -> pd.DataFrame:
     """List the rows of each fold behind a stream's evidence."""
     if record.splits is None:  # a provisional stream, too short to split
         return pd.DataFrame(columns=["fold", "role", "symbol", "time", "model", "horizon"])
@@ -78,7 +78,7 @@ def folds(project: Project, record: StreamRecord) -> pd.DataFrame:
 
 
 @contextmanager
-def _warehouse(project: Project) -> Iterator[Connection]:
+def _warehouse(project: ProjectFolder) -> Iterator[Connection]:
     if not project.warehouse.exists():
         raise StoreError(f"{project.warehouse} is missing, so no version can be rebuilt.")
     with connect(project.warehouse) as connection:
@@ -99,7 +99,9 @@ def _can_recompute(made: Checkpoint) -> bool:
         return False
 
 
-def _replay(connection: Connection, project: Project, made: Checkpoint) -> dict[str, Progress]:
+def _replay(
+    connection: Connection, project: ProjectFolder, made: Checkpoint
+) -> dict[str, Progress]:
     siblings, policy = checkpoints.siblings(connection, made), made.settings
     schedule, since = Schedule.of(siblings), checkpoints.earliest_since(connection, siblings)
     horizons = tuple(schedule.starts)

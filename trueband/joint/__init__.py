@@ -1,0 +1,1 @@
+"""Totals and paths: what needs the dependence between forecasts' errors."""

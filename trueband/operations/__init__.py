@@ -1,0 +1,1 @@
+"""All that can be done with a project, for Python and the commands alike."""

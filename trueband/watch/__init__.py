@@ -1,0 +1,1 @@
+"""Judges scored bands: overall, in each tail and in each slice."""
