@@ -9,9 +9,10 @@ import click
 
 from trueband.cli.calibrating import feature_options, given_settings, limit_options
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import KINDS, Reading, chosen_source, outcome_options, reading_options
+from trueband.cli.reading import outcome_options, reading_options
 from trueband.errors import InputError, TruebandError
 from trueband.inputs import address, names
+from trueband.operations.sources import KINDS, Reading, chosen_source
 
 if TYPE_CHECKING:
     from trueband.inputs.config import ConfigFile
