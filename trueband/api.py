@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.artifact.build import build_artifact
+from trueband.artifact.grid import is_extrapolated
 from trueband.conformal.arrays import Ints
 from trueband.conformal.band import confidence
 from trueband.conformal.base import Method
@@ -107,6 +108,7 @@ def backtest(
     horizon: int | str | None = None,
     start: str | date | None = None,
     quantiles: float | Sequence[float] = (),
+    shortfall: float | Sequence[float] = (),
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -116,13 +118,17 @@ def backtest(
         log, prices, actuals, method, coverage, horizon, columns: As in `fit`.
         start: The date of the first version. By default, the first that the gate allows.
         quantiles: Levels, such as [0.01, 0.5], whose quantiles are wanted too.
+        shortfall: Levels whose expected shortfall is wanted: the mean outcome below the quantile
+            at 0.025, say, or above that at 0.975.
         options: As in `fit`: `features`, `floor`, `cap`, `integer` and the other settings.
             `refit="quarterly"` turns drift refits off.
 
     Returns:
         The log with `band_lower` and `band_upper`, or `band_set` for class probabilities. They are
         empty before the first version. Further levels add columns such as `band_lower_95`,
-        and `quantiles` add `quantile_0.01` and so on, which never cross.
+        `quantiles` add `quantile_0.01` and so on, which never cross, and `shortfall` adds
+        `shortfall_0.025`. With either, `band_extrapolated` marks the rows where one of their levels
+        lay beyond what the history could show.
 
     Raises:
         InputError: An input or an option cannot be used.
@@ -134,23 +140,23 @@ def backtest(
     [-2.0, 2.0]
     """
     policy = _policy(method, coverage, horizon, options)
-    levels = quantile_levels(quantiles)
+    levels, tails = quantile_levels(quantiles), quantile_levels(shortfall, "shortfall")
     inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
-    inputs.refuse_quantiles_of_classes(levels)
-    results = inputs.backtest(policy, start, levels)
+    inputs.refuse_quantiles_of_classes(levels + tails)
+    results = inputs.backtest(policy, start, levels, tails)
     inputs.refuse_no_bands(results)
     return inputs.table.output(inputs.band_columns(results, policy, levels))
 
 
-def quantile_levels(given: Any) -> tuple[float, ...]:
+def quantile_levels(given: Any, field: str = "quantiles") -> tuple[float, ...]:
     """Check the levels that a caller wants quantiles at, and put them in rising order."""
     levels = [] if given is None else list(given) if np.iterable(given) else [given]
     for level in [given] if isinstance(given, str) else levels:
         if not (isinstance(level, Real) and 0 < float(level) < 1):
             raise InputError(
-                f"`quantiles` has {level!r}. Give fractions between 0 and 1, such as 0.01 and 0.5."
+                f"`{field}` has {level!r}. Give fractions between 0 and 1, such as 0.01 and 0.5."
             )
-    return tuple(wanted_levels(levels).values())
+    return tuple(wanted_levels(levels, field).values())
 
 
 def _policy(method: Any, coverage: Any, horizon: Any, options: dict[str, Any]) -> Policy:
@@ -193,7 +199,11 @@ class Inputs:
         return cls(read.table, models, streams, known_by, read.policy)
 
     def backtest(
-        self, policy: Policy, start: str | date | None = None, quantiles: Sequence[float] = ()
+        self,
+        policy: Policy,
+        start: str | date | None = None,
+        quantiles: Sequence[float] = (),
+        shortfalls: Sequence[float] = (),
     ) -> dict[Stream, Backtest]:
         """Replay every model under `policy`."""
         first = moment(start, "start")
@@ -201,7 +211,9 @@ class Inputs:
         return {
             Stream(model, horizon): result
             for model, history in self.models.items()
-            for horizon, result in run_backtest(history, policy, begin, quantiles).items()
+            for horizon, result in run_backtest(
+                history, policy, begin, quantiles, shortfalls
+            ).items()
         }
 
     def refuse_quantiles_of_classes(self, levels: Sequence[float]) -> None:
@@ -230,7 +242,7 @@ class Inputs:
     def band_columns(
         self, results: Mapping[Stream, Backtest], policy: Policy, quantiles: Sequence[float] = ()
     ) -> pd.DataFrame:
-        """The `band_*` and `quantile_*` columns for the table's rows."""
+        """The `band_*`, `quantile_*` and `shortfall_*` columns for the table's rows."""
         rows = self.table.rows
         parts = [
             pd.DataFrame(
@@ -267,6 +279,12 @@ def _columns(
             added[f"band_confidence{suffix}"] = size
             selected = pd.arrays.BooleanArray(size >= threshold, warming | np.isnan(threshold))
             added[f"band_selected{suffix}"] = selected
-    for probability in quantiles if result.quantiles else ():
+    if result.fitted_rows is None or not (quantiles or result.shortfalls):
+        return added
+    beyond = [is_extrapolated(it, result.fitted_rows) for it in (*quantiles, *result.shortfalls)]
+    added["band_extrapolated"] = np.any(beyond, axis=0) & ~np.isnan(result.lower[0])
+    for probability in quantiles:
         added[f"quantile_{probability:g}"] = result.quantiles[probability] * history.adjustment
+    for probability, means in result.shortfalls.items():
+        added[f"shortfall_{probability:g}"] = means * history.adjustment
     return added

@@ -4,7 +4,7 @@ A band's confidence is abs(prediction) / half-width. Each refit fixes the confid
 share of its own rows reached, and a later forecast is selected if it reaches that threshold.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -54,8 +54,8 @@ class ConfidenceFilter(Calibrator):
         pairs = zip(fit.levels, self._published[horizon], strict=True)
         return replace(fit, levels=tuple(replace(level, confidence=it) for level, it in pairs))
 
-    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
-        return self._calibrator.quantiles(horizon, rows, levels)
+    def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
+        return self._calibrator.grids(horizon, rows)
 
     def save(self) -> State:
         thresholds = {

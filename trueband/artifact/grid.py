@@ -17,6 +17,7 @@ LEVELS = (
     0.5,
     *(0.75, 0.9, 0.95, 0.975, 0.99, 0.995, 0.999),
 )
+SEEN = 3  # outcomes that must lie beyond a level for it to be read from the data
 
 
 class Rounding(Protocol):
@@ -73,6 +74,12 @@ def interpolate(
     if left == right:
         return quantiles[left]
     return quantiles[left] + weight * (quantiles[right] - quantiles[left])
+
+
+def is_extrapolated(level: float, rows: Value) -> Value:
+    """Whether a level lies beyond the grid, or beyond the third most extreme of a fit's rows."""
+    tail = round(min(level, 1 - level), 15)
+    return (tail * (rows + 1) < SEEN) | (tail < LEVELS[0])
 
 
 def finish(ops: Rounding, value: Value, floor: Value, cap: Value, integer: Value) -> Value:

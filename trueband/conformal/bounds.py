@@ -18,6 +18,8 @@ import pandas as pd
 
 from trueband.artifact.grid import finish
 from trueband.artifact.record import Bounds
+from trueband.artifact.shortfall import shortfall
+from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats, Rows, Times
 from trueband.conformal.history import History
 from trueband.conformal.volatility import MEMORY
@@ -64,6 +66,16 @@ class DatedBounds:
             np, values * own, self.floor[date], self.cap[date], self.integer[date]
         )
         return bounded / own
+
+    def shortfall(
+        self, grid: Floats, level: float, levels: tuple[float, ...], rows: Rows
+    ) -> Floats:
+        """Return each row's mean beyond `level`, of a grid that is yet to be `finish`ed."""
+        date, own = self.history.issued[rows], self.history.adjustment[rows]
+        whole = self.integer[date]
+        limits = self.floor[date], self.cap[date], whole if whole.any() else False
+        mean: Floats = shortfall(ARRAYS, list(grid * own), level, levels, limits)
+        return mean / own
 
 
 class ModelBounds:

@@ -4,11 +4,12 @@ On each date: `learn` from the outcomes that arrive, perhaps `refit`, then `issu
 Each call takes all the horizons that have the date, and keys its arguments by horizon.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from trueband.artifact.grid import interpolate
 from trueband.artifact.record import Fit
 from trueband.conformal.arrays import Floats, Ints, State, iso
 from trueband.conformal.offsets import Offsets
@@ -25,7 +26,7 @@ class Calibrator:
 
     A method whose horizons inform each other overrides `fit`, `update`, `serve`, `save` and `load`
     here instead. `streams` has every horizon, so one's outcomes can move another's state.
-    One that serves no offsets also overrides `issue`, `record` and `quantiles`.
+    One that serves no offsets also overrides `issue`, `record` and `grids`.
     """
 
     def __init__(self, streams: Mapping[str, Stream]) -> None:
@@ -79,6 +80,8 @@ class Calibrator:
         fits = self.fit(windows)
         for horizon, fit in fits.items():
             stream = self.streams[horizon]
+            if isinstance(fit, InSample) and not fit.kept:
+                stream.issued.fitted_on[windows[horizon].date] = len(fit.rows)
             if isinstance(fit, InSample) and fit.unit is not None and stream.gives_quantiles:
                 stream.issued.ranked[windows[horizon].date] = RankedQuantiles.fit(stream, fit)
         return fits
@@ -88,6 +91,7 @@ class Calibrator:
         self.states.pop(horizon, None)
         self.streams[horizon].issued.clear(slice(None))
         self.streams[horizon].issued.ranked.clear()
+        self.streams[horizon].issued.fitted_on.clear()
 
     def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
         """Take in the outcomes that arrive on these dates. Returns those rows that had a band."""
@@ -122,18 +126,34 @@ class Calibrator:
         quantiles = ranked[max(ranked)].record(stream, served) if ranked else None
         return fit_record(stream, served, quantiles)
 
-    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
-        """Return, levels by rows, the quantiles that rows were issued: bounded and rounded.
+    def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
+        """Yield the distributions that rows were issued, before bounds and rounding, in batches.
 
-        The rows were issued by this calibrator, and its stream `gives_quantiles`.
+        A batch is some places in `rows`, rising levels, and the quantiles, levels by places. The
+        rows were issued by this calibrator, and its stream `gives_quantiles`.
         """
         stream = self.streams[horizon]
-        ranked, found = stream.issued.ranked, np.full((len(levels), len(rows)), np.nan)
+        ranked = stream.issued.ranked
         refit = np.searchsorted(list(ranked), stream.history.issued[rows], side="right") - 1
         for place, fit in enumerate(ranked.values()):
             own = np.flatnonzero(refit == place)
-            found[:, own] = fit.of_rows(stream, rows[own], levels)
-        return stream.bounds.finish(found, rows)
+            yield own, fit.levels, fit.of_rows(stream, rows[own])
+
+    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
+        """Return, levels by rows, the quantiles that rows were issued: bounded and rounded."""
+        found = np.full((len(levels), len(rows)), np.nan)
+        for own, kept, grid in self.grids(horizon, rows):
+            for place, level in enumerate(levels):
+                found[place, own] = interpolate(list(grid), level, kept)
+        return self.streams[horizon].bounds.finish(found, rows)
+
+    def shortfalls(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
+        """Return, levels by rows, the means beyond those quantiles."""
+        found, stream = np.full((len(levels), len(rows)), np.nan), self.streams[horizon]
+        for own, kept, grid in self.grids(horizon, rows) if levels else ():
+            for place, level in enumerate(levels):
+                found[place, own] = stream.bounds.shortfall(grid, level, kept, rows[own])
+        return found
 
 
 def _make_coherent(stream: Stream, offsets: Offsets, date: int) -> None:

@@ -23,6 +23,7 @@ class Issued:
     Attributes:
         served: The offsets that were last recorded.
         ranked: The quantile offsets of each refit, by its date.
+        fitted_on: How many rows each refit had, by its date.
     """
 
     served: Offsets
@@ -36,6 +37,7 @@ class Issued:
         self._by_class = stream.design.group_by == "class"
         self._class_group = np.zeros(self.limits.shape[1:], np.int64)  # 0 for a pooled class
         self.ranked: dict[int, RankedQuantiles] = {}
+        self.fitted_on: dict[int, int] = {}
 
     @cached_property
     def offsets(self) -> Floats:
@@ -75,6 +77,11 @@ class Issued:
         history = self._history
         rows = history.arrivals.between(date + 1, len(history.dates))
         return rows.compress(~np.isnan(self.lower[0][rows]))
+
+    def fitted_rows(self) -> Ints:
+        """Return, for each row, how many rows the last refit before its issue had."""
+        refit = np.searchsorted(list(self.fitted_on), self._history.issued, side="right")
+        return np.array([0, *self.fitted_on.values()])[refit]
 
     def clear(self, rows: Rows) -> None:
         self.lower[:, rows] = self.upper[:, rows] = np.nan

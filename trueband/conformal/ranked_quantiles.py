@@ -11,13 +11,12 @@ band lies beyond plain split conformal's on that side, so quantiles follow a tra
 bootstrap. It is 0 for `split` and `cqr`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from trueband.artifact.grid import LEVELS, interpolate, logit, tails
+from trueband.artifact.grid import LEVELS, logit, tails
 from trueband.artifact.record import QuantileOffsets
 from trueband.conformal.arrays import Floats, Ints, State, padded
 from trueband.conformal.mondrian import CalibrationSet, sides
@@ -72,13 +71,12 @@ class RankedQuantiles:
             tuple(starts), tuple(starts.values()), padded(offsets, count), padded(plain, count)
         )
 
-    def of_rows(self, stream: Stream, rows: Ints, levels: Sequence[float]) -> Floats:
-        """Return, levels by rows, the quantiles of rows that were issued under this refit."""
+    def of_rows(self, stream: Stream, rows: Ints) -> Floats:
+        """Return, `levels` by rows, the quantiles of rows that were issued under this refit."""
         issued = stream.issued
         offsets = self._moved(stream, issued.group[rows], issued.offsets[rows])
         starts = [_start(stream, rows, *it) for it in zip(self.levels, self.starts, strict=True)]
-        grid = np.sort(np.column_stack(starts) + issued.unit[rows, None] * offsets, axis=1)
-        return np.array([interpolate(list(grid.T), level, self.levels) for level in levels])
+        return np.sort(np.column_stack(starts) + issued.unit[rows, None] * offsets, axis=1).T
 
     def record(self, stream: Stream, served: Offsets) -> QuantileOffsets:
         """Return what the artifact holds, while these offsets are served."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trueband.artifact.record import Trigger
-from trueband.conformal.arrays import Bools, Floats
+from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.history import ModelHistory
 from trueband.replay.engine import Replay
 from trueband.replay.triggers import Event
@@ -27,6 +27,8 @@ class Backtest:
     threshold: Floats | None = None  # levels by rows: the confidence that `top_share` asked for
     quantiles: Mapping[float, Floats] = field(default_factory=dict)  # by level, rising
     waiting: str | None = None  # why no version was ever made
+    shortfalls: Mapping[float, Floats] = field(default_factory=dict)  # by level, rising
+    fitted_rows: Ints | None = None  # how many rows the fit behind each row's quantiles had
 
 
 def run_backtest(
@@ -34,29 +36,37 @@ def run_backtest(
     policy: Policy,
     start: np.datetime64 | None = None,
     quantiles: Sequence[float] = (),
+    shortfalls: Sequence[float] = (),
 ) -> dict[str, Backtest]:
     """Replay each horizon from `start`, or from as soon after it as the gate would allow.
 
-    `quantiles` are the levels, in rising order, to give beside the bands. Sets have none.
+    `quantiles` and `shortfalls` are the rising levels to give beside the bands. Sets have none.
     """
     starts = {
         horizon: (it.dates[0] if start is None else start, FIRST)
         for horizon, it in history.streams.items()
     }
-    replay = Replay(history, policy, starts=starts, quantiles=bool(quantiles))
+    replay = Replay(history, policy, starts=starts, quantiles=bool(quantiles or shortfalls))
     replay.advance(max(it.time[-1] for it in history.streams.values()))
-    return {horizon: _result(replay, horizon, quantiles) for horizon in history.horizons}
+    return {
+        horizon: _result(replay, horizon, quantiles, shortfalls) for horizon in history.horizons
+    }
 
 
-def _result(replay: Replay, horizon: str, levels: Sequence[float]) -> Backtest:
+def _result(
+    replay: Replay, horizon: str, levels: Sequence[float], tails: Sequence[float]
+) -> Backtest:
     stream, live = replay.calibrator.streams[horizon], replay.live.get(horizon)
     issued, last = stream.issued, stream.history.time[-1]
     issued.clear(slice(live.first_live if live else None))
-    quantiles = {}
+    quantiles, shortfalls = {}, {}
     if stream.gives_quantiles:
         values = np.full((len(levels), len(stream.outcome)), np.nan)
+        means = np.full((len(tails), len(stream.outcome)), np.nan)
         if len(rows := np.flatnonzero(~np.isnan(issued.lower[0]))):
             values[:, rows] = replay.calibrator.quantiles(horizon, rows, levels)
+            means[:, rows] = replay.calibrator.shortfalls(horizon, rows, tails)
+        shortfalls = dict(zip(tails, means, strict=True))
         # Rounding in the interpolation must not cross two levels.
         quantiles = dict(zip(levels, np.maximum.accumulate(values), strict=True))
     why = replay.waiting.get(horizon, "`start` is after the last forecast.")
@@ -69,4 +79,6 @@ def _result(replay: Replay, horizon: str, levels: Sequence[float]) -> Backtest:
         threshold=issued.threshold if replay.policy.recipe.top_share else None,
         quantiles=quantiles,
         waiting=None if live else str(why),
+        shortfalls=shortfalls,
+        fitted_rows=issued.fitted_rows() if stream.gives_quantiles else None,
     )

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from math import exp, floor, inf
 from typing import Any, NamedTuple
 
-from trueband.artifact.grid import finish, interpolate, logit, tails
+from trueband.artifact.grid import finish, interpolate, is_extrapolated, logit, tails
 from trueband.artifact.ops import SCALARS
+from trueband.artifact.shortfall import shortfall
 from trueband.errors import InputError
 from trueband.serving.fields import OVERFLOW, fraction, number
 
@@ -73,6 +74,7 @@ class Distribution:
     _limits: tuple[float, float, bool] = field(repr=False)
     _centre: float = field(repr=False)
     _thresholds: Mapping[float, float | None] = field(repr=False)  # by target coverage
+    _rows: float = field(default=inf, repr=False)  # that it was fitted on
 
     def quantile(self, level: float) -> float:
         """Return the value that the outcome stays at or below with probability `level`."""
@@ -80,6 +82,25 @@ class Distribution:
         if not abs(value) < inf:
             raise InputError(OVERFLOW)
         return float(finish(SCALARS, value, *self._limits))
+
+    def shortfall(self, level: float) -> float:
+        """Return the expected shortfall: the mean outcome beyond the quantile at `level`.
+
+        That is the mean of the lowest 2.5% for 0.025, and of the highest 2.5% for 0.975. A level of
+        0.5 gives the lower half's. It need not be whole where outcomes are.
+        """
+        level = fraction(level, "level")
+        value = shortfall(SCALARS, self._values, level, self._levels, self._limits)
+        if not abs(value) < inf:
+            raise InputError(OVERFLOW)
+        return float(value)
+
+    def extrapolated(self, level: float) -> bool:
+        """Whether the quantile and the shortfall at `level` rest on the assumed, exponential tail.
+
+        They do beyond 0.1% and 99.9%, and where the fit had under three outcomes beyond the level.
+        """
+        return bool(is_extrapolated(fraction(level, "level"), self._rows))
 
     def cdf(self, value: float) -> float:
         """Return the probability that the outcome is at most `value`, with any tie included."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from math import nan
+from typing import Any
 
 from trueband.artifact.conditional import Conditional
 from trueband.artifact.grid import Value, interpolate, tails
 from trueband.artifact.ops import Grid, Ops
 from trueband.artifact.record import Fit, QuantileOffsets
+from trueband.serving.fields import wanted_levels
 
 
 def from_offsets(
@@ -59,6 +61,19 @@ def widened(quantiles: Grid, level: float, levels: tuple[float, ...], factor: Va
     """
     own, mirror = (interpolate(quantiles, it, levels) for it in (level, round(1 - level, 15)))
     return own + (factor - 1) * (own - mirror) / 2
+
+
+def widened_grid(
+    quantiles: Grid, levels: tuple[float, ...], factor: Value
+) -> tuple[list[Value], tuple[float, ...]]:
+    """Return a whole distribution `widened`, and its levels, which now include their mirrors."""
+    mirrored = tuple(sorted({*levels, *(round(1 - level, 15) for level in levels)}))
+    return [widened(quantiles, level, levels, factor) for level in mirrored], mirrored
+
+
+def wanted_shortfalls(given: Any, field: str = "shortfall") -> dict[str, float]:
+    """Name the column for each level that a caller wants a shortfall at, in rising order."""
+    return {f"shortfall_{level:g}": level for level in wanted_levels(given, field).values()}
 
 
 def reads_raw(model: Conditional) -> bool:

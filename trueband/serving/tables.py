@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trueband.artifact.grid import LEVELS, finish, interpolate
+from trueband.artifact.grid import LEVELS, finish, interpolate, is_extrapolated
 from trueband.artifact.rule import unit
+from trueband.artifact.shortfall import shortfall as mean_beyond
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.band import confidence, place
@@ -16,7 +17,15 @@ from trueband.conformal.classes import class_scores
 from trueband.serving.conditional_table import conditional_quantiles
 from trueband.serving.fields import wanted_levels
 from trueband.serving.matching import Matched, match
-from trueband.serving.quantiles import band_levels, either, from_offsets, starts, widened
+from trueband.serving.quantiles import (
+    band_levels,
+    either,
+    from_offsets,
+    starts,
+    wanted_shortfalls,
+    widened,
+    widened_grid,
+)
 from trueband.serving.rules import SUM_TOLERANCE, Rules, quantile_record
 
 
@@ -40,9 +49,10 @@ def band_columns(
     model: Any,
     horizon: Any,
     quantiles: Any = (),
+    shortfall: Any = (),
 ) -> pd.DataFrame:
-    """Compute the `band_*` and `quantile_*` columns of each row, on the frame's index."""
-    wanted = wanted_levels(quantiles)
+    """Compute the `band_*`, `quantile_*` and `shortfall_*` columns, on the frame's index."""
+    wanted = wanted_levels(quantiles) | wanted_shortfalls(shortfall)
     rows = match(rules, frame, coverage, model, horizon)
     # An empty table still gets the columns that its rows would have had.
     shapes = rows.rules or [rules.build(it, None, None, None) for it in rules.artifact.streams]
@@ -77,6 +87,8 @@ def _bands(
             it: np.zeros(count, bool) for it in ("collapsed", "widened", "out_of_range", "fallback")
         },
     }
+    if wanted:
+        added["extrapolated"] = np.zeros(count, bool)
     for places, own in rows.streams():
         if own.rules[0].anchor != "classes":
             for name, values in _stream_columns(own, now, wanted).items():
@@ -102,19 +114,32 @@ def _stream_columns(rows: Matched, now: float, wanted: dict[str, float]) -> dict
     if factor > 1:
         extra = (factor - 1) * (high - low) / 2
         low, high = low - extra, high + extra
-    values = {it: widened(placed.quantiles, at, placed.levels, factor) for it, at in wanted.items()}
-    rows.refuse(~np.isfinite(sum(values.values(), high - low)), "The band overflows")
+    values, means = {}, {}
+    for name, level in wanted.items():
+        if name.startswith("quantile"):
+            values[name] = widened(placed.quantiles, level, placed.levels, factor)
+        else:
+            wide, levels = widened_grid(placed.quantiles, placed.levels, factor)
+            means[name] = mean_beyond(ARRAYS, wide, level, levels, rule.limits)
+    rows.refuse(~np.isfinite(sum((values | means).values(), high - low)), "The band overflows")
     values |= {"lower": low, "upper": high}
     if rule.limits != (-np.inf, np.inf, False):
         values = {name: finish(ARRAYS, it, *rule.limits) for name, it in values.items()}
+    if wanted:
+        fitted_on = rule.stream.refit.rows or 0
+        means["extrapolated"] = any(is_extrapolated(it, fitted_on) for it in wanted.values())
     limit, sizes = rows.ruled("limit"), (placed.centre, numbers["lower"], numbers["upper"])
-    return values | {
-        "centre": placed.centre,
-        "collapsed": placed.collapsed,
-        "widened": factor > 1,
-        "out_of_range": np.logical_or.reduce([np.abs(size) > limit for size in sizes]),
-        "fallback": placed.fallback,
-    }
+    return (
+        values
+        | means
+        | {
+            "centre": placed.centre,
+            "collapsed": placed.collapsed,
+            "widened": factor > 1,
+            "out_of_range": np.logical_or.reduce([np.abs(size) > limit for size in sizes]),
+            "fallback": placed.fallback,
+        }
+    )
 
 
 def _numbers(rows: Matched) -> dict[Any, Floats]:

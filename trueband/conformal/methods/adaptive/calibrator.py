@@ -4,14 +4,14 @@ The engine starts and refits each horizon on its own dates. Here there is one ca
 horizons together, and a forecast is served the model as of the last of those dates before it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from trueband.artifact.formula import widened
-from trueband.artifact.grid import finish, interpolate, tails
+from trueband.artifact.grid import LEVELS, finish, interpolate, tails
 from trueband.artifact.record import Fit
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Floats, Ints, State, iso
@@ -140,10 +140,10 @@ class SharedCalibrator(Calibrator):
         model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
         return replace(record, conditional=model)
 
-    def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
-        taken = rows + self.rows.first[self._numbers[horizon]]
-        batches = np.array_split(taken, len(taken) // 50_000 + 1)
-        return np.hstack([self._finished(it, self.walk.served[it].T, levels) for it in batches])
+    def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
+        for own in np.array_split(np.arange(len(rows)), len(rows) // 20_000 + 1):
+            taken = rows[own] + self.rows.first[self._numbers[horizon]]
+            yield own, LEVELS, self._widened(taken, self.walk.served[taken].T)
 
     def forget(self, horizon: str) -> None:
         super().forget(horizon)
@@ -264,11 +264,13 @@ class SharedCalibrator(Calibrator):
             noise = measure_noise(missed, history.issued[own], history.delay(own), alpha)
         return InSample(rows=own, noise=noise, bounds=bounds)
 
+    def _widened(self, taken: Ints, quantiles: Floats) -> Floats:
+        """Apply `widen_only`."""
+        return widened(ARRAYS, quantiles, self.rows.said(taken)) if self._widen_only else quantiles
+
     def _finished(self, taken: Ints, quantiles: Floats, levels: Sequence[float]) -> Floats:
         """Read these levels off the rows' grids, then bound and round them as serving does."""
-        if self._widen_only:
-            quantiles = widened(ARRAYS, quantiles, self.rows.said(taken))
-        own = self._adjustment[taken]
+        quantiles, own = self._widened(taken, quantiles), self._adjustment[taken]
         values = np.array([interpolate(list(quantiles), level) for level in levels]) * own
         found: Floats = finish(
             ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken]
