@@ -1,9 +1,10 @@
 """Builds a candidate artifact from its streams."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 
+from trueband.artifact.aliases import check_aliases
 from trueband.artifact.codec import Json
 from trueband.artifact.record import Artifact, FindingRecord, Provenance, StreamRecord, Trigger
 
@@ -14,6 +15,7 @@ def build_artifact(
     config: Json,
     trigger: Trigger,
     validation: Iterable[FindingRecord] = (),
+    aliases: Mapping[str, str] | None = None,
 ) -> Artifact:
     """Make the candidate that `Registry.publish` stores and `Calibration` serves.
 
@@ -24,8 +26,15 @@ def build_artifact(
         config: The settings that decide the bands, as JSON.
         trigger: Why this candidate differs from the live version.
         validation: The result of each expectation.
+        aliases: Other names for models. One whose model has no stream raises an alert.
+
+    Raises:
+        InputError: An alias has the name of another model that has a stream.
     """
     streams = tuple(streams)
+    aliases = dict(aliases or {})
+    unserved = check_aliases(aliases, {stream.model for stream in streams})
+    alerts = [f"{stream.name}: {alert}" for stream in streams for alert in stream.alerts]
     sources = [stream.data for stream in streams if stream.data]
     fingerprints = "".join(source.fingerprint for source in sources)
     return Artifact(
@@ -39,6 +48,7 @@ def build_artifact(
             batch=max((source.batch or 0 for source in sources), default=0),
         ),
         validation=tuple(validation),
-        alerts=tuple(f"{stream.name}: {alert}" for stream in streams for alert in stream.alerts),
+        alerts=(*alerts, *unserved),
+        aliases=aliases,
         streams=streams,
     )

@@ -31,7 +31,13 @@ def content_hash(artifact: Artifact) -> str:
             for it in streams
         ],
     }
-    return _digest(_canonical(content))
+    # Only where they are set, so that a version from before they existed keeps its hash.
+    later = {
+        "aliases": artifact.aliases,
+        "restored": artifact.restored,
+        "model_widenings": {name: it.to_json() for name, it in artifact.model_widenings.items()},
+    }
+    return _digest(_canonical(content | {name: it for name, it in later.items() if it}))
 
 
 def seal(members: Json) -> tuple[str, bytes]:

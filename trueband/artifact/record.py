@@ -141,6 +141,8 @@ class Fit(Record):
         raw_levels: The levels of the log's raw quantiles, which the SQL export looks for.
         provisional: The evidence is still thin.
         expected_range: It moves no band, so fits that differ in it alone are equal.
+        stale_symbols: Those whose outcomes have stopped, while the stream's go on. It moves no
+            band either.
     """
 
     anchor: str
@@ -160,6 +162,7 @@ class Fit(Record):
     raw_levels: tuple[float, ...] = ()
     provisional: bool = False
     expected_range: ExpectedRange | None = field(default=None, compare=False)
+    stale_symbols: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,7 +240,13 @@ class StreamRecord(Record):
 class Artifact(Record):
     """A calibration of every stream: a candidate, or once it is published a version.
 
-    The registry sets `version`, `parent`, `published_at`, `widening` and both hashes.
+    The registry sets `version`, `parent`, `published_at`, `restored`, the widenings and both
+    hashes.
+
+    Attributes:
+        aliases: Other names for models, such as {"champion": "v2"}.
+        restored: For each model that was pinned by itself, the version that its streams are from.
+        model_widenings: The widenings of single models. Each takes the place of `widening`.
     """
 
     format: int = FORMAT
@@ -247,6 +256,9 @@ class Artifact(Record):
     hash: str | None = None
     content_hash: str | None = None
     widening: Widening | None = None
+    model_widenings: Mapping[str, Widening] = field(default_factory=dict)
+    restored: dict[str, int] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
     as_of: str
     stale_after: str
     trigger: Trigger
@@ -260,3 +272,12 @@ class Artifact(Record):
     def stream(self, name: str) -> StreamRecord | None:
         """The stream called "model/horizon", if there is one."""
         return next((stream for stream in self.streams if stream.name == name), None)
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the models that have a stream."""
+        return list(dict.fromkeys(stream.model for stream in self.streams))
+
+    def widening_of(self, model: str) -> Widening | None:
+        """The widening of one model's bands, whether or not it has expired."""
+        return self.model_widenings.get(model, self.widening)

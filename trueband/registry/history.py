@@ -41,6 +41,12 @@ class Entry(NamedTuple):
     widening: Json | None = None  # the live version's, which outlives damage to its file
     back: int | None = None  # the entry whose live version a rollback restores
     latest: int = 0  # the highest version recorded, so that no number is used twice
+    # Entries from release 0.1.0 lack these two, and its readers pass over them.
+    pinned_models: dict[str, int] | None = None  # the version that each one's streams are from
+    model_widenings: Json | None = None  # as `widening`, by model
+
+
+_REQUIRED = Entry._fields[: Entry._fields.index("pinned_models")]
 
 
 class Head(NamedTuple):
@@ -53,9 +59,9 @@ class Head(NamedTuple):
 
 def _entry(blob: Blob | None, name: str) -> Entry:
     document = unseal(blob, name)
-    if not document.keys() >= set(Entry._fields):
+    if not document.keys() >= set(_REQUIRED):
         raise CorruptError(f"{name} is corrupt: it is not an entry of the history.")
-    return Entry(*(document[field] for field in Entry._fields))
+    return Entry(*(document.get(field) for field in Entry._fields))
 
 
 def _sealed(entry: Entry) -> bytes:
@@ -90,11 +96,29 @@ def append(store: Store, head: Head, entry: Entry) -> bool:
     """Make `entry` the pointer, unless another writer has moved it since `head` was read."""
     if head.entry.sequence and not head.fault:
         _copy(store, head.entry)
-    if not store.write(POINTER, _sealed(entry), head.tag):
-        return False
+    try:
+        if not (store.write(POINTER, _sealed(entry), head.tag) or _is_recorded(store, entry)):
+            return False
+    except StoreError as error:
+        try:
+            recorded = _is_recorded(store, entry)
+        except StoreError:
+            raise StoreError(
+                f"{error} The {entry.action} may have taken effect all the same. Look at "
+                "`trueband versions --history` before you repeat it."
+            ) from None
+        if not recorded:
+            raise
     with suppress(StoreError):  # the move has happened, and the next writer makes up the copy
         _copy(store, entry)
     return True
+
+
+def _is_recorded(store: Store, entry: Entry) -> bool:
+    """Whether a write that seemed to fail took effect, as when only its reply was lost."""
+    # The pointer first: a writer that has replaced the entry since then has copied it before.
+    found = map(store.read, (POINTER, numbered("history", entry.sequence)))
+    return any(blob and blob.data == _sealed(entry) for blob in found)
 
 
 def _copy(store: Store, entry: Entry) -> None:

@@ -1,39 +1,46 @@
 """The registry: publish, promote, roll back, release and widen, and list what happened."""
 
 import getpass
-import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import count, islice
 from typing import Any
 
+from trueband.artifact.aliases import served_model
 from trueband.artifact.codec import Json
 from trueband.artifact.hashing import as_stored, content_hash, seal
-from trueband.artifact.record import Artifact, Trigger, Widening
+from trueband.artifact.record import Artifact, Trigger
 from trueband.errors import InputError, StoreError
 from trueband.registry import history
 from trueband.registry.document import CorruptError, numbered, numbers, read_version
 from trueband.registry.history import Entry, State
 from trueband.registry.listing import find_faults, list_versions, summarise
+from trueband.registry.models import check_removals, earlier_streams, with_streams_of
 from trueband.registry.opening import open_store
 from trueband.registry.store import ANY, Location
 from trueband.registry.times import seconds, stamp
+from trueband.registry.widenings import in_force, ordered, with_order, with_widenings
 
+__all__ = ["Pointer", "Publication", "Registry", "in_force"]
 _ATTEMPTS = 50
-_MAX_FACTOR = 100
 
 
 @dataclass(frozen=True)
 class Pointer:
-    """What readers serve. `fault` says why, when that is a fallback from a damaged store."""
+    """What readers serve. `fault` says why, when that is a fallback from a damaged store.
+
+    `pinned` holds the whole version. `pinned_models` hold single models, each at the streams of
+    the version given, while the others go on being published.
+    """
 
     version: int | None
     pinned: bool = False
     fault: str | None = field(default=None, compare=False)
+    pinned_models: Mapping[str, int] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class Registry:
     def pointer(self) -> Pointer:
         """Read which version is live, and whether it is pinned."""
         state = history.read_state(self.store)
-        return Pointer(state.entry.live, state.entry.pinned, state.fault)
+        return replace(_pointer(state.entry), fault=state.fault)
 
     def live(self) -> Artifact | None:
         """Read the live version, or the last good one if that is corrupt."""
@@ -77,7 +84,10 @@ class Registry:
         """List who did what, when and why, oldest first."""
         entries = history.newest_first(self.store, history.read_head(self.store).entry)
         shown = ("sequence", "at", "who", "action", "version", "reason", "live", "pinned")
-        return [{name: getattr(e, name) for name in shown} for e in islice(entries, last)][::-1]
+        return [
+            {name: getattr(it, name) for name in shown} | {"pinned_models": it.pinned_models or {}}
+            for it in islice(entries, last)
+        ][::-1]
 
     def verify_hashes(self) -> list[str]:
         """Read everything, and describe each file that is missing or altered."""
@@ -94,7 +104,8 @@ class Registry:
     ) -> Publication:
         """Write the candidate as a version, and make it live unless something holds it.
 
-        A candidate with the live version's content writes nothing. A pin holds any other.
+        A candidate with the live version's content writes nothing. A pin holds any other. A
+        model that is pinned by itself keeps its streams, in place of the candidate's.
 
         Args:
             candidate: What `build_artifact` made.
@@ -109,8 +120,13 @@ class Registry:
             now, live = state.entry, state.artifact
             # Not `now.latest` on a retry: a rival may have recorded a number above ours.
             recorded = now.latest if recorded is None else recorded
-            ordered = Widening.from_json(now.widening) if now.widening else None
-            draft = _revised(candidate, expected.version, in_force(ordered, self._clock()))
+            draft = replace(candidate, restored={})
+            for model, version in (now.pinned_models or {}).items():
+                source = (
+                    live if live and live.restored.get(model) == version else self.read(version)
+                )
+                draft = with_streams_of(draft, model, source, version)
+            draft = self._revised(draft, expected.version, now)
             if live and now.live and live.content_hash == draft.content_hash:
                 return Publication(now.live, False, now.live)
             held = _hold(state, draft, expected, approval, promote, corrects)
@@ -124,18 +140,35 @@ class Registry:
                 return Publication(version, False, now.live, held)
         raise self._busy()
 
-    def promote(self, version: int, reason: str | None = None) -> Pointer:
-        """Make any version live, and lift the pin."""
+    def promote(self, version: int, reason: str | None = None, *, confirm: bool = False) -> Pointer:
+        """Make any version live, and lift the pin. `confirm` lets it remove what is served."""
         artifact = self.read(version)
         for state in self._attempts():
-            move = {} if state.entry.live == version else _move(state.entry, artifact)
-            unchanged = not move and not state.entry.pinned
-            if unchanged or self._record(state, "promote", artifact, reason, pinned=False, **move):
-                return Pointer(version)
+            now = state.entry
+            if now.live == version and not now.pinned:
+                return _pointer(now)
+            if not confirm:
+                check_removals(state.artifact, artifact, f"Promoting version {version}")
+            move = {} if now.live == version else _move_by_hand(now, artifact)
+            if done := self._record(state, "promote", artifact, reason, pinned=False, **move):
+                return done
         raise self._busy()
 
-    def rollback(self, reason: str | None = None, to: int | None = None) -> Pointer:
-        """Restore the intact version that was live before this one, or go back `to`, and pin it."""
+    def rollback(
+        self,
+        reason: str | None = None,
+        to: int | None = None,
+        *,
+        model: str | None = None,
+        confirm: bool = False,
+    ) -> Pointer:
+        """Restore the intact version that was live before this one, or go back `to`, and pin it.
+
+        With `model`, only that model goes back, in a new version, and only it is pinned.
+        `confirm` lets either remove a model, stream or alias that is served.
+        """
+        if model is not None:
+            return self._rollback_model(model, reason, to, confirm)
         for state in self._attempts(repair=False):
             now = state.entry
             # Readers of a corrupt live version have fallen back already: that is the one to pin.
@@ -150,41 +183,82 @@ class Registry:
                     f"{self.store.address} led up to the live one. "
                     "`trueband promote VERSION` makes any version live."
                 )
-            move = _move(now, artifact) | {"back": target.back, "pinned": True}
-            if self._record(state, "rollback", artifact, reason, **move):
-                return Pointer(target.live, pinned=True)
+            if not confirm:
+                check_removals(state.artifact, artifact, f"Rolling back to version {target.live}")
+            move = _move_by_hand(now, artifact) | {"back": target.back, "pinned": True}
+            if done := self._record(state, "rollback", artifact, reason, **move):
+                return done
         raise self._busy()
 
-    def release(self, reason: str | None = None) -> Pointer:
-        """Lift the pin, so that the next publish may move the pointer again."""
+    def _rollback_model(
+        self, name: str, reason: str | None, to: int | None, confirm: bool
+    ) -> Pointer:
         for state in self._attempts():
-            if not state.entry.pinned or self._record(
-                state, "release", state.artifact, reason, pinned=False
-            ):
-                return Pointer(state.entry.live)
+            now, live = state.entry, self._live_or_refuse(state)
+            model = _named(state, name)
+            version, source = earlier_streams(self.store, now, live, model, to)
+            draft = with_streams_of(live, model, source, version)
+            if not confirm:
+                check_removals(live, draft, f"Rolling {model} back to version {version}")
+            trigger = Trigger(cause="rollback", detail=f"{model} is as in version {version}.")
+            draft = self._revised(replace(draft, trigger=trigger), now.live, now)
+            _, written = self._write(draft, now, reuse_above=now.live or 0)
+            pins = (now.pinned_models or {}) | {model: version}
+            move = _move(now, written) | {"pinned_models": pins}
+            if done := self._record(state, "rollback", written, reason, **move):
+                return done
         raise self._busy()
 
-    def widen(self, factor: float, reason: str, until: str | date) -> Pointer:
-        """Publish the live version again with its bands stretched. A pin moves with it."""
-        if not (math.isfinite(factor) and 1 < factor <= _MAX_FACTOR):
-            raise InputError(f"`factor` is {factor}. It must be above 1 and at most {_MAX_FACTOR}.")
-        if not reason.strip():
-            raise InputError("`reason` is empty. Say why the bands are widened.")
-        if seconds(until) <= self._clock():
-            raise InputError(f"`until` is {until}, which has passed. Times are UTC by default.")
-        widening = Widening(factor=float(factor), reason=reason, until=stamp(seconds(until)))
+    def release(self, reason: str | None = None, *, model: str | None = None) -> Pointer:
+        """Lift every pin, or that of one `model`, so that the next publish may move it again."""
+        for state in self._attempts():
+            now, pins = state.entry, {}
+            if model is not None:
+                live, freed = self._live_or_refuse(state), _named(state, model)
+                # A pin on the whole version stays on each of the other models.
+                held = dict.fromkeys(live.models, now.live) if now.pinned else {}
+                pins = held | (now.pinned_models or {})
+                pins.pop(freed, None)
+            if not now.pinned and pins == (now.pinned_models or {}):
+                return _pointer(now)
+            lifted = {"pinned": False, "pinned_models": pins}
+            if done := self._record(state, "release", state.artifact, reason, **lifted):
+                return done
+        raise self._busy()
+
+    def widen(
+        self, factor: float, reason: str, until: str | date, *, model: str | None = None
+    ) -> Pointer:
+        """Publish the live version again with its bands, or one `model`'s, stretched.
+
+        It replaces any earlier widening of those bands. A pin moves with it.
+        """
+        widening = ordered(factor, reason, until, self._clock())
         trigger = Trigger(cause="widening", detail=reason)
         for state in self._attempts():
             now, live = state.entry, state.artifact
-            if live is None or all(stream.fit.anchor == "classes" for stream in live.streams):
+            name = None if model is None or live is None else served_model(live, model)
+            chosen = [it for it in live.streams if name in (None, it.model)] if live else []
+            if live is None or all(stream.fit.anchor == "classes" for stream in chosen):
                 raise InputError(f"{self.store.address} has no live bands to widen.")
-            if live.widening == widening:
-                return Pointer(now.live, now.pinned)
-            draft = _revised(replace(live, trigger=trigger), now.live, widening)
-            version, written = self._write(draft, now, reuse_above=now.live or 0)
-            if self._record(state, "widen", written, reason, **_move(now, written)):
-                return Pointer(version, now.pinned)
+            orders = with_order(now, widening, name)
+            draft = self._revised(replace(live, trigger=trigger), now.live, orders)
+            if (draft.widening, draft.model_widenings) == (live.widening, live.model_widenings):
+                return _pointer(now)
+            _, written = self._write(draft, now, reuse_above=now.live or 0)
+            if done := self._record(state, "widen", written, reason, **_move(now, written)):
+                return done
         raise self._busy()
+
+    def _live_or_refuse(self, state: State) -> Artifact:
+        if state.artifact is None:
+            raise InputError(f"{self.store.address} has no live version.")
+        return state.artifact
+
+    def _revised(self, artifact: Artifact, parent: int | None, orders: Entry) -> Artifact:
+        """Give a draft its parent, the widenings that are still in force, and its content hash."""
+        draft = replace(with_widenings(artifact, orders, self._clock()), parent=parent)
+        return replace(draft, content_hash=content_hash(draft))
 
     def _attempts(self, repair: bool = True) -> Iterator[State]:
         """Yield the state, read afresh for each try at a conditional write, and repaired first."""
@@ -227,7 +301,8 @@ class Registry:
 
     def _record(
         self, state: State, action: str, subject: Artifact | None, why: str | None, **changes: Any
-    ) -> bool:
+    ) -> Pointer | None:
+        """Append an entry to the history. None means that another writer was quicker."""
         before = state.entry
         version = subject.version if subject else None
         # Damage may have taken the newest entries, and with them the count of versions.
@@ -244,17 +319,29 @@ class Registry:
             latest=max(before.latest, version or 0, *stored),
             **changes,
         )
-        return history.append(self.store, state.head, entry)
+        return _pointer(entry) if history.append(self.store, state.head, entry) else None
 
 
-def in_force(widening: Widening | None, now: float) -> Widening | None:
-    """Return the widening, unless it has expired by `now`, in seconds since 1970."""
-    return widening if widening and now < seconds(widening.until) else None
+def _pointer(entry: Entry) -> Pointer:
+    return Pointer(entry.live, entry.pinned, pinned_models=entry.pinned_models or {})
 
 
-def _revised(artifact: Artifact, parent: int | None, widening: Widening | None) -> Artifact:
-    draft = replace(artifact, parent=parent, widening=widening)
-    return replace(draft, content_hash=content_hash(draft))
+def _named(state: State, name: str) -> str:
+    """The model that an operator means. A rollback may have left it pinned with no streams."""
+    assert state.artifact is not None
+    model = state.artifact.aliases.get(name, name)
+    pinned = model in (state.entry.pinned_models or {}) and model not in state.artifact.models
+    return model if pinned else served_model(state.artifact, name)
+
+
+def _move_by_hand(now: Entry, artifact: Artifact) -> dict[str, Any]:
+    """Move to a stored version. A model stays pinned only if that has its pinned streams."""
+    pins = {
+        model: version
+        for model, version in (now.pinned_models or {}).items()
+        if artifact.restored.get(model, artifact.version) == version
+    }
+    return _move(now, artifact) | {"pinned_models": pins}
 
 
 def _move(now: Entry, artifact: Artifact) -> dict[str, Any]:
@@ -262,6 +349,7 @@ def _move(now: Entry, artifact: Artifact) -> dict[str, Any]:
         "live": artifact.version,
         "live_hash": artifact.hash,
         "widening": artifact.widening and artifact.widening.to_json(),
+        "model_widenings": {name: it.to_json() for name, it in artifact.model_widenings.items()},
         "back": now.sequence if now.live else None,
     }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from trueband.artifact.aliases import resolve
 from trueband.artifact.codec import Json
 from trueband.artifact.conditional import Conditional
 from trueband.artifact.grid import tails
@@ -96,7 +97,7 @@ class Rules:
 
     def stream(self, model: Any, horizon: Any) -> StreamRecord:
         """Find the one stream that matches. A model never borrows another's offsets."""
-        model, horizon = text(model, "model"), text(horizon, "horizon")
+        model, horizon = resolve(self.artifact, text(model, "model")), text(horizon, "horizon")
         streams = self.artifact.streams
         if horizon is not None and not any(it.horizon == horizon for it in streams):
             horizon = horizon_name(horizon, nowcast=True)
@@ -110,6 +111,8 @@ class Rules:
             fields = differing_fields(found)
             raise InputError(
                 f"Give `{'` and `'.join(fields)}`: {self.name} has several streams ({known})."
+                + " An alias `champion` would serve requests that name no model."
+                * ("model" in fields)
             )
         asked = {"model": model, "horizon": horizon}
         wanted = " and ".join(f"`{name}` {it!r}" for name, it in asked.items() if it is not None)
@@ -140,7 +143,7 @@ class Rules:
         own = [None if name is None else level.groups.get(name) for name in names]
         chosen = [offsets or level.pooled for offsets in own]
         limits = chosen if fit.group_by == "class" else chosen * len(classes)
-        widening = None if classes else self.artifact.widening
+        widening = None if classes else self.artifact.widening_of(stream.model)
         pooled = fit.group_by is not None and not all(own)
         if model:
             pooled = bool(model.regimes) and regime not in model.regimes
@@ -168,7 +171,7 @@ class Rules:
             saturated=any(offsets.saturated for offsets in chosen),
             provisional=fit.provisional or (model is not None and _is_young(model, symbol)),
             threshold=level.confidence.threshold if level.confidence else None,
-            stale_after=seconds(stream.stale_after),
+            stale_after=-math.inf if symbol in fit.stale_symbols else seconds(stream.stale_after),
             widen_until=seconds(widening.until) if widening else -math.inf,
             widen_by=widening.factor if widening else 1.0,
             class_score=fit.class_score,

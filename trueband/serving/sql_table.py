@@ -116,7 +116,8 @@ def _symbols(stream: StreamRecord) -> dict[str, str | None]:
 
 
 def _rule_rows(rules: Rules, stream: StreamRecord, coverage: float | None) -> Iterator[Cells]:
-    fit, level, widening = stream.fit, rules.level(stream, coverage), rules.artifact.widening
+    fit, level = stream.fit, rules.level(stream, coverage)
+    widening = rules.artifact.widening_of(stream.model)
     known = level.groups if fit.group_by == "regime" else ()
     regimes = {f"regime:{name}": name for name in known} | {"none": None, "unseen": ""}
     features = rules.artifact.config.get("features", ())
