@@ -56,9 +56,8 @@ def deploy(project: ProjectFolder, work_pool: str) -> list[str]:
     return [deployment.name for deployment in made]
 
 
-def serve(project: ProjectFolder, poll_seconds: float) -> None:
+def serve(served: list[RunnerDeployment], poll_seconds: float) -> None:
     """Serve until interrupted. One check starts at once, to make up for any downtime."""
-    served = deployments(project)
 
     async def main() -> None:
         runner = Runner(name="trueband", limit=1, query_seconds=poll_seconds)

@@ -1,13 +1,16 @@
 """The two flows: `run` refits now, and `monitor` refits when the policy says so."""
 
 from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
 
 from prefect import flow
 
-from trueband.errors import PartlyRefusedError, TruebandError
+from trueband.errors import PartlyRefusedError
 from trueband.settings.moment import moment
 from trueband.settings.project import ProjectFolder
 from trueband.steps.evaluate import live_recipe
+from trueband.steps.failures import Attempt, recorded
 from trueband.steps.ingest import Request
 from trueband.steps.lock import project_lock
 from trueband.steps.results import Results
@@ -22,8 +25,8 @@ Columns = dict[str, dict[str, str]] | None  # for each source, in place of the p
 
 @flow(name="trueband-run", persist_result=False)
 def run(
-    project: str,
-    as_of: str | None = None,
+    project: str | Path,
+    as_of: str | datetime | date | None = None,
     report: bool = True,
     columns: Columns = None,
     accept_loss: bool = False,
@@ -41,13 +44,13 @@ def run(
         PartlyRefusedError: A model was refused, and the others were published.
     """
     request = Request(manual=True, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss)
-    return _guarded(ProjectFolder.open(project).with_columns(columns or {}), request, report)
+    return _guarded(project, columns, request, report)
 
 
 @flow(name="trueband-monitor", persist_result=False)
 def monitor(
-    project: str,
-    as_of: str | None = None,
+    project: str | Path,
+    as_of: str | datetime | date | None = None,
     hand_over: bool = False,
     report: bool = True,
     columns: Columns = None,
@@ -64,10 +67,12 @@ def monitor(
     request = Request(
         manual=False, as_of=moment(as_of, "--as-of"), accept_loss=accept_loss, hand_over=hand_over
     )
-    return _guarded(ProjectFolder.open(project).with_columns(columns or {}), request, report)
+    return _guarded(project, columns, request, report)
 
 
-def _recalibrate(project: ProjectFolder, request: Request, report: bool) -> Summary:
+def _recalibrate(
+    project: ProjectFolder, request: Request, report: bool, attempt: Attempt
+) -> Summary:
     ingested = tasks.ingest(project, request)
     shared = tasks.validate_shared(ingested)
     if not project.settings.forecasts:
@@ -92,24 +97,25 @@ def _recalibrate(project: ProjectFolder, request: Request, report: bool) -> Summ
     results = Results.of(validated, splits, fits, gated, models.refusals)
     stored = tasks.store.after(gated.values())(ingested, results)
     results.require_any(ingested)
+    attempt.publishing_over = ingested.pointer
     publication = tasks.publish(ingested, shared, results, stored)
     summary = telling.alert(ingested, shared, results, stored, publication)
     newsworthy = request.manual or summary["refitted"] or bool(summary["alerts"])
     return telling.report(project, summary, report and newsworthy)
 
 
-def _guarded(project: ProjectFolder, request: Request, report: bool) -> Summary:
+def _guarded(folder: str | Path, columns: Columns, request: Request, report: bool) -> Summary:
     """Run one at a time. A failure is recorded, and says what still serves."""
-    with logs_to_prefect(), project_lock(project.folder):
-        if request.hand_over and telling.rerun_is_lost(project):
-            request = replace(request, hand_over=False)
-        try:
-            summary = _recalibrate(project, request, report)
-        except Exception as error:
-            note = telling.clean_up(project, error)
-            if isinstance(error, TruebandError):
-                raise type(error)(f"{error} {note}") from None
-            raise
+    with logs_to_prefect(), recorded(folder) as attempt:
+        project = ProjectFolder.open(folder).with_columns(columns or {})
+        with project_lock(project.folder):
+            if request.hand_over and telling.rerun_is_lost(project):
+                request = replace(request, hand_over=False)
+            try:
+                summary = _recalibrate(project, request, report, attempt)
+            except Exception as error:
+                telling.clean_up(project, attempt, error)
+                raise
     if refused := {
         it["model"]: it["refused"] for it in summary.get("streams", ()) if it["refused"]
     }:

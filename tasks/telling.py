@@ -11,22 +11,25 @@ from prefect.events import emit_event
 
 from trueband.artifact.record import Trigger
 from trueband.errors import StoreError, TruebandError
-from trueband.registry.versions import Publication, Registry
+from trueband.registry.versions import Publication
 from trueband.report.project import write_report
 from trueband.report.section import attempt
 from trueband.settings.moment import now
 from trueband.settings.project import ProjectFolder
 from trueband.steps import notify
 from trueband.steps.alert import assess
+from trueband.steps.delivery import deliver
 from trueband.steps.describe import describe
+from trueband.steps.failures import Attempt
 from trueband.steps.health import read_status, write_status
 from trueband.steps.ingest import Ingested
+from trueband.steps.outbox import editing
 from trueband.steps.results import Results
 from trueband.steps.store import Stored
 from trueband.steps.summary import Summary, summarise
 from trueband.steps.validate import SharedFindings
 from trueband.tasks.step import Step
-from trueband.warehouse import batches, events
+from trueband.warehouse import batches
 from trueband.warehouse.connection import connect
 
 DRIFT, ALERT, PUBLISHED = "trueband.drift", "trueband.alert", "trueband.published"
@@ -55,6 +58,8 @@ def hand_over(ingested: Ingested, drift: Trigger) -> Summary:
     if not status.get("handed_over"):
         write_status(project.status, status | {"handed_over": now().isoformat()})
         _emit(project, DRIFT, as_of=ingested.as_of.isoformat(), detail=drift.detail)
+    with editing(project.folder) as outbox:
+        deliver(outbox)
     return {"drift": True, "refitted": False, "published": False}
 
 
@@ -68,14 +73,10 @@ def alert(
 ) -> Summary:
     """Judge each stream's health, send what is queued, and return the run's summary."""
     project, status = ingested.project, assess(ingested, results, stored)
-    with connect(project.warehouse) as connection:
-        queued = events.undelivered(connection)
-    messages = [notify.worded(item, publication.live) for item in queued]
-    for item, message in zip(queued, messages, strict=True):
-        _emit(project, ALERT, stream=str(item.stream), cause=item.cause, message=message)
-    if messages and notify.send(project, messages):
-        with connect(project.warehouse, write=True) as connection:
-            events.mark_delivered(connection)
+    notices = notify.tell(project, publication)
+    for notice in notices:
+        _emit(project, ALERT, **notice._asdict())
+    messages = [notice.message for notice in notices]
     if publication.published:
         _emit(project, PUBLISHED, version=publication.version)
     return summarise(ingested, shared, results, stored, publication, status) | {"alerts": messages}
@@ -95,21 +96,11 @@ def report(project: ProjectFolder, summary: Summary, draw: bool) -> Summary:
 
 
 @partial(Step, doing="Cleaning up")
-def clean_up(project: ProjectFolder, error: Exception) -> str:
-    """Withdraw what a failed run staged and tell a person, once. Returns what is still served."""
-    live = None
-    with suppress(TruebandError):
-        live = Registry(project.store).pointer().version
-    still = f"version {live} is still live" if live else "no version is live yet"
-    note = f"Nothing was published; {still}."
-    # The fault may be the very disk or warehouse that these need. The next run withdraws too.
-    with suppress(TruebandError):
-        status = read_status(project.status)
-        if not status["error"]:
-            _emit(project, ALERT, cause="failed", message=f"{error} {note}")
-            notify.send(project, [f"A run failed. {error} {note}"])
-        write_status(project.status, status | {"error": str(error) or repr(error)})
+def clean_up(project: ProjectFolder, attempt: Attempt, error: Exception) -> None:
+    """Withdraw what a failed run staged, and emit the alert's event once an episode."""
+    if attempt.is_news(error):
+        _emit(project, ALERT, cause="failed", message=f"{attempt.reason(error)} {attempt.outcome}")
+    # The fault may be the very disk or warehouse that this needs. The next run withdraws too.
     if not isinstance(error, StoreError):
         with suppress(TruebandError), connect(project.warehouse, write=True) as connection:
             batches.withdraw(connection)
-    return note

@@ -1,14 +1,12 @@
 """`trueband run`, `monitor` and `schedule`."""
 
-import logging
 import signal
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
-from functools import cache
-from importlib import import_module
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FrameType
 from typing import Any
 
 import click
@@ -16,59 +14,62 @@ import click
 from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, column_option
-from trueband.errors import PartlyRefusedError, RefusedError
-from trueband.runtime.startup import loading
-from trueband.settings.moment import moment, now
+from trueband.errors import RefusedError
+from trueband.settings.moment import moment
 from trueband.steps.describe import describe
-
-OLD = timedelta(days=7)
-_log = logging.getLogger(__name__)
-
-
-@cache
-def _load() -> None:
-    with loading():
-        import_module("trueband.flows.recalibration")
-        import_module("trueband.validation.checks").warm()
 
 
 @contextmanager
-def flows() -> Iterator[ModuleType]:
-    """The flows, connected to Prefect. The slow imports overlap with its server's start."""
-    from trueband.runtime.session import prefect_session
+def flows() -> Iterator[Any]:
+    from trueband.operations import running
 
-    with progress("Starting Prefect"), prefect_session(_load):
-        yield import_module("trueband.flows.recalibration")
+    with progress("Starting Prefect"):
+        yield running
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Let SIGTERM unwind the block as Ctrl-C does, and exit with the shell's code for each."""
+    received = [int(signal.SIGINT)]
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
+        try:
+            yield
+        except KeyboardInterrupt:
+            click.echo("Stopped before the end. `trueband status` shows what is live.", err=True)
+            sys.exit(128 + received[-1])
 
 
 def _call(
     name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
-) -> dict[str, Any]:
-    from trueband.settings.project import ProjectFolder
+) -> Reply:
+    with _stoppable(), progress("Starting Prefect"):
+        from trueband.operations import running
+        from trueband.settings.project import ProjectFolder
+        from trueband.steps.failures import recorded
 
-    moment(as_of, "--as-of")  # a slip is refused before anything starts
-    opened, columns = ProjectFolder.open(project), None
-    if column:
-        sources = Reading(column).sources(opened.settings.sources(), opened.folder)
-        columns = {kind: source.columns for kind, source in sources.items()}
-    with flows() as module:
-        try:
-            summary: dict[str, Any] = getattr(module, name)(
-                str(opened.folder), as_of, columns=columns, accept_loss=accept_loss
-            )
-        except PartlyRefusedError as error:
-            summary = error.summary
-    return summary
+        time, columns = moment(as_of, "--as-of"), None
+        with recorded(project):
+            if column:
+                opened = ProjectFolder.open(project)
+                sources = Reading(column).sources(opened.settings.sources(), opened.folder)
+                columns = {kind: source.columns for kind, source in sources.items()}
+            operation = getattr(running, name)
+            summary = operation(project, time, columns=columns, accept_loss=accept_loss)
+    unhealthy = any(stream["refused"] for stream in summary["streams"])
+    unhealthy |= name == "monitor" and summary["state"] == "stale"
+    return Reply(describe(summary), summary, RefusedError.exit_code if unhealthy else 0)
 
 
 _loss_option = click.option(
     "--accept-loss", is_flag=True, help="Confirm that rows which the sources lost are meant to go."
 )
-
-
-def _reply(summary: dict[str, Any], unhealthy: bool = False) -> Reply:
-    refused = any(stream["refused"] for stream in summary["streams"])
-    return Reply(describe(summary), summary, RefusedError.exit_code if refused or unhealthy else 0)
 
 
 @command
@@ -77,13 +78,7 @@ def _reply(summary: dict[str, Any], unhealthy: bool = False) -> Reply:
 @_loss_option
 def run(project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool) -> Reply:
     """Refit on the rolling window, check on held-out data, and publish."""
-    summary = _call("run", project, as_of, column, accept_loss)
-    if as_of is None and now() - datetime.fromisoformat(summary["as_of"]) > OLD:
-        summary["warnings"].append(
-            f"The data ends on {summary['as_of'][:10]}, so these bands are old and will be served "
-            "as stale."
-        )
-    return _reply(summary)
+    return _call("run", project, as_of, column, accept_loss)
 
 
 @command
@@ -92,8 +87,7 @@ def run(project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: 
 @_loss_option
 def monitor(project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool) -> Reply:
     """The daily step: score new outcomes, refit if that is due, and publish."""
-    summary = _call("monitor", project, as_of, column, accept_loss)
-    return _reply(summary, unhealthy=summary["state"] == "stale")
+    return _call("monitor", project, as_of, column, accept_loss)
 
 
 @command
@@ -104,17 +98,10 @@ def monitor(project: Path, as_of: str | None, column: tuple[str, ...], accept_lo
 )
 def schedule(project: Path, port: int, work_pool: str | None, poll: float) -> Reply:
     """Serve the daily monitor, the quarterly check and the rerun on drift."""
-    from trueband.runtime.session import prefect_session
-    from trueband.settings.project import ProjectFolder
+    with _stoppable():
+        from trueband.operations import running
 
-    opened = ProjectFolder.open(project)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), prefect_session(port=port) as address:
-        from trueband.flows import deployments
-
-        _log.info("Prefect is at %s", address.rpartition("@")[2].removesuffix("/api"))
-        if work_pool:
-            names = deployments.deploy(opened, work_pool)
-            return Reply(f"Deployed {', '.join(names)} to {work_pool}.", {"deployments": names})
-        deployments.serve(opened, poll)
+        names = running.schedule(project, port=port, work_pool=work_pool, poll=poll)
+    if work_pool:
+        return Reply(f"Deployed {', '.join(names)} to {work_pool}.", {"deployments": names})
     return Reply("Stopped.", {"stopped": True})

@@ -1,15 +1,23 @@
-"""A connection to Prefect for the command line: the user's server, or else one of our own."""
+"""A connection to Prefect: the user's server, or else one of our own that a process starts once."""
 
+import atexit
+import logging
 import os
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from urllib.parse import urlsplit
 
-from trueband.errors import StoreError
+from trueband.errors import StoreError, TruebandError
+from trueband.runtime.environment import no_proxy_for_loopback, variables
 
-# Prefect reads these at import. Its logs still reach the server.
+# For Dask workers, which read these at import. Their logs still reach the server.
 QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
@@ -26,34 +34,107 @@ STOP_SECONDS = 20
 @contextmanager
 def prefect_session(
     prepare: Callable[[], object] = lambda: None, *, port: int | None = None
-) -> Iterator[str]:
-    """Yields the API's address. `prepare` runs while a server starts.
+) -> Iterator[str | None]:
+    """Connect the block's flows to Prefect, and yield the API's address.
 
-    With a `port` (0 for any), a server of our own also runs schedules, automations and the UI.
+    Inside a flow or task of the caller's own, Prefect is left as the caller has set it up.
+
+    Args:
+        prepare: Slow work to do while a server starts.
+        port: With one (0 for any), a server of our own also runs schedules, automations and the
+            UI, and stops with the block.
     """
-    if port is None:
-        for name, value in QUIET.items():
-            os.environ.setdefault(name, value)
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    _import_prefect()
+    from prefect.context import FlowRunContext, TaskRunContext
+    from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
+    address: str | None = PREFECT_API_URL.value()
+    if FlowRunContext.get() or TaskRunContext.get():
+        yield address
+        return
     with ExitStack() as stack:
-        address: str | None = PREFECT_API_URL.value()
-        if address:
-            _require_reachable(address)
-            prepare()
-        else:
-            address = stack.enter_context(_own_server(prepare, port))
-            stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
+        stack.enter_context(no_proxy_for_loopback())
+        if port is None:
+            stack.enter_context(_quiet())
+        if own := not address:
+            scheduling = port is not None
+            address = stack.enter_context(_own_server(prepare, port)) if scheduling else None
+            address = address or _SHARED.address(prepare)
+            # A child process that has died does not come back, so long retries only waste time.
+            retries = {PREFECT_CLIENT_MAX_RETRIES: 2}
+            stack.enter_context(temporary_settings({PREFECT_API_URL: address}, retries))
+        require_usable(own)
+        prepare()
         stack.callback(drain)
         try:
             yield address
-        except Exception:
-            _require_reachable(address)  # Prefect's own errors for a lost server are many and long
+        except Exception as error:
+            if not isinstance(error, TruebandError):
+                require_usable(own)  # Prefect's own errors for a lost server are many and long
             raise
+
+
+def _import_prefect() -> None:
+    """Prefect reads its settings and profiles on import, and may fail on them."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Failed to create the Prefect home")
+            import_module("prefect.main")
+    except (ValueError, OSError) as error:
+        raise StoreError(
+            f"Prefect cannot read its settings: {' '.join(str(error).split())[:300]} Check the "
+            "PREFECT_ variables, and profiles.toml in PREFECT_HOME (by default ~/.prefect)."
+        ) from None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep Prefect's account of every task off the console, unless the user has set its level."""
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    def others(record: logging.LogRecord) -> bool:
+        return not record.name.startswith("prefect")
+
+    handlers = [it for it in logging.root.handlers if isinstance(it, PrefectConsoleHandler)]
+    handlers += logging.getLogger("prefect._internal").handlers
+    with ExitStack() as stack:
+        if not QUIET.keys() & os.environ.keys():
+            stack.enter_context(variables(QUIET))
+            for handler in handlers:
+                handler.addFilter(others)
+                stack.callback(handler.removeFilter, others)
+        yield
+
+
+class _SharedServer:
+    """The server for all runs of this process. Starting one takes longer than most runs do."""
+
+    def __init__(self) -> None:
+        self._address = ""
+        self._running, self._starting = ExitStack(), threading.Lock()
+        atexit.register(self._running.close)
+
+    def address(self, prepare: Callable[[], object]) -> str:
+        with self._starting:
+            if not (self._address and listens(self._address)):
+                self._running.close()
+                self._address = self._running.enter_context(_own_server(prepare, None))
+        return self._address
+
+
+_SHARED = _SharedServer()
+
+
+def listens(address: str) -> bool:
+    """Whether a server of our own is still there."""
+    with suppress(OSError), socket.create_connection(("127.0.0.1", urlsplit(address).port), 10):
+        return True
+    return False
 
 
 @contextmanager
 def _own_server(prepare: Callable[[], object], port: int | None) -> Iterator[str]:
+    _require_home()
     mode = "embedded" if port is None else "scheduling"
     command = [sys.executable, "-m", "trueband.runtime.local_server", str(port or 0), mode]
     with tempfile.TemporaryFile() as errors:
@@ -71,27 +152,82 @@ def _own_server(prepare: Callable[[], object], port: int | None) -> Iterator[str
             ready = next((line for line in child.stdout if line.strip().isdigit()), None)
             if ready is None:
                 errors.seek(0)
-                cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise StoreError(f"The local Prefect server did not start: {cause}")
+                raise _did_not_start(errors.read().decode(errors="replace"))
             yield f"http://127.0.0.1:{int(ready)}/api"
         finally:
             child.stdin.close()
+            child.stdout.close()
             try:
                 child.wait(STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 child.kill()
 
 
-def _require_reachable(address: str) -> None:
-    from prefect.client.orchestration import get_client
+def _require_home() -> None:
+    from prefect.settings import get_current_settings
 
-    with get_client(sync_client=True) as client:
-        fault = client.api_healthcheck()
-    if fault:
+    home = get_current_settings().home
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
         raise StoreError(
-            f"The Prefect server at {address.rpartition('@')[2]} does not answer ({fault}). The "
-            "live version keeps serving. Start it, or unset PREFECT_API_URL to use a local one."
+            f"Prefect keeps its record of runs in {home}, which cannot be written "
+            f"({error.strerror}). Set PREFECT_HOME to a folder that can."
         ) from None
+
+
+def _did_not_start(output: str) -> StoreError:
+    lines = [line.strip(" |") for line in output.splitlines()]
+    cause = next((it for it in reversed(lines) if "Error: " in it), "it gave no reason")
+    advice = "Choose another --port." if "already in use" in cause else _mend_database()
+    return StoreError(f"The local Prefect server did not start ({cause}). {advice}")
+
+
+def _mend_database() -> str:
+    from prefect.settings import get_current_settings
+
+    return (
+        f"If {get_current_settings().home / 'prefect.db'} is damaged, move it aside or set "
+        "PREFECT_HOME to another folder. trueband needs nothing that is in it."
+    )
+
+
+def require_usable(own: bool) -> None:
+    """Raise an error that says what to do, unless the server lets us in and can read its data."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import get_current_settings
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+        return
+    except Exception as error:
+        code = getattr(getattr(error, "response", None), "status_code", None)
+        fault = f"answers with status {code}" if code else f"does not answer ({error})"
+    if code in (401, 403):
+        advice = "Set PREFECT_API_AUTH_STRING to its user:password, or PREFECT_API_KEY for Cloud."
+    elif own:
+        advice = _mend_database() if code else "The next run starts a new one."
+    else:
+        advice = f"Start it, or {_how_to_forget_the_address()} to use a local one."
+    address = str(get_current_settings().api.url).rpartition("@")[2]
+    server = "local Prefect server" if own else f"Prefect server at {address}"
+    raise StoreError(f"The {server} {fault}. {advice}") from None
+
+
+def _how_to_forget_the_address() -> str:
+    from prefect.context import get_settings_context
+    from prefect.settings import PREFECT_API_URL
+
+    profile = get_settings_context().profile
+    ways = ["unset PREFECT_API_URL"] if os.environ.get("PREFECT_API_URL") else []
+    if profile.settings.get(PREFECT_API_URL):
+        ways.append(
+            f"take it out of the Prefect profile `{profile.name}` "
+            "(`prefect config unset PREFECT_API_URL`)"
+        )
+    return " and ".join(ways) or "take its address out of .env, prefect.toml or pyproject.toml"
 
 
 def drain() -> None:

@@ -5,13 +5,16 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock, FileLock
+
 from trueband.atomic import replacing
 from trueband.errors import StoreError
 from trueband.settings.moment import now
 
 Status = dict[str, Any]
-STATES = ("ok", "no evidence", "watch", "breach", "stale")  # from best to worst
-UNHEALTHY = ("breach", "stale")
+# From best to worst.
+STATES = ("ok", "paused", "no evidence", "watch", "breach", "stale", "not served")
+UNHEALTHY = ("breach", "stale", "not served")
 
 
 def read_status(path: Path) -> Status:
@@ -24,10 +27,21 @@ def read_status(path: Path) -> Status:
 
 def write_status(path: Path, status: Status) -> None:
     try:
-        with replacing(path, draft=path.with_name(f".{path.name}.new")) as draft:
+        with _lock(path), replacing(path, draft=path.with_name(f".{path.name}.new")) as draft:
             draft.write_text(json.dumps(status, indent=2), encoding="utf-8")
     except OSError as error:
         raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_error(path: Path, error: str) -> None:
+    """Add a failed run's error to the last verdict. The next good check clears it."""
+    with _lock(path):
+        write_status(path, read_status(path) | {"error": error})
+
+
+def _lock(path: Path) -> BaseFileLock:
+    """A run that fails before it has the project's lock writes here too."""
+    return FileLock(path.with_name(f".{path.name}.lock"), is_singleton=True)
 
 
 def state_of(status: Status) -> str:

@@ -1,59 +1,75 @@
-"""Words alerts for a person, and sends them to the notification address."""
+"""Words a run's alerts for a person, and hands them to the outbox."""
 
-import logging
-import os
-from contextlib import suppress
+from typing import NamedTuple
 
-from trueband.errors import InputError
-from trueband.inputs.address import expanded
+from trueband.registry.versions import Publication, Registry
 from trueband.settings.project import ProjectFolder
-from trueband.warehouse.events import Alert
+from trueband.steps.delivery import deliver
+from trueband.steps.outbox import Outbox, editing
+from trueband.warehouse import events
+from trueband.warehouse.connection import connect
 
-VARIABLE = "TRUEBAND_NOTIFY"
 ADVICE = {
     "breach": "The monitor is already correcting the bands. To do more, `trueband widen`.",
     "held-out": "The version was not refused for this. Compare methods with `trueband backtest`.",
-    "stale": "Check the feed with `trueband check`. If the model is gone, list it under `retired`.",
+    "stale": "Check the feed with `trueband check`. If it is silent on purpose, declare that under "
+    "[[pauses]]. If the model is gone, list it under `retired`.",
     "thin": "No refit has been possible since that date, and its offsets keep serving.",
     "refused": "Its last good offsets keep serving.",
+    "not served": "Its requests fail until a version that holds it is live. See `trueband status`.",
 }
-_log = logging.getLogger(__name__)
+
+
+class Notice(NamedTuple):
+    """An alert in words. One that is about the whole project has no stream."""
+
+    stream: str | None
+    cause: str
+    message: str
 
 
 def what_is_live(version: int | None) -> str:
     return f"Version {version} is live." if version else "No version is live yet."
 
 
-def worded(alert: Alert, live: int | None) -> str:
+def worded(alert: events.Alert, live: int | None) -> str:
     return (
         f"{alert.stream}, {alert.as_of:%Y-%m-%d}, {alert.cause}: {alert.detail} "
-        f"{what_is_live(live)} {ADVICE[alert.cause]}"
+        f"{what_is_live(live)} {ADVICE.get(alert.cause, '')}"
+    ).rstrip()
+
+
+def tell(project: ProjectFolder, publication: Publication) -> list[Notice]:
+    """Queue a run's alerts, send all that waits in the outbox, and return the new ones."""
+    with connect(project.warehouse) as connection:
+        raised = events.undelivered(connection)
+    notices = [Notice(str(it.stream), it.cause, worded(it, publication.live)) for it in raised]
+    with editing(project.folder) as outbox:
+        for alert, notice in zip(raised, notices, strict=True):
+            outbox.add(f"{alert.stream} {alert.as_of} {alert.cause}", notice.message)
+        if asking := _approval(project, publication, outbox):
+            notices.append(asking)
+            outbox.add(f"approval {publication.version}", asking.message)
+        # The warehouse lets go of an alert only once the outbox has it.
+        if raised and outbox.save():
+            with connect(project.warehouse, write=True) as connection:
+                events.mark_delivered(connection)
+        deliver(outbox)
+    return notices
+
+
+def _approval(project: ProjectFolder, publication: Publication, outbox: Outbox) -> Notice | None:
+    """Ask once for each refit, although every day's version is held until it is approved."""
+    if "approval" not in (publication.held or ""):
+        return None
+    version = publication.version
+    streams = Registry(project.store).read(version).streams
+    refits = [f"{it.name} {it.refit.as_of} {it.refit.cause}" for it in streams]
+    if set(refits) <= set(outbox.approvals):
+        return None
+    outbox.approvals = refits
+    message = (
+        f"A refit waits for approval as version {version}. {what_is_live(publication.live)} "
+        f"`trueband show {version}` describes it, and `trueband promote {version}` approves it."
     )
-
-
-def send(project: ProjectFolder, messages: list[str]) -> bool:
-    """Whether the messages went out, or had nowhere to go. The address is never logged."""
-    address = os.environ.get(VARIABLE) or project.settings.notify
-    if not address or not messages:
-        return True
-    import apprise
-
-    # Apprise's own warnings quote the address, and with it any token.
-    logging.getLogger("apprise").propagate = False
-    sender, title, sent = (
-        apprise.Apprise(),
-        f"trueband: {project.folder.name} needs attention",
-        False,
-    )
-    with suppress(InputError):  # a variable is not set
-        sent = sender.add(expanded(address)) and bool(
-            sender.notify(
-                "\n\n".join(messages), title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
-            )
-        )
-    if not sent:
-        _log.warning(
-            "The notification could not be sent. Check `notify` and its variables; the next run "
-            "tries again."
-        )
-    return bool(sent)
+    return Notice(None, "approval", message)

@@ -1,0 +1,121 @@
+"""Runs the pipeline once, or on its schedule."""
+
+import logging
+import os
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from trueband.errors import PartlyRefusedError
+from trueband.runtime.session import prefect_session
+from trueband.runtime.startup import loading
+from trueband.settings.moment import moment, now
+from trueband.settings.project import ProjectFolder
+from trueband.steps.failures import recorded
+
+Folder = str | os.PathLike[str]
+Columns = dict[str, dict[str, str]]
+Summary = dict[str, Any]
+OLD = timedelta(days=7)
+_log = logging.getLogger(__name__)
+
+
+def run(
+    project: Folder,
+    as_of: str | date | None = None,
+    *,
+    report: bool = True,
+    columns: Columns | None = None,
+    accept_loss: bool = False,
+) -> Summary:
+    """Refit every model on its window, check it on held-out data, and publish.
+
+    A run that refuses only some models returns, and each stream's `refused` says why. Any other
+    failure is recorded, told to the notification address, and raised.
+
+    Args:
+        project: The project's folder.
+        as_of: What counts as known. By default, the data's last date.
+        report: Rewrite the HTML report.
+        columns: For each source, a mapping of columns in place of the project's.
+        accept_loss: Retire the rows that the sources have lost, however many they are.
+    """
+    summary = _call("run", project, as_of, report=report, columns=columns, accept_loss=accept_loss)
+    if as_of is None and now() - datetime.fromisoformat(summary["as_of"]) > OLD:
+        summary["warnings"].append(
+            f"The data ends on {summary['as_of'][:10]}, so these bands are old and will be served "
+            "as stale."
+        )
+    return summary
+
+
+def monitor(
+    project: Folder,
+    as_of: str | date | None = None,
+    *,
+    report: bool = True,
+    columns: Columns | None = None,
+    accept_loss: bool = False,
+) -> Summary:
+    """Score new outcomes, refit what is due, and publish. The other arguments are those of `run`.
+
+    Args:
+        as_of: What counts as known. By default, the clock.
+        report: Rewrite the HTML report after a refit or an alert.
+    """
+    return _call("monitor", project, as_of, report=report, columns=columns, accept_loss=accept_loss)
+
+
+def schedule(
+    project: Folder, *, port: int = 0, work_pool: str | None = None, poll: float = 10
+) -> list[str]:
+    """Serve the daily check, the quarterly one and the rerun on drift, until interrupted.
+
+    Args:
+        project: The project's folder.
+        port: For the UI of a local Prefect server. 0 takes any that is free.
+        work_pool: Leave the deployments to this pool's workers, and return at once.
+        poll: Seconds between looks for runs that are due.
+
+    Returns:
+        The names of the deployments.
+    """
+    if work_pool:
+        opened = ProjectFolder.open(project)
+        with prefect_session(port=port):
+            from trueband.flows.deployments import deploy
+
+            return deploy(opened, work_pool)
+    names: list[str] = []
+    with recorded(project, scheduling=True), suppress(KeyboardInterrupt):
+        opened = ProjectFolder.open(project)
+        with prefect_session(port=port) as address:
+            from trueband.flows.deployments import deployments, serve
+
+            served = deployments(opened)
+            names = [deployment.name for deployment in served]
+            _log.info("Prefect is at %s", str(address).rpartition("@")[2].removesuffix("/api"))
+            serve(served, poll)
+    return names
+
+
+@cache
+def _load() -> None:
+    with loading():
+        import_module("trueband.flows.recalibration")
+        import_module("trueband.validation.checks").warm()
+
+
+def _call(name: str, project: Folder, as_of: str | date | None, **options: Any) -> Summary:
+    time = moment(as_of, "--as-of")  # a slip in an argument starts no run, so none fails
+    try:
+        with recorded(project):
+            folder = ProjectFolder.open(project).folder  # before the wait for Prefect
+            with prefect_session(_load):
+                flow = getattr(import_module("trueband.flows.recalibration"), name)
+                summary: Summary = flow(str(folder), time and time.isoformat(), **options)
+    except PartlyRefusedError as error:
+        summary = error.summary
+    return summary

@@ -1,0 +1,86 @@
+"""A project's health, for a person or a probe. It never opens the warehouse."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from trueband.errors import InputError, TruebandError
+from trueband.registry.times import seconds
+from trueband.registry.versions import Pointer, Registry, in_force
+from trueband.settings.project import FILE_NAME, ProjectFolder
+from trueband.settings.salvage import salvage_store
+from trueband.steps import markers
+from trueband.steps.health import problems, read_status, state_of
+from trueband.steps.outbox import Outbox
+
+
+def status(project: str | os.PathLike[str]) -> dict[str, Any]:
+    """Report what is live, the last check and refit, and each stream's state.
+
+    `healthy` is false if there are any `problems`. Settings or a store that cannot be read are
+    among those, and raise no error.
+
+    Args:
+        project: The project's folder.
+    """
+    folder = Path(project).resolve()
+    checked, outbox = read_status(folder / "status.json"), Outbox.read(folder)
+    found = [marker.reason for marker in markers.abandoned(folder)[-1:]] + problems(checked)
+    faults = []
+    try:
+        store = ProjectFolder.open(folder).store
+    except InputError as error:
+        if not (checked["error"] or (folder / FILE_NAME).exists()):
+            raise
+        store, faults = salvage_store(folder), [str(error)]
+    pointer, live = Pointer(None), None
+    try:
+        registry = Registry(store)
+        pointer, live = registry.pointer(), registry.live()
+        faults += [pointer.fault] if pointer.fault else []
+        faults += [] if live else ["No version is live. `trueband run` publishes the first."]
+    except TruebandError as error:
+        faults.append(str(error))
+    found += [fault for fault in faults if fault not in (checked["error"] or "")]
+    # In a pause no outcome comes to renew a version, and none is expected.
+    paused = any(stream["state"] == "paused" for stream in checked["streams"])
+    if live and (checked["as_of"] or "") > live.stale_after and not (found or paused):
+        found.append(f"Version {live.version} has been stale since {live.stale_after[:10]}.")
+    found += outbox.problems()
+    widening = in_force(live.widening, time.time()) if live else None
+    refits = [stream["last_refit"] for stream in checked["streams"] if stream["last_refit"]]
+    return {
+        "healthy": not found,
+        "state": state_of(checked),
+        "version": pointer.version,
+        "version_as_of": live and live.as_of,
+        "served_as_stale": bool(live and time.time() > seconds(live.stale_after)),
+        "pinned": pointer.pinned,
+        "provisional": any(it.fit.provisional for it in live.streams) if live else False,
+        "widening": widening and widening.to_json(),
+        "last_check": checked["last_check"],
+        "as_of": checked["as_of"],
+        "last_refit": max(refits, key=lambda it: it["as_of"], default=None),
+        "problems": found,
+        "undelivered": [message.text for message in outbox.messages],
+        "streams": checked["streams"],
+    }
+
+
+def describe_status(document: dict[str, Any]) -> str:
+    """Put the result of `status` in words."""
+    lines = [f"State:      {document['state']}{'' if document['healthy'] else ', unhealthy'}"]
+    if as_of := document["version_as_of"]:
+        notes = ", pinned by a rollback" if document["pinned"] else ""
+        notes += ", provisional" if document["provisional"] else ""
+        notes += " (served as stale)" if document["served_as_stale"] else ""
+        lines.append(f"Live:       version {document['version']}, as of {as_of[:10]}{notes}")
+    if widening := document["widening"]:
+        lines.append(f"Widened:    by {widening['factor']:g} until {widening['until']}")
+    if document["last_check"]:
+        lines.append(f"Last check: {document['last_check']} UTC, as of {document['as_of'][:10]}")
+    if refit := document["last_refit"]:
+        lines.append(f"Last refit: {refit['as_of'][:10]} ({refit['cause']})")
+    lines += [f"  {it['stream']}: {it['state']}. {it['reason']}" for it in document["streams"]]
+    return "\n".join([*lines, *(f"Problem: {problem}" for problem in document["problems"])])
