@@ -5,22 +5,13 @@ import json
 import logging
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
 from trueband.errors import TruebandError
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A command's result, as text for people and as the document that --json prints."""
-
-    text: str
-    document: dict[str, Any]
-    exit_code: int = 0
+from trueband.operations.reply import Reply as Reply
 
 
 def command(body: Callable[..., Reply]) -> click.Command:

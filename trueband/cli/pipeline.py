@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, column_option
-from trueband.errors import RefusedError
-from trueband.settings.moment import moment
 from trueband.steps.describe import describe
+
+if TYPE_CHECKING:
+    from trueband.settings.project import ProjectFolder
 
 
 @contextmanager
@@ -49,22 +50,18 @@ def _stoppable() -> Iterator[None]:
 def _call(
     name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
 ) -> Reply:
+    def columns(opened: "ProjectFolder") -> dict[str, dict[str, str]]:
+        sources = Reading(column).sources(opened.settings.sources(), opened.folder)
+        return {kind: source.columns for kind, source in sources.items()}
+
     with _stoppable(), progress("Starting Prefect"):
         from trueband.operations import running
-        from trueband.settings.project import ProjectFolder
-        from trueband.steps.failures import recorded
 
-        time, columns = moment(as_of, "--as-of"), None
-        with recorded(project):
-            if column:
-                opened = ProjectFolder.open(project)
-                sources = Reading(column).sources(opened.settings.sources(), opened.folder)
-                columns = {kind: source.columns for kind, source in sources.items()}
-            operation = getattr(running, name)
-            summary = operation(project, time, columns=columns, accept_loss=accept_loss)
-    unhealthy = any(stream["refused"] for stream in summary["streams"])
-    unhealthy |= name == "monitor" and summary["state"] == "stale"
-    return Reply(describe(summary), summary, RefusedError.exit_code if unhealthy else 0)
+        operation = getattr(running, name)
+        summary = operation(
+            project, as_of, columns=columns if column else None, accept_loss=accept_loss
+        )
+    return Reply(describe(summary), summary, running.exit_code(summary, name == "monitor"))
 
 
 _loss_option = click.option(

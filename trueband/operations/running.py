@@ -2,13 +2,14 @@
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from trueband.errors import PartlyRefusedError
+from trueband.errors import PartlyRefusedError, RefusedError
 from trueband.runtime.session import prefect_session
 from trueband.runtime.startup import loading
 from trueband.settings.moment import moment, now
@@ -16,7 +17,8 @@ from trueband.settings.project import ProjectFolder
 from trueband.steps.failures import recorded
 
 Folder = str | os.PathLike[str]
-Columns = dict[str, dict[str, str]]
+_Mappings = dict[str, dict[str, str]]
+Columns = _Mappings | Callable[[ProjectFolder], _Mappings]
 Summary = dict[str, Any]
 OLD = timedelta(days=7)
 _log = logging.getLogger(__name__)
@@ -39,10 +41,11 @@ def run(
         project: The project's folder.
         as_of: What counts as known. By default, the data's last date.
         report: Rewrite the HTML report.
-        columns: For each source, a mapping of columns in place of the project's.
+        columns: For each source, a mapping of columns in place of the project's. Or a function
+            that makes them from the opened project, whose failure is then the run's.
         accept_loss: Retire the rows that the sources have lost, however many they are.
     """
-    summary = _call("run", project, as_of, report=report, columns=columns, accept_loss=accept_loss)
+    summary = _call("run", project, as_of, columns, report=report, accept_loss=accept_loss)
     if as_of is None and now() - datetime.fromisoformat(summary["as_of"]) > OLD:
         summary["warnings"].append(
             f"The data ends on {summary['as_of'][:10]}, so these bands are old and will be served "
@@ -65,7 +68,14 @@ def monitor(
         as_of: What counts as known. By default, the clock.
         report: Rewrite the HTML report after a refit or an alert.
     """
-    return _call("monitor", project, as_of, report=report, columns=columns, accept_loss=accept_loss)
+    return _call("monitor", project, as_of, columns, report=report, accept_loss=accept_loss)
+
+
+def exit_code(summary: Summary, monitoring: bool) -> int:
+    """Give a finished run's exit code: 3 if a model was refused, or `monitor` found one stale."""
+    refused = any(stream["refused"] for stream in summary["streams"])
+    stale = any(stream["state"] == "stale" for stream in summary["streams"])
+    return RefusedError.exit_code if refused or (monitoring and stale) else 0
 
 
 def schedule(
@@ -108,14 +118,17 @@ def _load() -> None:
         import_module("trueband.validation.checks").warm()
 
 
-def _call(name: str, project: Folder, as_of: str | date | None, **options: Any) -> Summary:
+def _call(
+    name: str, project: Folder, as_of: str | date | None, columns: Columns | None, **options: Any
+) -> Summary:
     time = moment(as_of, "--as-of")  # a slip in an argument starts no run, so none fails
     try:
         with recorded(project):
-            folder = ProjectFolder.open(project).folder  # before the wait for Prefect
+            opened = ProjectFolder.open(project)  # before the wait for Prefect
+            options["columns"] = columns(opened) if callable(columns) else columns
             with prefect_session(_load):
                 flow = getattr(import_module("trueband.flows.recalibration"), name)
-                summary: Summary = flow(str(folder), time and time.isoformat(), **options)
+                summary: Summary = flow(str(opened.folder), time and time.isoformat(), **options)
     except PartlyRefusedError as error:
         summary = error.summary
     return summary
