@@ -1,4 +1,4 @@
-"""The Kupiec, Christoffersen and Basel tests.
+"""The Kupiec, Christoffersen and Basel tests, and a test of expected shortfall.
 
 They assume independent outcomes, so each is run on one symbol's non-overlapping forecasts, never
 on pooled rows.
@@ -8,9 +8,9 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, chdtrc, xlogy
+from scipy.special import bdtr, chdtrc, gammaincc, ndtr, xlogy
 
-from trueband.conformal.arrays import Bools, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.quantile import group_order
 from trueband.evaluation.metrics import Scored
 
@@ -41,6 +41,27 @@ def basel_zone(missed: Bools, alpha: float) -> str:
     """The Basel traffic light, with its cuts at 95% and 99.99% of the binomial distribution."""
     reached = bdtr(int(missed.sum()), len(missed), alpha)
     return "green" if reached < 0.95 else "yellow" if reached < 0.9999 else "red"
+
+
+def shortfall_test(excess: Floats, claimed: Floats, alpha: float) -> tuple[float, float]:
+    """Acerbi and Szekely 2017: the realised depth of a tail over the claimed one, and a p-value.
+
+    `excess` is how far each outcome lay beyond its quantile, negative where it did not, and
+    `claimed` how far the shortfall did. The ratio is the mean of max(excess, 0) / (alpha claimed),
+    which is 1 for a true shortfall. The p-value is of a ratio this high. It is exact for a tail
+    that is exponential, and a normal approximation where outcomes tie with the quantile.
+    """
+    deep = claimed > 0  # a quantile on the outcome's bound has nothing beyond it
+    if (excess[~deep] > 0).any():
+        return np.inf, 0.0
+    depths = np.maximum(excess[deep], 0) / claimed[deep]
+    if not depths.any():
+        return 0.0 if deep.any() else np.nan, 1.0
+    count, ratio = len(depths), float(depths.mean() / alpha)
+    if (excess == 0).any():
+        return ratio, float(ndtr(np.sqrt(count) * alpha * (1 - ratio) / max(depths.std(), alpha)))
+    chances = np.diff(bdtr(np.arange(count + 1), count, alpha))  # of 1, 2, ... exceptions
+    return ratio, float(chances @ gammaincc(np.arange(1, count + 1), depths.sum()))
 
 
 def non_overlapping(issued: Ints, known: Ints) -> Ints:
