@@ -1,0 +1,95 @@
+"""How much a slice's dates say, given that rows move together and horizons overlap.
+
+A slice's design effect is the variance of its miss rate over what independent rows would give. It
+is the product of two parts, each measured on the dates up to the one that is judged:
+
+    within a date   from the gap between each date's rate and that of the dates before its overlap
+    across dates    from the gap between neighbouring blocks of dates, shrunk to (1 + delay) / 2
+
+Gaps between neighbours, unlike gaps from a mean, hardly grow when coverage shifts for good. So a
+breach does not pass for noise.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from trueband.conformal.arrays import Floats
+from trueband.conformal.noise import broad_miss
+from trueband.watch.tally import Tally, between, ratio, running, trailing
+from trueband.watch.windows import Windows
+
+PRIOR_BLOCKS = 15  # the weight of the prior on the overlap
+SHORTEST_BLOCK = 7  # dates. Misses come in runs even where no horizons overlap
+BLOCK_BIAS = 0.5  # blocks miss about this times (overlap - 1) / length of the variance
+FREEDOM = 3  # degrees of freedom that the prior is worth
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """What the dates up to each one show.
+
+    Attributes:
+        effect: Rates by slices by dates. Dates of weight w say as much as w / effect independent
+            rows. The rates are those of `Counts.rates`.
+        freedom: Slices by dates: the degrees of freedom of that estimate.
+    """
+
+    effect: Floats
+    freedom: Floats
+
+
+def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
+    """Measure each slice's design effects on the last `windows.reference` dates, at every date."""
+    every, delay, span = tally.every, tally.delay, windows.reference
+    weight, active = every.weight, every.rows > 0
+    misses = every.rates(broad_miss(tally.alpha)) * weight
+    weights, sums, actives = running(weight), running(misses), running(active)
+    total, dates = between(weights, span), between(actives, span)
+    mean = ratio(between(sums, span), total)
+    variance = mean * (1 - mean)
+
+    def effect_of(first: tuple[Any, Any], second: tuple[Any, Any], otherwise: Floats) -> Floats:
+        """Compare two spans, each given as its length and how many dates back it ends."""
+        one, other = between(weights, *first), between(weights, *second)
+        gap = between(sums, *first) * ratio(1, one) - between(sums, *second) * ratio(1, other)
+        size = ratio(one * other, one + other)
+        spread = trailing(gap**2 * size, span)
+        return ratio(spread, trailing(size > 1e-9, span) * variance, otherwise)
+
+    independent = ratio(trailing(weight * ratio(weight, every.rows), span), total, 1)
+    identical = ratio(trailing(weight**2, span), total, 1)
+    back = np.minimum(delay, windows.long - windows.short)
+    within = effect_of((1, 0), (windows.short, back), identical)
+
+    # Only the dates on which the slice has rows overlap: Mondays a week apart may not.
+    near = between(actives, back) - active
+    reach = ratio(trailing(near * active, span), dates) * ratio(delay - 1, back - 1)
+    expected = (
+        1 + np.maximum(reach, (delay - 1) * ratio(dates, trailing(np.ones_like(dates), span))) / 2
+    )
+    block = np.minimum(np.maximum(2 * delay, SHORTEST_BLOCK), windows.long // 2)
+    measured = ratio(effect_of((block, 0), (block, block), within * expected), within, expected)
+    measured *= 1 + BLOCK_BIAS * np.maximum(np.minimum(measured, block) - 1, 0) * 2 / block
+    trust = dates / (dates + PRIOR_BLOCKS * np.maximum(2 * delay, block)) * (block >= delay)
+    across = np.maximum(trust * measured + (1 - trust) * expected, 1)
+
+    # One date's worth of doubt that the rows are all copies, so a short record claims little.
+    apart = dates / expected
+    within = np.clip(within, independent, identical)
+    within += (identical - within) / (1 + apart)
+    return Dependence(within * across, apart + FREEDOM)
+
+
+def standard_errors(rate: Floats, allowed: Any, rows: Floats, freedom: Floats) -> Floats:
+    """Return how far a rate is above what is allowed, as a normal deviate. Below is negative.
+
+    It is the root of the binomial likelihood ratio on that many independent rows, which allows for
+    the skew of rare misses. Wallace's z^2 = f log(1 + t^2 / f) allows for an estimated variance.
+    """
+    rate = np.clip(rate, 0, 1)
+    squared = 2 * rows * np.maximum(rel_entr(rate, allowed) + rel_entr(1 - rate, 1 - allowed), 0)
+    deviate: Floats = np.sign(rate - allowed) * np.sqrt(freedom * np.log1p(squared / freedom))
+    return deviate

@@ -1,0 +1,196 @@
+"""Counts the outcomes of each slice on each date. All that the judge does starts from these."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.settings.policy import Monitor
+from trueband.watch.slices import HORIZON, Cut, cuts
+from trueband.watch.windows import DAY, FEWEST_DATES, Windows
+
+INSIDE, BELOW, ABOVE, TIED, MISSED_SET = range(5)
+KINDS = 5
+CORRELATION = 0.2  # of two misses on one date. It only sets weights, so it need not be right
+
+
+def trailing(values: Any, span: Any, skip: Any = 0) -> Floats:
+    """Sum each date's value and those before it, `span` in all, along the last axis.
+
+    With `skip`, the span ends that many dates earlier. Either may be an array, slices by dates.
+    """
+    return between(running(values), span, skip)
+
+
+def running(values: Any) -> Floats:
+    """Return the running sums along the last axis, after a zero."""
+    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    return sums
+
+
+def between(sums: Floats, span: Any, skip: Any = 0) -> Floats:
+    """As `trailing`, from running sums."""
+    ends = np.arange(1, sums.shape[-1]) - skip
+
+    def at(places: Ints) -> Floats:
+        places = np.maximum(places, 0)
+        if places.ndim == 1:
+            return sums.take(places, axis=-1)
+        flat = places + sums.shape[-1] * np.arange(len(places))[:, None]
+        return sums.reshape(*sums.shape[:-2], -1).take(flat, axis=-1)
+
+    return at(ends) - at(ends - span)
+
+
+def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
+    """Divide, giving `otherwise` where the divisor is zero but for rounding."""
+    return np.where(bottom > 1e-9, top / np.maximum(bottom, 1e-9), otherwise)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Numbers of rows, slices by dates. A set has no tails, so its misses are half in each."""
+
+    rows: Floats
+    below: Floats
+    above: Floats
+    tied: Floats  # just on a bound, as counts often are
+
+    @classmethod
+    def of(cls, kinds: Floats) -> Self:
+        half = kinds[MISSED_SET] / 2
+        return cls(kinds.sum(axis=0), kinds[BELOW] + half, kinds[ABOVE] + half, kinds[TIED])
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How much each date counts: more with more rows, but soon no more, as they move together."""
+        return self.rows / (1 + CORRELATION * (self.rows - 1))
+
+    def rates(self, broad: float) -> Floats:
+        """Each date's rates of any miss, a miss below and a miss above, and its misses' breadth.
+
+        Breadth is the miss rate as a share of `broad`, up to 1.
+        """
+        below, above = ratio(self.below, self.rows), ratio(self.above, self.rows)
+        return np.array([below + above, below, above, np.minimum((below + above) / broad, 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A model's scored rows as arrays, with the ways to slice them."""
+
+    dates: Times
+    windows: Windows
+    cuts: list[Cut]
+    date: Ints
+    coverage: Floats
+    kind: Ints
+    live: Bools
+    lead: Floats  # days from the forecast to its score
+
+    @classmethod
+    def of(cls, scores: pd.DataFrame, settings: Monitor, sets: Collection[str] = ()) -> Self:
+        """Read rows that each have an outcome and a band. There must be at least one."""
+        scored = scores["scored_at"].to_numpy("datetime64[us]")
+        date, dates = pd.factorize(scored, sort=True)
+        windows = Windows.of(np.asarray(dates), settings)
+        outcome, lower, upper = (
+            scores[name].to_numpy(np.float64) for name in ("outcome", "band_lower", "band_upper")
+        )
+        kind = np.select(
+            [outcome < lower, outcome > upper, (outcome == lower) | (outcome == upper)],
+            [BELOW, ABOVE, TIED],
+        )
+        if sets:
+            kind[scores[HORIZON].isin(sets).to_numpy() & np.isin(kind, (BELOW, ABOVE))] = MISSED_SET
+        return cls(
+            dates=np.asarray(dates),
+            windows=windows,
+            cuts=cuts(scores, date, windows.long),
+            date=date,
+            coverage=scores["coverage"].to_numpy(np.float64),
+            kind=kind,
+            live=scores["live"].to_numpy(np.bool_),
+            lead=(scored - scores["time"].to_numpy("datetime64[us]")) / DAY,
+        )
+
+    @cached_property
+    def missed(self) -> Bools:
+        return np.isin(self.kind, (BELOW, ABOVE, MISSED_SET))
+
+    @cached_property
+    def _kept(self) -> list[Ints]:
+        """Each cut's values, less those with too few rows for any test, as ids in a `by` have."""
+        sizes = [np.bincount(it.codes + 1, minlength=len(it.values) + 1)[1:] for it in self.cuts]
+        return [np.flatnonzero(it >= (FEWEST_DATES if n > 1 else 0)) for n, it in enumerate(sizes)]
+
+    @cached_property
+    def slices(self) -> list[tuple[Cut, int]]:
+        """The cut and the code of each slice of a tally. All rows come first, then the horizons."""
+        return [
+            (cut, code) for cut, kept in zip(self.cuts, self._kept, strict=True) for code in kept
+        ]
+
+    @cached_property
+    def cut(self) -> Ints:
+        """The number of each slice's cut."""
+        return np.repeat(np.arange(len(self.cuts)), [len(it) for it in self._kept])
+
+    def places(self, chosen: Bools) -> Iterator[tuple[int, Ints]]:
+        """For each cut, yield its number of slices and each chosen row's slice, from 1; 0 is none."""
+        for cut, kept in zip(self.cuts, self._kept, strict=True):
+            place = np.zeros(len(cut.values) + 1, np.int64)
+            place[kept] = np.arange(1, len(kept) + 1)
+            yield len(kept), place[cut.codes[chosen]]
+
+    def tally(self, coverage: float) -> "Tally":
+        """Count the rows of one coverage level."""
+        chosen, dates = self.coverage == coverage, len(self.dates)
+        date, lead, kind = (
+            self.date[chosen],
+            self.lead[chosen],
+            (self.kind + KINDS * self.live)[chosen],
+        )
+        kinds, leads = [], []
+        for count, place in self.places(chosen):
+            cell, size = place * dates + date, (count + 1) * dates
+            counted = np.bincount(kind * size + cell, minlength=2 * KINDS * size)
+            kinds.append(counted.reshape(2, KINDS, -1, dates)[:, :, 1:])
+            leads.append(np.bincount(cell, lead, size).reshape(-1, dates)[1:])
+        others, live = np.concatenate(kinds, axis=2, dtype=np.float64)
+        every = Counts.of(others + live)
+        return Tally(coverage, Counts.of(live), every, self._delay(np.concatenate(leads), every))
+
+    def _delay(self, leads: Floats, every: Counts) -> Ints:
+        # A pause in the feed is not a sign of slower data.
+        gaps = np.minimum(np.diff(self.dates) / DAY, 4 * self.windows.gap)
+        gaps, span = np.append(gaps[0] if len(gaps) else 1, gaps), self.windows.long
+        gap = trailing(gaps, span) / trailing(np.ones(len(gaps)), span)
+        lead = ratio(trailing(leads, span), trailing(every.rows, span))
+        # Weekends and holidays blur a whole number of dates by less than this.
+        return np.maximum(np.ceil(lead / gap - 0.27), 1).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One coverage level's counts.
+
+    Attributes:
+        live: Of the rows that are judged.
+        every: Of all rows, which show how misses move together.
+        delay: How many dates an outcome has lately taken, and so how many dates overlap.
+    """
+
+    coverage: float
+    live: Counts
+    every: Counts
+    delay: Ints
+
+    @property
+    def alpha(self) -> float:
+        return 1 - self.coverage
