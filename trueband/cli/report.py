@@ -22,11 +22,6 @@ from trueband.cli.command import Reply, command
 @click.option("--symbol", help="The symbol whose bands are drawn (default: the least covered).")
 def report(project: Path, out: Path | None, stream: tuple[str, ...], symbol: str | None) -> Reply:
     """Write a self-contained HTML report: the verdict, and the evidence for it."""
-    from trueband.report.page import check_page
-    from trueband.report.project import write_report
-    from trueband.settings.project import ProjectFolder
+    from trueband.operations import reporting
 
-    if out:
-        check_page(out)
-    written = write_report(ProjectFolder.open(project), out, stream, symbol)
-    return Reply(f"Wrote the report to {written}.", {"report": str(written)})
+    return reporting.report(project, out, stream, symbol)
