@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
+    from trueband.operations.project import Project
     from trueband.serving.answers import Band, Distribution
     from trueband.serving.calibration import Calibration
     from trueband.serving.reader import load
@@ -24,6 +25,7 @@ __all__ = [
     "EmbargoedSplit",
     "InputError",
     "Method",
+    "Project",
     "RefusedError",
     "StoreError",
     "TooFewError",
@@ -41,6 +43,7 @@ _HOMES = {
     "conformal.quantile": ("TooFewError", "conformal_quantile", "group_quantiles"),
     "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
+    "operations.project": ("Project",),
     "serving.answers": ("Band", "Distribution"),
     "serving.calibration": ("Calibration",),
     "serving.reader": ("load",),

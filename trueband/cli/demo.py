@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.pipeline import flows
+from trueband.cli.progress import progress
 from trueband.errors import InputError
 from trueband.steps.describe import HEADER, figures_row
 from trueband.steps.health import read_status
 
 if TYPE_CHECKING:
-    pass
+    from trueband.settings.project import ProjectFolder
 
 FIRST = "2019-07-01"
 CHECKS = ("2019-10-01", "2020-01-02", "2020-02-28", "2020-03-16", "2020-04-01", "2020-07-01")
@@ -34,16 +34,17 @@ source = "prices.parquet"
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="demo")
 def demo(project: Path, folder: Path) -> Reply:
     """Forecast, calibrate and monitor 20 stocks for a year, in a new project FOLDER."""
+    from trueband.operations import running
     from trueband.report.project import write_report
     from trueband.serving.reader import load
 
     opened = _project(folder)
-    with flows() as module:
+    with progress("Starting Prefect"):
         reached = read_status(opened.status)["as_of"] or ""
         if not reached:
-            module.run(str(opened.folder), FIRST, report=False)
+            running.run(opened.folder, FIRST, report=False)
         for date in [date for date in CHECKS if date > reached] or CHECKS[-1:]:
-            module.monitor(str(opened.folder), date, report=False)
+            running.monitor(opened.folder, date, report=False)
     written = str(write_report(opened))
     live = load(opened.store)
     level = live.document["streams"][0]["evidence"]["levels"][0]

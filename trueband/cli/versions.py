@@ -8,7 +8,6 @@ from trueband.cli.command import Reply, command
 from trueband.operations import showing
 from trueband.operations import versions as stored
 from trueband.operations.versions import store_of as store_of
-from trueband.operations.versions import widening_text as widening_text
 
 VERSION = click.IntRange(min=1)
 store_option = click.option(

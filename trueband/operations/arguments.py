@@ -1,7 +1,7 @@
 """Turns a Python caller's paths, dates and keywords into what the operations take."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, datetime
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
@@ -15,14 +15,22 @@ if TYPE_CHECKING:
 
 Place: TypeAlias = str | PathLike[str]
 When: TypeAlias = "str | date | np.datetime64"
+_DATE_LENGTH = len("2024-03-01")
 _Item = TypeVar("_Item")
 
 
 def time_text(time: "When | None", name: str) -> str | None:
     """Write a time in ISO form, in UTC. A date stays a date."""
     read = moment(None if time is None else str(time), f"`{name}`")
-    is_date = len(str(time)) <= len("2024-03-01")
+    is_date = len(str(time)) <= _DATE_LENGTH
     return None if read is None else (read.date() if is_date else read).isoformat()
+
+
+def end_of(time: str | None) -> datetime | None:
+    """Read `time_text`. A date stands for its last moment."""
+    read = moment(time, "The time")
+    is_date = read is not None and len(str(time)) <= _DATE_LENGTH
+    return datetime.combine(read, datetime.max.time()) if read and is_date else read
 
 
 @overload

@@ -8,11 +8,12 @@ from typing import Any, Self
 import pandas as pd
 
 from trueband.artifact.record import Artifact
-from trueband.errors import InputError
-from trueband.operations import actions, results, running, showing, status, versions
+from trueband.errors import InputError, RefusedError
+from trueband.operations import actions, pipeline, results, showing, status, versions
 from trueband.operations.arguments import (
     Place,
     When,
+    end_of,
     named_sources,
     path,
     reading_of,
@@ -21,10 +22,11 @@ from trueband.operations.arguments import (
     time_text,
 )
 from trueband.operations.reply import Reply
+from trueband.operations.scores import scores
 from trueband.serving.calibration import Calibration
 from trueband.serving.reader import load
-from trueband.settings.moment import now
-from trueband.settings.project import FILE_NAME
+from trueband.settings.moment import moment
+from trueband.settings.project import FILE_NAME, ProjectFolder
 
 
 class Project:
@@ -121,7 +123,7 @@ class Project:
             RefusedError: The gate refused every model. Where it refused only some, the others go
                 on, and the result's `refused` says why.
         """
-        return self._flow(running.run, as_of, report, columns, accept_loss)
+        return self._flow("run", as_of, report, columns, accept_loss)
 
     def monitor(
         self,
@@ -136,7 +138,7 @@ class Project:
         The arguments are those of `run`, but `as_of` is by default the clock, and the report is
         rewritten only after a refit or an alert.
         """
-        return self._flow(running.monitor, as_of, report, columns, accept_loss)
+        return self._flow("monitor", as_of, report, columns, accept_loss)
 
     def schedule(self, *, port: int = 0, work_pool: str | None = None, poll: float = 10) -> Reply:
         """Serve the daily monitor, the quarterly check and the rerun on drift, until interrupted.
@@ -146,7 +148,7 @@ class Project:
             work_pool: Deploy to this work pool instead, and return at once.
             poll: Seconds between looks for runs.
         """
-        return running.schedule(self.folder, port=port, work_pool=work_pool, poll=poll)
+        return pipeline.schedule(self.folder, port=port, work_pool=work_pool, poll=poll)
 
     def backtest(
         self,
@@ -187,8 +189,43 @@ class Project:
 
     def status(self) -> results.Status:
         """Read the last check's verdict, without opening the warehouse."""
-        reply = status.status(self.folder)
-        return results.Status.of(reply, streams=pd.DataFrame(reply.document["streams"]))
+        found = status.status(self.folder)
+        code = 0 if found["healthy"] else RefusedError.exit_code
+        reply = Reply(status.describe_status(found), found, code)
+        return results.Status.of(reply, streams=pd.DataFrame(found["streams"]))
+
+    def scores(
+        self,
+        *,
+        symbol: str | int | None = None,
+        model: str | None = None,
+        horizon: str | int | None = None,
+        coverage: float | None = None,
+        since: "When | None" = None,
+        until: "When | None" = None,
+        reconstructed: bool = False,
+    ) -> pd.DataFrame:
+        """Return the bands that were served, for each forecast whose outcome a run has scored.
+
+        The columns start with symbol, time, model, horizon, version, coverage, band_lower,
+        band_upper and outcome. The rows are in order of time.
+
+        Args:
+            symbol, model, horizon, coverage: Keep only these. A model may be named by an alias.
+            since, until: Keep the forecasts issued in this span. Both ends count.
+            reconstructed: Add the rows that no version served, with the bands that a replay gave
+                them. The column `kind` tells them apart.
+        """
+        return scores(
+            ProjectFolder.open(self.folder),
+            symbol=None if symbol is None else str(symbol),
+            model=model,
+            horizon=horizon,
+            coverage=coverage,
+            since=moment(time_text(since, "since"), "since"),
+            until=end_of(time_text(until, "until")),
+            reconstructed=reconstructed,
+        )
 
     def versions(self, last: int | None = None) -> results.Versions:
         """List the versions: all of them, or the `last` ones."""
@@ -215,53 +252,51 @@ class Project:
         return results.Difference.of(reply, changes=table)
 
     def promote(
-        self, version: int, reason: str | None = None, *, model: str | None = None
+        self, version: int, *, reason: str | None = None, confirm: bool = False
     ) -> results.Action:
-        """Make a version live, and lift any pin.
+        """Make a version live, and lift the pin.
 
         Args:
             version: Its number.
             reason: Why, for the history.
-            model: Act on this model alone.
+            confirm: Go ahead even if that removes a model, stream or alias that is served now.
         """
-        return results.Action.of(actions.promote(self._store, version, reason, model=model))
+        return _action(actions.promote(self.folder, version, reason=reason, confirm=confirm))
 
     def rollback(
         self,
         to: int | None = None,
-        reason: str | None = None,
         *,
         model: str | None = None,
+        reason: str | None = None,
         confirm: bool = False,
     ) -> results.Action:
         """Restore the version that was live before, and pin it.
 
         Args:
             to: Go back as far as this version.
-            reason, model: As in `promote`.
-            confirm: Go ahead even though a model would no longer be served.
+            model: Act on this model or alias alone.
+            reason, confirm: As in `promote`.
         """
-        return results.Action.of(
-            actions.rollback(self._store, to, reason, model=model, confirm=confirm)
-        )
+        done = actions.rollback(self.folder, to, model=model, reason=reason, confirm=confirm)
+        return _action(done)
 
-    def release(self, reason: str | None = None, *, model: str | None = None) -> results.Action:
-        """Lift a rollback's pin, so that new versions go live again. Arguments as in `promote`."""
-        return results.Action.of(actions.release(self._store, reason, model=model))
+    def release(self, *, model: str | None = None, reason: str | None = None) -> results.Action:
+        """Lift a rollback's pin, so that new versions go live again. Arguments as in `rollback`."""
+        return _action(actions.release(self.folder, model=model, reason=reason))
 
     def widen(
         self, factor: float, reason: str, until: "When | timedelta", *, model: str | None = None
     ) -> results.Action:
-        """Stretch every band for a while.
+        """Stretch the bands for a while.
 
         Args:
             factor: How many times as wide, such as 1.5.
+            reason, model: As in `rollback`.
             until: When it ends: a time, or a length such as "3d" or a timedelta.
-            reason, model: As in `promote`.
         """
-        end = now() + until if isinstance(until, timedelta) else until
-        text = end if isinstance(end, str) else str(time_text(end, "until"))
-        return results.Action.of(actions.widen(self._store, factor, reason, text, model=model))
+        end = until if isinstance(until, str | timedelta) else str(time_text(until, "until"))
+        return _action(actions.widen(self.folder, factor, reason=reason, until=end, model=model))
 
     def splits(self, version: int | None = None, *, out: Place | None = None) -> results.Splits:
         """List the folds behind a version's held-out evidence, and write them to `out` if given."""
@@ -387,23 +422,22 @@ class Project:
 
     def _flow(
         self,
-        flow: Any,
+        name: str,
         as_of: "When | None",
         report: bool,
         columns: Mapping[str, str] | None,
         accept_loss: bool,
     ) -> results.Run:
         how, _ = reading_of({"columns": columns})
-        reply = flow(
-            self.folder,
-            time_text(as_of, "as_of"),
-            reading=how,
-            report=report,
-            accept_loss=accept_loss,
-        )
+        time = time_text(as_of, "as_of")
+        reply = pipeline.flow(name, self.folder, time, how, report=report, accept_loss=accept_loss)
         streams = reply.document["streams"]
         refused = {it["model"]: it["refused"] for it in streams if it["refused"]}
         return results.Run.of(reply, streams=pd.DataFrame(streams), refused=refused)
+
+
+def _action(done: actions.ActionResult) -> results.Action:
+    return results.Action.of(Reply(str(done), done.to_json()), **vars(done))
 
 
 def _init(

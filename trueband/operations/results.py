@@ -11,7 +11,7 @@ from trueband.operations.reply import Reply
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trueband.artifact.record import Artifact
+    from trueband.artifact.record import Artifact, Widening
     from trueband.comparison import Comparison
 
 _Result = TypeVar("_Result", bound=Reply)
@@ -92,12 +92,22 @@ class Status(Reply):
 
 @result
 class Action(Reply):
-    """The live `version` after a promotion, rollback, release or widening, and the one before."""
+    """What is served after a promotion, rollback, release or widening.
+
+    Attributes:
+        version, previous: The live version, now and before.
+        pinned, pinned_models: Whether new versions are held, and the models that are pinned alone.
+        widening, model_widenings: The widenings in force: of every model, and of single ones.
+        removed: The models, streams and aliases that are no longer served.
+    """
 
     version: int
     previous: int | None
     pinned: bool
-    widening: Json | None
+    pinned_models: dict[str, int]
+    widening: Widening | None
+    model_widenings: dict[str, Widening]
+    removed: tuple[str, ...]
 
 
 @result

@@ -1,10 +1,12 @@
 """One version in words: its cause, its fits and their held-out evidence."""
 
+import shlex
+
 from trueband.artifact.evidence import Measures
 from trueband.artifact.record import Fit, StreamRecord
+from trueband.operations.actions import widening_text
 from trueband.operations.layout import cell, minute, table
 from trueband.operations.reply import Reply
-from trueband.operations.versions import widening_text
 from trueband.serving.quantiles import reads_raw
 from trueband.serving.reader import load
 
@@ -19,31 +21,57 @@ def show(store: str, version: int | None = None, at: str | None = None) -> Reply
         f"Cause: {trigger.cause}. {trigger.detail}".rstrip(),
         f"Hash: {artifact.hash}",
         *([widening_text(artifact.widening)] if artifact.widening else []),
+        *(widening_text(it, model) for model, it in artifact.model_widenings.items()),
+        *(f"Alias {cell(name)}: {cell(model)}" for name, model in artifact.aliases.items()),
+        *(f"Model {cell(name)} is as in version {it}." for name, it in artifact.restored.items()),
         *(f"Alert: {alert}" for alert in artifact.alerts),
         *(f"Warning: {it.message}" for it in artifact.validation if not it.passed),
     ]
+    if len(artifact.models) > 1:
+        pair = " ".join(cell(shlex.quote(model)) for model in list(artifact.models)[:2])
+        lines.append(
+            "Each model was checked on its own dates, so these figures do not rank the models. "
+            f"`trueband compare {pair}` does, on the rows that both have."
+        )
     for stream in artifact.streams:
-        lines += ["", *_stream_lines(stream)]
+        lines += ["", *_stream_lines(stream, artifact.format)]
     return Reply("\n".join(lines), artifact.to_json())
 
 
-def _stream_lines(stream: StreamRecord) -> list[str]:
+def _stream_lines(stream: StreamRecord, form: int) -> list[str]:
     fit, refit = stream.fit, stream.refit
-    rows = []
-    for level in fit.levels:
-        held_out = stream.evidence.at(level.coverage) if stream.evidence else None
-        measured = (held_out.calibrated, held_out.raw) if held_out else (None, None)
-        offsets = [level.pooled.lower, level.pooled.upper, len(level.groups) or None]
-        shown = [] if fit.conditional else offsets
-        rows.append([f"{level.coverage * 100:g}%", *shown, *map(_coverage, measured)])
-    of_offsets = [] if fit.conditional else ["lower offset", "upper offset", "groups"]
-    header = ["target", *of_offsets, "held-out coverage", "raw"]
+    lines = [*_fit_lines(fit), *_held_out(stream), *_levels(stream, form), *_quantiles(stream)]
     return [
         f"{stream.name}: {stream.method}, {len(fit.symbols):,} "
         f"symbol{'' if len(fit.symbols) == 1 else 's'}, refitted {minute(refit.as_of)} "
         f"({refit.cause}), stale after {minute(stream.stale_after)}",
-        *(f"  {line}" for line in (*_fit_lines(fit), *table(header, rows), *_quantiles(stream))),
+        *(f"  {line}" for line in lines),
     ]
+
+
+def _held_out(stream: StreamRecord) -> list[str]:
+    if not (stream.splits and stream.evidence):
+        return []
+    first, last = minute(stream.splits.holdout_start), minute(stream.splits.holdout_end)
+    return [f"Held out by {stream.splits.by}, from {first} to {last}."]
+
+
+def _levels(stream: StreamRecord, form: int) -> list[str]:
+    """Each target's offsets and held-out coverage, beside the raw band's at that very target."""
+    levels = stream.fit.levels
+    columns: dict[str, list[object]] = {"target": [f"{it.coverage * 100:g}%" for it in levels]}
+    if not stream.fit.conditional:
+        columns["lower offset"] = [it.pooled.lower for it in levels]
+        columns["upper offset"] = [it.pooled.upper for it in levels]
+        columns["groups"] = [len(it.groups) or None for it in levels]
+    checks = [stream.evidence and stream.evidence.at(it.coverage) for it in levels]
+    columns["held-out coverage"] = [_coverage(it.calibrated) if it else None for it in checks]
+    raw, notes = [_coverage(it.raw) if it else None for it in checks], []
+    if any(raw) and form == 1:  # it holds the log's one band under every target
+        notes = [f"The log's raw band, at its own level, covered {next(filter(None, raw))}."]
+    elif any(raw):
+        columns["raw"] = [*raw]
+    return [*table(list(columns), zip(*columns.values(), strict=True)), *notes]
 
 
 def _fit_lines(fit: Fit) -> list[str]:
@@ -62,17 +90,21 @@ def _fit_lines(fit: Fit) -> list[str]:
 
 
 def _quantiles(stream: StreamRecord) -> list[str]:
-    """The held-out check of each quantile that the log has a raw one to compare with."""
+    """The held-out check of each quantile that the log has a raw one to compare with.
+
+    The loss is given as a share of the raw one's on the same rows. Its size follows the dates, so
+    beside another model's it would mislead.
+    """
     rows = [
         [
             f"{it.level * 100:g}%",
             *(f"{measures.hit_rate:.1%}" for measures in (it.calibrated, it.raw)),
-            *(measures.pinball for measures in (it.calibrated, it.raw)),
+            f"{it.against_raw.difference:+.1%}" if it.against_raw else None,
         ]
         for it in (stream.evidence.quantiles if stream.evidence else ())
         if it.raw
     ]
-    header = ["quantile", "held-out hit rate", "raw", "pinball loss", "raw"]
+    header = ["quantile", "held-out hit rate", "raw", "pinball loss against raw"]
     return table(header, rows) if rows else []
 
 

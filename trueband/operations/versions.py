@@ -4,7 +4,6 @@ from collections import Counter
 from pathlib import Path
 
 from trueband.artifact.codec import Json
-from trueband.artifact.record import Widening
 from trueband.errors import InputError
 from trueband.operations.layout import cell, minute, table
 from trueband.operations.reply import Reply
@@ -41,8 +40,13 @@ def versions(store: str, last: int | None = None, *, history: bool = False) -> R
         lines.append(f"These are the last {last}. `--last 0` lists all.")
     if pointer.pinned:
         lines.append(f"Version {pointer.version} is pinned. `trueband release` lifts the pin.")
+    lines += [
+        f"Model {cell(model)} is pinned as in version {version}. `trueband release` lifts the pin."
+        for model, version in pointer.pinned_models.items()
+    ]
     lines = lines if listed else ["No versions yet. `trueband run` publishes one."]
-    document = {"live": pointer.version, "pinned": pointer.pinned, "fault": pointer.fault}
+    document: Json = {"live": pointer.version, "pinned": pointer.pinned, "fault": pointer.fault}
+    document |= {"pinned_models": dict(pointer.pinned_models)} if pointer.pinned_models else {}
     text = "\n".join([*lines, *filter(None, [pointer.fault])])
     return Reply(text, document | {"versions": listed, "history": entries})
 
@@ -54,12 +58,6 @@ def _version_row(summary: Json) -> list[object]:
     times = [minute(summary["as_of"]), minute(summary["published_at"])]
     methods = ", ".join(summary["methods"]) + " (provisional)" * summary.get("provisional", False)
     return [*row, *times, methods, summary["trigger"]["cause"]]
-
-
-def widening_text(widening: Widening) -> str:
-    """Describe a widening in one line."""
-    until = minute(widening.until)
-    return f"Widened {widening.factor:g} times until {until} UTC: {cell(widening.reason)}"
 
 
 def diff(store: str, old: int | None = None, new: int | None = None) -> Reply:
