@@ -1,5 +1,6 @@
 """Runs the pipeline once, or on its schedule."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable
@@ -9,8 +10,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from trueband.errors import PartlyRefusedError, RefusedError
-from trueband.runtime.session import prefect_session
+from trueband.errors import InputError, PartlyRefusedError, RefusedError
+from trueband.runtime.session import has_a_server, listens, prefect_session
 from trueband.runtime.startup import loading
 from trueband.settings.moment import moment, now
 from trueband.settings.project import ProjectFolder
@@ -98,16 +99,22 @@ def schedule(
             from trueband.flows.deployments import deploy
 
             return deploy(opened, work_pool)
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        raise InputError(
+            "The schedule needs a process of its own, and this one has an event loop, as a "
+            "notebook does. Run `trueband schedule` in a terminal."
+        )
     names: list[str] = []
     with recorded(project, scheduling=True), suppress(KeyboardInterrupt):
-        opened = ProjectFolder.open(project)
-        with prefect_session(port=port) as address:
-            from trueband.flows.deployments import deployments, serve
+        opened, theirs = ProjectFolder.open(project), has_a_server()
+        from trueband.flows.deployments import deployments, serve
 
-            served = deployments(opened)
-            names = [deployment.name for deployment in served]
+        served = deployments(opened)  # a bad time is refused before the wait for Prefect
+        names = [deployment.name for deployment in served]
+        with prefect_session(port=port) as address:
             _log.info("Prefect is at %s", str(address).rpartition("@")[2].removesuffix("/api"))
-            serve(served, poll)
+            serve(served, poll, lambda: theirs or listens(str(address)))
     return names
 
 

@@ -5,7 +5,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from trueband.artifact.aliases import check_aliases
+from trueband.artifact.record import Widening
 from trueband.errors import InputError, TruebandError
+from trueband.operations.actions import widening_text
 from trueband.registry.times import seconds
 from trueband.registry.versions import Pointer, Registry, in_force
 from trueband.settings.project import FILE_NAME, ProjectFolder
@@ -40,6 +43,7 @@ def status(project: str | os.PathLike[str]) -> dict[str, Any]:
         pointer, live = registry.pointer(), registry.live()
         faults += [pointer.fault] if pointer.fault else []
         faults += [] if live else ["No version is live. `trueband run` publishes the first."]
+        faults += check_aliases(live.aliases, live.models) if live else []
     except TruebandError as error:
         faults.append(str(error))
     found += [fault for fault in faults if fault not in (checked["error"] or "")]
@@ -57,8 +61,14 @@ def status(project: str | os.PathLike[str]) -> dict[str, Any]:
         "version_as_of": live and live.as_of,
         "served_as_stale": bool(live and time.time() > seconds(live.stale_after)),
         "pinned": pointer.pinned,
+        "pinned_models": dict(pointer.pinned_models),
         "provisional": any(it.fit.provisional for it in live.streams) if live else False,
         "widening": widening and widening.to_json(),
+        "model_widenings": {
+            model: it.to_json()
+            for model, it in (live.model_widenings if live else {}).items()
+            if in_force(it, time.time())
+        },
         "last_check": checked["last_check"],
         "as_of": checked["as_of"],
         "last_refit": max(refits, key=lambda it: it["as_of"], default=None),
@@ -78,6 +88,10 @@ def describe_status(document: dict[str, Any]) -> str:
         lines.append(f"Live:       version {document['version']}, as of {as_of[:10]}{notes}")
     if widening := document["widening"]:
         lines.append(f"Widened:    by {widening['factor']:g} until {widening['until']}")
+    for model, widening in document["model_widenings"].items():
+        lines.append(f"Widened:    {widening_text(Widening.from_json(widening), model)}")
+    for model, version in document["pinned_models"].items():
+        lines.append(f"Pinned:     model {model}, at version {version}, by a rollback")
     if document["last_check"]:
         lines.append(f"Last check: {document['last_check']} UTC, as of {document['as_of'][:10]}")
     if refit := document["last_refit"]:

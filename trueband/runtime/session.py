@@ -57,21 +57,30 @@ def prefect_session(
         if port is None:
             stack.enter_context(_quiet())
         if own := not address:
-            scheduling = port is not None
-            address = stack.enter_context(_own_server(prepare, port)) if scheduling else None
-            address = address or _SHARED.address(prepare)
+            if port is None:
+                address = _SHARED.address(prepare)
+            else:
+                address = stack.enter_context(_own_server(prepare, port))
             # A child process that has died does not come back, so long retries only waste time.
             retries = {PREFECT_CLIENT_MAX_RETRIES: 2}
             stack.enter_context(temporary_settings({PREFECT_API_URL: address}, retries))
-        require_usable(own)
+        _require_usable(own)
         prepare()
         stack.callback(drain)
         try:
             yield address
         except Exception as error:
             if not isinstance(error, TruebandError):
-                require_usable(own)  # Prefect's own errors for a lost server are many and long
+                _require_usable(own)  # Prefect's own errors for a lost server are many and long
             raise
+
+
+def has_a_server() -> bool:
+    """Whether the user has given Prefect the address of a server."""
+    _import_prefect()
+    from prefect.settings import PREFECT_API_URL
+
+    return bool(PREFECT_API_URL.value())
 
 
 def _import_prefect() -> None:
@@ -193,7 +202,7 @@ def _mend_database() -> str:
     )
 
 
-def require_usable(own: bool) -> None:
+def _require_usable(own: bool) -> None:
     """Raise an error that says what to do, unless the server lets us in and can read its data."""
     from prefect.client.orchestration import get_client
     from prefect.settings import get_current_settings
@@ -208,7 +217,7 @@ def require_usable(own: bool) -> None:
     if code in (401, 403):
         advice = "Set PREFECT_API_AUTH_STRING to its user:password, or PREFECT_API_KEY for Cloud."
     elif own:
-        advice = _mend_database() if code else "The next run starts a new one."
+        advice = _mend_database() if code else "Running the command again starts a new one."
     else:
         advice = f"Start it, or {_how_to_forget_the_address()} to use a local one."
     address = str(get_current_settings().api.url).rpartition("@")[2]
