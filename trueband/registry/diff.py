@@ -6,7 +6,7 @@ from statistics import median
 from trueband.artifact.codec import Json
 from trueband.artifact.record import Artifact, Fit, StreamRecord
 
-_BY_SYMBOL_OR_LEVEL = ("symbols", "expected_range", "levels")
+_BY_SYMBOL_OR_LEVEL = ("symbols", "expected_range", "stale_symbols", "levels")
 _STATES = ("columns", "symbols", "unseen", "seasons")  # of a conditional fit
 
 
@@ -54,6 +54,9 @@ def _outline(artifact: Artifact) -> Json:
         "as_of": artifact.as_of,
         "code_version": artifact.code_version,
         "widening": artifact.widening and artifact.widening.to_json(),
+        "model_widenings": {name: it.to_json() for name, it in artifact.model_widenings.items()},
+        "restored": artifact.restored,
+        "aliases": artifact.aliases,
         "config": artifact.config,
         "data": artifact.data.fingerprint[:16],
     }
