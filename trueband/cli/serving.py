@@ -165,15 +165,26 @@ def _cautions(
     type=click.FloatRange(0.01, 86400),
     help="Seconds (1) between looks for a new version.",
 )
+@click.option(
+    "--log",
+    is_flag=False,
+    flag_value="",
+    metavar="[FOLDER]",
+    help="Keep a log of what is served, for the monitor (default: served/ in the project).",
+)
 @store_option
-def serve(project: Path, host: str, port: int, poll: float, store: str | None) -> Reply:
+def serve(
+    project: Path, host: str, port: int, poll: float, log: str | None, store: str | None
+) -> Reply:
     """Serve the live version over HTTP, and follow it."""
     from trueband.serving import server
+    from trueband.serving.served_log import FOLDER, ServedLog
 
     token = os.environ.get(server.TOKEN_VARIABLE, "").strip()
     server.check_exposure(host, token)
     following = Following(store_of(project, store), poll)
-    server.run(server.create_app(following, token), host, port)
+    served = None if log is None else ServedLog(Path(log) if log else project / FOLDER)
+    server.run(server.create_app(following, token, served), host, port)
     return Reply("", {"version": following.version})
 
 

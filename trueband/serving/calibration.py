@@ -15,7 +15,7 @@ from trueband.errors import InputError
 from trueband.serving import row
 from trueband.serving.answers import Band, ClassSet, Distribution
 from trueband.serving.fields import OVERFLOW, number, optional, text
-from trueband.serving.quantiles import widened as read_widened
+from trueband.serving.quantiles import widened_grid
 from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ class Calibration:
         """Whether any stream is past the time by which it should have been replaced."""
         return self._clock() > self._rules.stale_after
 
+    def rule(self, symbol: Any, regime: Any, model: Any, horizon: Any, coverage: Any) -> Rule:
+        """Find the stream, symbol and coverage that serve a request with these fields."""
+        return self._rules.find(symbol, regime, model, horizon, coverage)
+
     def band(
         self,
         symbol: str | int | None = None,
@@ -91,6 +95,7 @@ class Calibration:
             scale: The model's own measure of this forecast's uncertainty.
             regime: The row's regime, if the log had one.
             model, horizon: The stream. Either may be left out if that leaves only one.
+                `model` may be an alias. With none, the alias `default` or `champion` applies.
             coverage: By default, the first target. Only the default method serves others too.
             time, target_time: When the forecast was issued, and the time that it is for, on the
                 clock of the log. Either tells the default method the target's hour, day or month.
@@ -190,9 +195,7 @@ class Calibration:
         )
         now = self._clock()
         if widened := now < rule.widen_until:
-            mirrored = tuple(sorted({*levels, *(round(1 - level, 15) for level in levels)}))
-            values = [read_widened(values, level, levels, rule.widen_by) for level in mirrored]
-            levels = mirrored
+            values, levels = widened_grid(values, levels, rule.widen_by)
         return Distribution(
             version=rule.version,
             fallback=fallback,
@@ -205,6 +208,7 @@ class Calibration:
             _values=values,
             _limits=rule.limits,
             _centre=centre,
+            _rows=rule.stream.refit.rows or 0,
             _thresholds={
                 it.coverage: it.confidence.threshold if it.confidence else None
                 for it in rule.stream.fit.levels
@@ -249,6 +253,7 @@ class Calibration:
         issued: str | date | None = None,
         calendar: str | None = None,
         quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
     ) -> pd.DataFrame:
         """Return the rows and columns of a table, plus `band_lower`, `band_upper` and the flags.
 
@@ -261,6 +266,8 @@ class Calibration:
                 version's as-of date.
             calendar: What a step is, to count horizons from times, if the version records none.
             quantiles: Levels, such as [0.01, 0.5], that each add a column such as `quantile_0.01`.
+            shortfall: Levels, such as 0.025, that each add the mean beyond that quantile, as
+                `shortfall_0.025`.
         """
         from trueband.inputs.read import read_requests
 
@@ -273,7 +280,12 @@ class Calibration:
             horizon=horizon,
         )
         added = self.band_columns(
-            requests.accepted(), coverage, model=model, horizon=horizon, quantiles=quantiles
+            requests.accepted(),
+            coverage,
+            model=model,
+            horizon=horizon,
+            quantiles=quantiles,
+            shortfall=shortfall,
         )
         return requests.output(added)
 
@@ -285,6 +297,7 @@ class Calibration:
         model: str | None = None,
         horizon: str | int | None = None,
         quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
     ) -> pd.DataFrame:
         """Like `bands`, but return only the added columns, of rows with our names and types.
 
@@ -292,7 +305,9 @@ class Calibration:
         """
         from trueband.serving.tables import band_columns
 
-        return band_columns(self._rules, rows, self._clock(), coverage, model, horizon, quantiles)
+        return band_columns(
+            self._rules, rows, self._clock(), coverage, model, horizon, quantiles, shortfall
+        )
 
 
 def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[float]:

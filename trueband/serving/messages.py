@@ -43,10 +43,15 @@ class Forecast(_Numbers):
 
 
 class Question(_Numbers):
-    """A forecast, the `levels` to give its quantiles at, and the `values` to give its CDF at."""
+    """A forecast, with `levels` for quantiles, `values` for the CDF and levels for `shortfall`."""
 
     levels: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
     values: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
+    shortfall: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] | float = ()
+
+    @property
+    def shortfall_levels(self) -> tuple[float, ...]:
+        return self.shortfall if isinstance(self.shortfall, tuple) else (self.shortfall,)
 
 
 class Classification(_Row):
@@ -80,10 +85,12 @@ _Set, _Sets = _replies(ClassSet, "sets")
 
 
 class Distribution(Struct, gc=False):
-    """The quantile at each of `levels`, and the chance of at most each of `values`, in order."""
+    """The answers in the order asked. `extrapolated` is whether any level is beyond the data."""
 
     quantiles: list[float]
     cdf: list[float]
+    shortfall: list[float]
+    extrapolated: bool
     version: int | None
     fallback: bool
     stale: bool
@@ -113,13 +120,15 @@ def _band(calibration: Calibration, row: Forecast) -> Any:
 
 
 def _distribution(calibration: Calibration, row: Question) -> Distribution:
-    if not (row.levels or row.values):
-        raise InputError("Give `levels` for quantiles, or `values` for the CDF.")
+    if not (row.levels or row.values or row.shortfall_levels):
+        raise InputError("Give `levels` for quantiles, `values` for the CDF, or `shortfall`.")
     found = calibration.distribution(**{it: getattr(row, it) for it in _Numbers.__struct_fields__})
     return Distribution(
         [found.quantile(fraction(level, "levels")) for level in row.levels],
         [found.cdf(value) for value in row.values],
-        *(getattr(found, flag) for flag in Distribution.__struct_fields__[2:]),
+        [found.shortfall(fraction(level, "shortfall")) for level in row.shortfall_levels],
+        any(map(found.extrapolated, (*row.levels, *row.shortfall_levels))),
+        *(getattr(found, flag) for flag in Distribution.__struct_fields__[4:]),
     )
 
 

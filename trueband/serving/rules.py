@@ -37,6 +37,7 @@ class Rule:
     group: str | None  # None where the offsets are pooled
     features: Sequence[str]
     formula: Formula | None  # of a conditional fit
+    coverage: float
     tails: tuple[float, float]
     limits: tuple[float, float, bool]  # the outcome's floor and cap, and whether it is whole
     anchor: str  # "model" for a conditional fit
@@ -155,6 +156,7 @@ class Rules:
             group=names[0] if own[0] else None,
             features=self.artifact.config.get("features", ()),
             formula=self._formulas.get(stream.name),
+            coverage=level.coverage,
             tails=tails(level.coverage),
             limits=fit.bounds.limits,
             anchor="model" if model else fit.anchor,

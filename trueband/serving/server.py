@@ -29,16 +29,17 @@ from trueband.serving import messages
 from trueband.serving.calibration import Calibration
 from trueband.serving.messages import MAX_BYTES, MAX_ROWS, Endpoint
 from trueband.serving.reader import Following
+from trueband.serving.served_log import ServedLog
 
 TOKEN_VARIABLE = "TRUEBAND_TOKEN"
 _BUCKETS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 1)
 
 
 class _Service:
-    """One process's state: the followed store, the token, and the metrics."""
+    """One process's state: the followed store, the token, the log and the metrics."""
 
-    def __init__(self, following: Following, token: str | None) -> None:
-        self.following = following
+    def __init__(self, following: Following, token: str | None, log: ServedLog | None) -> None:
+        self.following, self.log = following, log
         self.token = token.encode() if token else None
         self.metrics = metrics = CollectorRegistry()
         self.requests = Counter(
@@ -49,16 +50,24 @@ class _Service:
         self.out_of_range = Counter(
             "trueband_out_of_range_rows", "Rows with a forecast out of range.", registry=metrics
         )
+        self.unlogged = Counter(
+            "trueband_unlogged_rows", "Rows that the log could not take.", registry=metrics
+        )
         self.seconds = Histogram(
             "trueband_request_seconds", "Time to answer.", buckets=_BUCKETS, registry=metrics
         )
         gauges: dict[str, tuple[str, Callable[[], float]]] = {
             "version": ("The version being served.", lambda: following.version or 0),
             "stale": ("1 when a stream is stale.", lambda: following.stale),
-            "degraded": ("1 when the store has a fault.", lambda: following.notice is not None),
+            "degraded": ("1 when the store or the log has a fault.", lambda: bool(self.notice)),
         }
         for name, (meaning, read) in gauges.items():
             Gauge(f"trueband_{name}", meaning, registry=metrics).set_function(read)
+
+    @property
+    def notice(self) -> str | None:
+        faults = self.following.notice, self.log.fault if self.log else None
+        return " ".join(filter(None, faults)) or None
 
     def allows(self, request: Request) -> bool:
         if self.token is None:
@@ -90,7 +99,11 @@ class _Service:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 status = 422 if isinstance(error, msgspec.ValidationError) else 400
                 raise HTTPException(status, str(error)[:300]) from None
-            results = _results(endpoint, calibration, asked.rows if endpoint.key else [asked])
+            rows = asked.rows if endpoint.key else [asked]
+            results = _results(endpoint, calibration, rows)
+            # Before the reply, so that no kill can leave a caller with a band that is not logged.
+            if self.log and not self.log.record(calibration, rows, results):
+                self.unlogged.inc(len(rows))
             served.inc()
             self.rows.inc(len(results))
             if fallbacks := sum(result.fallback for result in results):
@@ -112,7 +125,7 @@ class _Service:
 
     async def health(self, request: Request) -> Response:
         """The version being served. `status` is ok, stale or degraded. Needs no token."""
-        current, notice = self.following.current, self.following.notice
+        current, notice = self.following.current, self.notice
         return _json(
             {
                 "status": "degraded" if notice else "stale" if current.stale else "ok",
@@ -162,15 +175,18 @@ def _results(endpoint: Endpoint, calibration: Calibration, rows: list[Any]) -> l
     return results
 
 
-def create_app(following: Following, token: str | None = None) -> FastAPI:
+def create_app(
+    following: Following, token: str | None = None, log: ServedLog | None = None
+) -> FastAPI:
     """Make the ASGI application. With a token, only /health and the API's description are open."""
-    service = _Service(following, token)
+    service = _Service(following, token, log)
     # Swagger UI would load scripts from outside, so /docs is a page of our own.
     app = FastAPI(title="trueband", version="1", docs_url=None, redoc_url=None)
     # Plain routes with msgspec: FastAPI's own validation costs more than the bands do.
     for endpoint in messages.ENDPOINTS:
         app.add_route(endpoint.path, service.route(endpoint), methods=["POST"])
     app.add_api_route("/health", service.health)
+    app.add_api_route("/health", service.health, methods=["HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", service.prometheus)
     app.add_exception_handler(HTTPException, service.refuse)
     description = app.openapi()
