@@ -41,10 +41,7 @@ class Scored:
 
     @cached_property
     def interval_score(self) -> Floats:
-        """Gneiting and Raftery 2007: the width, plus 2 / (1 - coverage) times any miss."""
-        outside = np.maximum(np.maximum(self.lower - self.outcome, self.outcome - self.upper), 0)
-        score: Floats = self.upper - self.lower + 2 / (1 - self.coverage) * outside
-        return score
+        return interval_score(self.outcome, self.lower, self.upper, self.coverage)
 
     def by_date(self, values: Floats | Bools) -> tuple[Floats, Floats]:
         """Each date's total of `values`, and its number of rows."""
@@ -58,6 +55,13 @@ class Scored:
     def interval(self, values: Floats | Bools) -> tuple[float, float] | None:
         """A 95% block-bootstrap interval for the mean of `values`."""
         return mean_interval(*self.by_date(values), self.delay)
+
+
+def interval_score(outcome: Floats, lower: Floats, upper: Floats, coverage: Floats | float) -> Floats:
+    """Gneiting and Raftery 2007: the width, plus 2 / (1 - coverage) times any miss."""
+    outside = np.maximum(np.maximum(lower - outcome, outcome - upper), 0)
+    score: Floats = upper - lower + 2 / (1 - coverage) * outside
+    return score
 
 
 def measure(scored: Scored) -> dict[str, Any]:

@@ -50,7 +50,8 @@ def find_alerts(rows: Rows, levels: Sequence[Shortfalls]) -> list[Alert]:
     told[1:] &= ~(breached[0] | lately(breached[0], windows.long))
 
     def finding(place: int, date: int) -> Finding:
-        return levels[int(margins[:, place, date].argmax())].finding(rows, place, date)
+        first_breached = int((margins[:, place, date] > 0).argmax())
+        return levels[first_breached].finding(rows, place, date)
 
     alerts, horizons = [], rows.cuts[1].values
     for date in np.flatnonzero(told.any(axis=0)).tolist():

@@ -83,7 +83,11 @@ def judge(
     if not scores["live"].any():
         return Judgement()
     rows = Rows.of(scores, settings, sets)
-    first = float(rows.coverage[0]) if coverage is None else coverage
+    return judge_rows(rows, settings, float(rows.coverage[0]) if coverage is None else coverage)
+
+
+def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
+    """As `judge`, for scores that have been read already. `first` is the first level."""
     targets = [first, *sorted(set(pd.unique(rows.coverage).tolist()) - {first})]
     tallies = [rows.tally(it) for it in targets]
     dependences = [measure_dependence(it, rows.windows) for it in tallies]

@@ -113,6 +113,8 @@ def find_shortfalls(
         tested[1:] &= count[1:] < count[0]  # a slice that has all rows says nothing new
         rates = between(sums, span) * ratio(1, weight)
         over = (rates[:3] > allowed[:3, None] + least) & tested
+        # When all rows fall short, so does every slice. Only one that is worse is news.
+        over[:, sliced] &= rates[:3, sliced] > rates[:3, :1] + tolerance(alpha, settings)
         at = np.nonzero(over.any(axis=0))
         independent = weight[at] / dependence.effect[:, *at]
         errors = standard_errors(rates[:, *at], allowed, independent, dependence.freedom[at])
