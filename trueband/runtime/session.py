@@ -46,7 +46,7 @@ def prefect_session(
     """
     _import_prefect()
     from prefect.context import FlowRunContext, TaskRunContext
-    from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+    from prefect.settings import PREFECT_API_URL, temporary_settings
 
     address: str | None = PREFECT_API_URL.value()
     if FlowRunContext.get() or TaskRunContext.get():
@@ -61,9 +61,7 @@ def prefect_session(
                 address = _SHARED.address(prepare)
             else:
                 address = stack.enter_context(_own_server(prepare, port))
-            # A child process that has died does not come back, so long retries only waste time.
-            retries = {PREFECT_CLIENT_MAX_RETRIES: 2}
-            stack.enter_context(temporary_settings({PREFECT_API_URL: address}, retries))
+            stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
         _require_usable(own)
         prepare()
         stack.callback(drain)
