@@ -1,17 +1,40 @@
--- One row a forecast, with its band. Written by `trueband export`.
+-- One row a forecast, with its band. Written by `trueband export`, for DuckDB and PostgreSQL.
 -- A forecast of an unknown stream, or with a missing or invalid input, gets a null band.
-with given as (
-    select own.*
+with asked as materialized (
+    select * from forecasts
+),
+
+-- The steps work on each distinct row, and the last select joins them back by the row's text,
+-- since the two engines share no way to leave working columns out of `select *`.
+distinct_rows as materialized (
+    select distinct on (tb_row) own.*
     -- A column that `forecasts` lacks is found here instead.
     from (select $optional) as absent, lateral (
         select
-            tb_f.*,
-            'stream:' || cast($model as varchar) || '/' || cast($horizon as varchar) as tb_stream,
-            'symbol:' || nullif(cast($symbol as varchar), '') as tb_symbol,
-            'regime:' || nullif(cast($regime as varchar), '') as tb_regime,
-            $inputs
-        from forecasts as tb_f
+            cast(tb_f as varchar) as tb_row,
+            $cells
+        from asked as tb_f
     ) as own
+),
+
+given as (
+    select
+        tb_row,
+        -- The table's `name:` rows lead from any alias, or from no name, to the stream.
+        named.regime_key as tb_stream,
+        'symbol:' || tb_symbol_cell as tb_symbol,
+        'regime:' || tb_regime_cell as tb_regime,
+        $inputs
+    from distinct_rows
+    left join trueband_rules as named
+        on named.stream_key = 'name:' || coalesce(tb_model_cell, '') || '/' || coalesce(
+            regexp_replace(
+                lower(trim(tb_horizon_cell)), '^(-?)0*(\d+)(\.0*)?\s*([a-z]*)$$', '\1\2\4'
+            ),
+            ''
+        )
+    -- Here and below, this stops PostgreSQL from copying an expression into each of its uses.
+    limit all
 ),
 
 keyed as (
@@ -32,25 +55,38 @@ keyed as (
             else 'none'
         end as tb_regime_key
     from given
+    limit all
 ),
 
 joined as (
     select
         keyed.*,
-        case when current_timestamp < r.widen_until then r.widen_by else 1 end as tb_factor,
-        current_timestamp > r.stale_after as tb_stale,
-        r.version as tb_version,
+        case
+            when current_timestamp < cast(r.widen_until as timestamptz)
+                then cast(r.widen_by as double precision)
+            else 1
+        end as tb_factor,
+        current_timestamp > cast(r.stale_after as timestamptz) as tb_stale,
+        cast(r.version as bigint) as tb_version,
         $rule
     from keyed
     left join trueband_rules as r
         on r.stream_key = tb_stream
         and r.symbol_key = tb_symbol_key
         and r.regime_key = tb_regime_key
-)$steps
+    limit all
+)$steps,
+
+banded as (
+    select
+        tb_row,
+        $outputs
+    from $last
+    limit all
+)
 
 select
-    * exclude (
-        $working
-    ),
-    $outputs
-from $last
+    tb_f.*,
+    $added
+from asked as tb_f
+left join banded on banded.tb_row = cast(tb_f as varchar)

@@ -25,7 +25,6 @@ _PYTHON = Symbolic(
     missing="({0} != {0})",
     where="({1} if {0} else {2})",
     sort="sorted([{}])",
-    first_index=0,
 )
 _ARGUMENTS = "centre, raw, scale, numbers, state, effect, floor, cap"
 

@@ -62,8 +62,8 @@ class Named(dict[str, Value]):
 class Symbolic:
     """`Ops` on expressions, given a language's template for each. Constants are worked out."""
 
-    def __init__(self, first_index: int, **templates: str) -> None:
-        self._first_index, self._templates = first_index, templates
+    def __init__(self, **templates: str) -> None:
+        self._templates = templates
 
     def _call(self, *operands: Value, name: str) -> Value:
         if any(isinstance(it, Expression) for it in operands):
@@ -87,24 +87,42 @@ class Symbolic:
         return list(map(function, *grids))
 
     def sort(self, grid: Sequence[Value]) -> list[Value]:
+        if "sort" not in self._templates:
+            return _exchange_sort(grid)
         ordered = Expression(self._templates["sort"].format(", ".join(["{}"] * len(grid))), *grid)
-        places = range(self._first_index, self._first_index + len(grid))
-        return [Expression(f"{{}}[{place}]", ordered) for place in places]
+        return [Expression(f"{{}}[{place}]", ordered) for place in range(len(grid))]
+
+
+def _exchange_sort(grid: Sequence[Value]) -> list[Value]:
+    """Sort by Batcher's odd-even merges of `least` and `greatest`: engines share no sort of a list."""
+    values, run = list(grid), 1
+    while run < len(values):  # merge the sorted runs of this length in pairs
+        gap = run
+        while gap:
+            for low in range(gap % run, len(values) - gap):
+                high = low + gap
+                if (low - gap % run) // gap % 2 == 0 and low // (2 * run) == high // (2 * run):
+                    pair = values[low], values[high]
+                    values[low] = Expression("least({}, {})", *pair)
+                    values[high] = Expression("greatest({}, {})", *pair)
+            gap //= 2
+        run *= 2
+    return values
 
 
 SQL: Ops = Symbolic(
-    # The log of zero would fail the whole query, and not only the row that is at fault.
+    # The log of zero would fail the whole query, and not only the row that is at fault. On
+    # PostgreSQL, so would a result that overflows or underflows, or a division by zero.
     log="ln(greatest({}, 1e-300))",
-    exp="exp({})",
+    exp="exp(least(greatest({}, -400), 400))",
     abs="abs({})",
     floor="floor({})",
     maximum="greatest({}, {})",
     clip="least(greatest({}, {}), {})",
     missing="({} is null)",
     where="case when {} then {} else {} end",
-    sort="list_sort([{}])",
-    first_index=1,
 )
+SQL_DIVISIONS = {"({} / {})": "({} / nullif({}, 0))", "({1} / {0})": "({1} / nullif({0}, 0))"}
 
 
 class Written(NamedTuple):
@@ -115,8 +133,11 @@ class Written(NamedTuple):
     leaves: list[str]
 
 
-def write(outputs: Mapping[str, Expression]) -> Written:
-    """Write expressions out. A part that is used twice is named, so the text stays small."""
+def write(outputs: Mapping[str, Expression], respelled: Mapping[str, str] | None = None) -> Written:
+    """Write expressions out. A part that is used twice is named, so the text stays small.
+
+    `respelled` has the templates that the language writes in another way.
+    """
     parts, roots = _distinct_parts(outputs.values())
     uses = Counter(roots)
     for template, operands in parts:
@@ -126,7 +147,8 @@ def write(outputs: Mapping[str, Expression]) -> Written:
     depths: list[int] = []  # how many steps must come before each part's text
     steps: list[dict[str, str]] = []
     for number, (template, operands) in enumerate(parts):
-        text = template.format(*(texts[it] for it in operands)) if operands else template
+        spelling = (respelled or {}).get(template, template)
+        text = spelling.format(*(texts[it] for it in operands)) if operands else template
         depth = max((depths[it] for it in operands), default=0)
         if operands and uses[number] > 1:
             if depth == len(steps):

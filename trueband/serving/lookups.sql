@@ -16,6 +16,7 @@ timed as (
             ) end
         ) as tb_clock
     from joined
+    limit all
 ),
 
 slotted as (
@@ -33,4 +34,5 @@ looked_up as (
         $values
     from slotted
     $joins
+    limit all
 )

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
 from math import nan
@@ -10,12 +10,13 @@ from operator import or_
 from string import Template
 from typing import Any
 
-from trueband.artifact.grid import Value, finish, tails
+from trueband.artifact.grid import Value, finish, is_extrapolated, tails
 from trueband.artifact.record import Artifact
+from trueband.artifact.shortfall import shortfall as mean_beyond
 from trueband.serving import sql_forms as forms
-from trueband.serving.expressions import SQL, Expression, sql_text, write
+from trueband.serving.expressions import SQL, SQL_DIVISIONS, Expression, Written, sql_text, write
 from trueband.serving.fields import wanted_levels
-from trueband.serving.quantiles import either, widened
+from trueband.serving.quantiles import either, wanted_shortfalls, widened, widened_grid
 from trueband.serving.rules import Rules, quantile_record
 from trueband.serving.sql_columns import Columns
 from trueband.serving.sql_forms import CLOCK, Numbers, flag, is_one_of, number
@@ -23,7 +24,7 @@ from trueband.serving.sql_table import LOOKED_UP, band_streams, form
 
 _OUTDATED = "trueband_rules does not fit this query. Run `trueband export`, and use its new query."
 _TYPES = {"number": "double precision", "flag": "boolean", "text": "varchar"}
-_KEYS = ("stream", "symbol", "regime", "symbol_key", "regime_key", "factor", "stale", "version")
+_COLUMNS_BETWEEN_CUTS = 300  # PostgreSQL allows a select 1,664
 _FOR_LOOKUPS = ("tb_number_lead_count", "tb_text_lead_unit", "tb_text_season")
 
 
@@ -32,37 +33,53 @@ def join_query(
     given: Columns,
     coverage: float | None = None,
     quantiles: Sequence[float] = (),
+    shortfall: Sequence[float] = (),
 ) -> str:
-    """Write SQL over the tables `forecasts` and `trueband_rules`."""
+    """Write SQL over the tables `forecasts` and `trueband_rules`, for DuckDB and PostgreSQL."""
     inputs = given.inputs()
-    written = write(_outputs(artifact, given, coverage, wanted_levels(quantiles, "--quantile")))
+    wanted = wanted_levels(quantiles, "--quantile") | wanted_shortfalls(shortfall, "--shortfall")
+    written = write(_outputs(artifact, given, coverage, wanted), SQL_DIVISIONS)
     steps, last, leaves = [], "joined", written.leaves
-    working = [*(f"tb_{key}" for key in _KEYS), *inputs]
     if any(stream.fit.conditional for stream in band_streams(artifact)):
         values, joins = _lookups(given.features)
         steps.append(_filled("lookups.sql", values=_listed(values, 8), joins=joins).rstrip())
         last, leaves = "looked_up", [*leaves, *_FOR_LOOKUPS]
-        working += ["tb_clock", *(f"tb_{part}" for part in CLOCK), *values]
     rule = {
         found[0]: f"cast(r.{found[2]} as {_TYPES[found[1]]})"
         for leaf in leaves
         if (found := re.fullmatch(r"tb_(number|flag|text)_(\w+)", leaf))
     }
-    for place, step in enumerate(written.steps, 1):
-        select = f"    select\n        *,\n        {_listed(step, 8)}\n    from {last}"
-        steps.append(f"step_{place} as (\n{select}\n)")
-        last, working = f"step_{place}", [*working, *step]
+    for place, (step, kept) in enumerate(zip(written.steps, _kept(written), strict=True), 1):
+        select = f"    select\n        {kept},\n        {_listed(step, 8)}\n    from {last}"
+        steps.append(f"step_{place} as (\n{select}\n    limit all\n)")
+        last = f"step_{place}"
+    outputs = {f'"{name}"': text for name, text in written.outputs.items()}
     return _filled(
         "apply.sql",
-        **given.keys,
         optional=given.absent(),
-        inputs=_listed(inputs, 12),
+        cells=_listed(given.cells(), 12),
+        inputs=_listed(inputs, 8),
         rule=_listed(rule, 8),
         steps="".join(f",\n\n{step}" for step in steps),
-        working="\n        ".join(textwrap.wrap(", ".join([*working, *rule]), 90)),
-        outputs=_listed({f'"{name}"': text for name, text in written.outputs.items()}, 4),
+        outputs=_listed(outputs, 8),
+        added=",\n    ".join(f"banded.{name}" for name in outputs),
         last=last,
     )
+
+
+def _kept(written: Written) -> Iterator[str]:
+    """For each step, the earlier columns that it passes on: now and then, only those still read."""
+    texts = [" ".join(step.values()) for step in [*written.steps, written.outputs]]
+    last_read = {name: at for at, text in enumerate(texts) for name in re.findall(r"tb_\w+", text)}
+    made = {name: at for at, step in enumerate(written.steps) for name in step}
+    added = 0
+    for at, step in enumerate(written.steps):
+        if (added := added + len(step)) <= _COLUMNS_BETWEEN_CUTS:
+            yield "*"
+            continue
+        names = [it for it, last in last_read.items() if made.get(it, -1) < at < last]
+        yield "\n        ".join(textwrap.wrap(", ".join(["tb_row", *names]), 90))
+        added = 0
 
 
 def _outputs(
@@ -74,11 +91,18 @@ def _outputs(
     for is_own, own in _forms(artifact, given, coverage, wanted):
         fitting.append(is_own)
         found = {it: SQL.where(is_own, own[it], found[it]) if found else own[it] for it in own}
-    refusal = Expression(f"error({sql_text(_OUTDATED)})")
-    valid = SQL.where(reduce(or_, fitting), found.pop("valid"), refusal)
+    # The engines share no `error()`, but each quotes a text that it cannot cast.
+    verdict = SQL.where(reduce(or_, fitting), Expression("'true'"), Expression(sql_text(_OUTDATED)))
+    valid = SQL.where(Expression("cast({} as boolean)", verdict), found.pop("valid"), False)
     lacking, largest = found.pop("lacking"), found.pop("largest")
     valid = valid & (SQL.abs(found["band_lower"]) + SQL.abs(found["band_upper"]) < 1e308)
     bounds = number("outcome_floor"), number("outcome_cap"), flag("outcome_is_whole")
+    # The mean of whole numbers is not whole.
+    finished = {
+        name: it if name.startswith("shortfall") else finish(SQL, it, *bounds)
+        for name, it in found.items()
+    }
+    beyond = [is_extrapolated(level, number("fitted rows")) for level in wanted.values()]
     return {
         "band_fallback": flag("fallback") | lacking,
         "band_stale": Expression("tb_stale"),
@@ -86,7 +110,8 @@ def _outputs(
         "band_version": Expression("tb_version"),
         "band_out_of_range": largest > number("forecast_limit"),
         "band_provisional": flag("provisional"),
-        **{name: SQL.where(valid, finish(SQL, it, *bounds), nan) for name, it in found.items()},
+        **({"band_extrapolated": reduce(or_, beyond)} if beyond else {}),
+        **{name: SQL.where(valid, it, nan) for name, it in finished.items()},
     }
 
 
@@ -96,6 +121,12 @@ def _forms(
     """For each form among the streams: whether a row has it, and the row's results if so."""
     streams, factor = band_streams(artifact), Expression("tb_factor")
     with_zeros = any(it.fit.bounds.floor == 0 for it in streams)
+    with_counts = any(it.fit.bounds.integer for it in streams)
+    limits = (
+        number("outcome_floor"),
+        number("outcome_cap"),
+        with_counts and flag("outcome_is_whole"),
+    )
     for name, stream in {form(it.fit, given.features): it for it in streams}.items():
         numbers, model = forms.filled(given.numbers(), stream.fit), stream.fit.conditional
         is_own = is_one_of("form", name)
@@ -112,7 +143,12 @@ def _forms(
         extra = (factor - 1) * (placed.upper - placed.lower) / 2
         results = {"band_lower": placed.lower - extra, "band_upper": placed.upper + extra}
         for column, level in wanted.items():
-            results[column] = widened(placed.quantiles, level, placed.levels, factor)
+            if column.startswith("quantile"):
+                results[column] = widened(placed.quantiles, level, placed.levels, factor)
+                continue
+            wide, levels = widened_grid(placed.quantiles, placed.levels, factor)
+            results[column] = mean_beyond(SQL, wide, level, levels, limits)
+            is_own = is_own if with_counts else is_own & ~flag("outcome_is_whole")
         checks = {"valid": placed.valid, "lacking": placed.lacking, "largest": _largest(numbers)}
         yield is_own, results | checks
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ _OFFSETS = {
     "lower": "lower_offset",
     "upper": "upper_offset",
 }
+_LONG_AGO = "1970-01-01"
 _UNREAD = Number(mean=0.0, deviation=1.0, distance=0.0)
 
 Cells = dict[str, Any]
@@ -99,13 +101,28 @@ def rule_table(artifact: Artifact, coverage: float | None = None) -> pd.DataFram
     """Make a row for each stream, symbol and regime, unseen ones included, at one coverage.
 
     A conditional stream also has a row for each effect, and for each season of each symbol.
+    The last rows lead from each way of naming a stream to the stream.
     """
     rules, streams = Rules(artifact), band_streams(artifact)
     parts = [_rule_rows(rules, stream, coverage) for stream in streams]
     parts += [_lookup_rows(it, it.fit.conditional) for it in streams if it.fit.conditional]
+    parts.append(_name_rows(rules))
     table = pd.concat([pd.DataFrame(list(rows)) for rows in parts], ignore_index=True)
     flags = [name for name in table if pd.api.types.infer_dtype(table[name]) == "boolean"]
     return table.astype(dict.fromkeys(flags, "boolean")).assign(version=artifact.version)
+
+
+def _name_rows(rules: Rules) -> Iterator[Cells]:
+    artifact = rules.artifact
+    horizons = dict.fromkeys(stream.horizon for stream in artifact.streams)
+    for model in dict.fromkeys(["", *artifact.models, *artifact.aliases]):
+        for horizon in ("", *horizons):
+            with suppress(InputError):  # such a row gets a null band
+                yield {
+                    "stream_key": f"name:{model}/{horizon}",
+                    "symbol_key": "name",
+                    "regime_key": f"stream:{rules.stream(model, horizon).name}",
+                }
 
 
 def _symbols(stream: StreamRecord) -> dict[str, str | None]:
@@ -126,13 +143,14 @@ def _rule_rows(rules: Rules, stream: StreamRecord, coverage: float | None) -> It
         "form": form(fit, features),
         "coverage": level.coverage,
         # Never empty, since a column of nothing has no type in CSV.
-        "widen_until": _utc(widening.until if widening else "1970-01-01"),
+        "widen_until": _utc(widening.until if widening else _LONG_AGO),
         "widen_by": widening.factor if widening else 1.0,
-        "stale_after": _utc(stream.stale_after),
+        "fitted_rows": stream.refit.rows or 0,
         "outcome_floor": max(floor, -LARGEST),
         "outcome_cap": min(cap, LARGEST),
         "outcome_is_whole": integer,
     }
+    overdue, long_ago = _utc(stream.stale_after), _utc(_LONG_AGO)
     if model := fit.conditional:
         common |= _model_cells(fit, model, features)
         regimes, states = {"none": None}, [column_name(f"state {it}") for it in model.columns]
@@ -149,6 +167,7 @@ def _rule_rows(rules: Rules, stream: StreamRecord, coverage: float | None) -> It
                 "saturated": rule.saturated,
                 "provisional": rule.provisional,
                 "forecast_limit": min(rule.limit, LARGEST),
+                "stale_after": long_ago if rule.symbol in fit.stale_symbols else overdue,
                 **common,
             }
             if model:
