@@ -28,6 +28,17 @@ def by_sql(store, forecasts, folder, suffix=".parquet", options=(), query=None):
         return warehouse.sql(query or out.with_suffix(".sql").read_text()).df().sort_values("id")
 
 
+def by_postgres(engine, store, forecasts, folder, options=()):
+    out = folder / "rules.parquet"
+    assert invoke("export", "--store", store, "--out", out, *options).exit_code == 0
+    pd.read_parquet(out).to_sql("trueband_rules", engine, index=False, if_exists="replace")
+    numbered = forecasts.assign(id=range(len(forecasts)))
+    numbered.to_sql("forecasts", engine, index=False, if_exists="replace")
+    with engine.connect() as connection:
+        found = connection.exec_driver_sql(out.with_suffix(".sql").read_text())
+        return pd.DataFrame(found.all(), columns=list(found.keys())).sort_values("id")
+
+
 def requests(forecasts, features):
     """Each row as the arguments of `band`, in JSON's types."""
     for row in forecasts.to_dict("records"):

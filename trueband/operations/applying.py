@@ -32,6 +32,7 @@ def apply(
     *,
     coverage: float | None,
     quantiles: Sequence[float],
+    shortfall: Sequence[float],
     model: str | None,
     horizon: str | None,
     issued: str | None,
@@ -41,7 +42,6 @@ def apply(
     reading: Reading,
 ) -> Applied:
     """Band a file, reading it as the project reads its log, and write the result to `out`."""
-
     if out:
         check_output(out)
         if out.resolve() == Path(file).resolve():
@@ -58,7 +58,7 @@ def apply(
     )
     rows = requests.accepted()
     added = calibration.band_columns(
-        rows, coverage, model=model, horizon=horizon, quantiles=quantiles
+        rows, coverage, model=model, horizon=horizon, quantiles=quantiles, shortfall=shortfall
     )
     if out and "band_set" in added and out.suffix.lower() not in (".parquet", ".pq"):
         added["band_set"] = added["band_set"].map(_json_list, na_action="ignore")
@@ -90,7 +90,6 @@ def _rows(count: int) -> str:
 
 def _like_the_log(file: str, log: Source | None, reading: Reading) -> Source:
     """The file, with the project's own column names wherever it has them too."""
-
     source = Source.parse({"source": file})
     if log is None or not Path(file).exists():
         return source
@@ -108,18 +107,21 @@ def _like_the_log(file: str, log: Source | None, reading: Reading) -> Source:
 def _cautions(
     calibration: Calibration, rows: pd.DataFrame, added: pd.DataFrame
 ) -> tuple[dict[str, int], list[str]]:
-
     as_of = pd.Timestamp(calibration.artifact.as_of)
     counts = {
         flag: int(added[f"band_{flag}"].sum()) for flag in ("fallback", "stale", "provisional")
     }
-    counts["out_of_range"] = int(added.filter(["band_out_of_range"]).sum().sum())  # sets have none
+    for flag in ("out_of_range", "extrapolated"):  # not every table has these
+        counts[flag] = int(added.filter([f"band_{flag}"]).sum().sum())
     counts["before_as_of"] = int((rows["time"] < as_of).sum()) if "time" in rows else 0
     meanings = {
         "fallback": "an unseen symbol or regime, or no time or feature where the version reads "
         "one, so the pooled fallback was used.",
         "provisional": "a stream or symbol with few outcomes so far, so the band is provisional.",
-        "stale": f"the version is stale (as of {as_of:%Y-%m-%d}). `trueband status` says why.",
+        "stale": f"the version is stale (as of {as_of:%Y-%m-%d}). `trueband status` says why."
+        if calibration.stale
+        else "a stale symbol, whose outcomes have stopped. See the rows that have `band_stale`.",
+        "extrapolated": "a level beyond what the data show, so the tail's shape is assumed.",
         "out_of_range": "a forecast far beyond the stream's past forecasts and outcomes. Check "
         "the unit of the rows that have `band_out_of_range`.",
         "before_as_of": f"dated before the version's as-of date, {as_of:%Y-%m-%d}. The version "
@@ -136,13 +138,14 @@ def export(
     columns: Sequence[str],
     coverage: float | None,
     quantiles: Sequence[float],
+    shortfall: Sequence[float],
     version: int | None,
 ) -> Reply:
     """Write a version as a table, with the SQL that joins it to a table of these `columns`."""
-
     artifact = load(store, version).artifact
     read = Columns.of(artifact, [name.strip() for name in columns] if columns else None)
-    table, query = rule_table(artifact, coverage), join_query(artifact, read, coverage, quantiles)
+    table = rule_table(artifact, coverage)
+    query = join_query(artifact, read, coverage, quantiles, shortfall)
     sql = sql or out.with_suffix(".sql")
     if sql.resolve() == out.resolve():
         raise InputError(f"{out} cannot hold both the table and the query.")

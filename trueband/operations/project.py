@@ -342,6 +342,7 @@ class Project:
         *,
         coverage: float | None = None,
         quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
         model: str | None = None,
         horizon: str | int | None = None,
         issued: "When | None" = None,
@@ -355,7 +356,8 @@ class Project:
         Args:
             file: The forecasts.
             out: A .parquet or .csv file to write the result's `bands` to.
-            coverage, quantiles, model, horizon, issued, calendar: As in `Calibration.bands`.
+            coverage, quantiles, shortfall, model, horizon, issued, calendar: As in
+                `Calibration.bands`.
             version, at: As in `load`.
             reading: How to read the file, as in `init`.
         """
@@ -371,6 +373,7 @@ class Project:
             path(out),
             coverage=coverage,
             quantiles=several(quantiles),
+            shortfall=several(shortfall),
             model=model,
             horizon=None if horizon is None else str(horizon),
             issued=time_text(issued, "issued"),
@@ -388,6 +391,7 @@ class Project:
         columns: Sequence[str] = (),
         coverage: float | None = None,
         quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
         version: int | None = None,
     ) -> results.Exported:
         """Write a version as a table, with the SQL join that applies it.
@@ -396,7 +400,7 @@ class Project:
             out: A .parquet or .csv file for the table.
             sql: Where to write the query. By default, `out` with .sql.
             columns: Those of the table that the query will read.
-            coverage, quantiles, version: As in `apply`.
+            coverage, quantiles, shortfall, version: As in `apply`.
         """
         from trueband.operations.applying import export
 
@@ -407,6 +411,7 @@ class Project:
             columns=several(columns),
             coverage=coverage,
             quantiles=several(quantiles),
+            shortfall=several(shortfall),
             version=version,
         )
         return results.Exported.of(reply)
