@@ -1,11 +1,8 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 
 from tests.panels import simulate
 from tests.projects import Project
+from tests.webhooks import webhook
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +37,5 @@ def published(tmp_path, _first_run):
 @pytest.fixture
 def inbox():
     """A notification address on loopback, and the messages that reach it."""
-    messages = []
-
-    class Receive(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            messages.append(json.loads(body)["message"])
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Receive) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"json://127.0.0.1:{server.server_port}", messages
-        server.shutdown()
+    with webhook() as hook:
+        yield hook.address, hook.messages

@@ -7,25 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from trueband.cli.command import Reply, command
 from trueband.cli.progress import progress
 from trueband.cli.reading import Reading, column_option
-from trueband.steps.describe import describe
-
-if TYPE_CHECKING:
-    from trueband.settings.project import ProjectFolder
-
-
-@contextmanager
-def flows() -> Iterator[Any]:
-    from trueband.operations import running
-
-    with progress("Starting Prefect"):
-        yield running
 
 
 @contextmanager
@@ -50,18 +37,11 @@ def _stoppable() -> Iterator[None]:
 def _call(
     name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
 ) -> Reply:
-    def columns(opened: "ProjectFolder") -> dict[str, dict[str, str]]:
-        sources = Reading(column).sources(opened.settings.sources(), opened.folder)
-        return {kind: source.columns for kind, source in sources.items()}
-
     with _stoppable(), progress("Starting Prefect"):
         from trueband.operations import running
 
-        operation = getattr(running, name)
-        summary = operation(
-            project, as_of, columns=columns if column else None, accept_loss=accept_loss
-        )
-    return Reply(describe(summary), summary, running.exit_code(summary, name == "monitor"))
+        operation = running.run if name == "run" else running.monitor
+        return operation(project, as_of, reading=Reading(column), accept_loss=accept_loss)
 
 
 _loss_option = click.option(
@@ -98,7 +78,4 @@ def schedule(project: Path, port: int, work_pool: str | None, poll: float) -> Re
     with _stoppable():
         from trueband.operations import running
 
-        names = running.schedule(project, port=port, work_pool=work_pool, poll=poll)
-    if work_pool:
-        return Reply(f"Deployed {', '.join(names)} to {work_pool}.", {"deployments": names})
-    return Reply("Stopped.", {"stopped": True})
+        return running.schedule(project, port=port, work_pool=work_pool, poll=poll)

@@ -19,6 +19,7 @@ from trueband.inputs.address import database_file, last_part, scrubbed, secrets,
 from trueband.inputs.formats import Cutoff
 from trueband.inputs.limits import LIMITS, check_limit
 from trueband.inputs.names import listed, suggestion
+from trueband.inputs.progress_bar import without_progress_bar
 from trueband.inputs.sheet import Sheet, distinct_names, from_table
 from trueband.settings.source import Source
 
@@ -196,7 +197,7 @@ def _from_duckdb(path: Path, name: str, source: Source, cutoff: Cutoff | None) -
 
     try:
         with _open_duckdb(path, name) as connection:
-            connection.execute("set session timezone = 'UTC'; set enable_progress_bar = false")
+            without_progress_bar(connection).execute("set session timezone = 'UTC'")
             connection.execute("begin transaction read only")
             tables = [row[0] for row in connection.execute("show tables").fetchall()]
             relation = _relation(source, tables, name, dialect)

@@ -11,6 +11,7 @@ from trueband.errors import InputError
 from trueband.inputs.labels import as_text
 from trueband.inputs.limits import LIMITS, check_limit
 from trueband.inputs.names import listed
+from trueband.inputs.progress_bar import without_progress_bar
 from trueband.inputs.sheet import Sheet, from_table
 
 _ORIGIN = ["_file", "_line"]
@@ -33,7 +34,7 @@ def run_query(query: str, sheets: Sequence[Sheet], name: str) -> tuple[Sheet, bo
     try:
         # Other files are out of reach: a change in one would never be noticed.
         with duckdb.connect(config={"enable_external_access": False}) as connection:
-            connection.execute("set enable_progress_bar = false; set timezone = 'UTC'")
+            without_progress_bar(connection).execute("set timezone = 'UTC'")
             connection.register("source", pa.table(rows))
             result = connection.sql(query).limit(LIMITS["rows"] + 1).to_arrow_table()
     except duckdb.Error as error:

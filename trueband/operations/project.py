@@ -8,8 +8,8 @@ from typing import Any, Self
 import pandas as pd
 
 from trueband.artifact.record import Artifact
-from trueband.errors import InputError, RefusedError
-from trueband.operations import actions, pipeline, results, showing, status, versions
+from trueband.errors import InputError
+from trueband.operations import actions, results, running, showing, status, versions
 from trueband.operations.arguments import (
     Place,
     When,
@@ -148,7 +148,7 @@ class Project:
             work_pool: Deploy to this work pool instead, and return at once.
             poll: Seconds between looks for runs.
         """
-        return pipeline.schedule(self.folder, port=port, work_pool=work_pool, poll=poll)
+        return running.schedule(self.folder, port=port, work_pool=work_pool, poll=poll)
 
     def backtest(
         self,
@@ -189,10 +189,8 @@ class Project:
 
     def status(self) -> results.Status:
         """Read the last check's verdict, without opening the warehouse."""
-        found = status.status(self.folder)
-        code = 0 if found["healthy"] else RefusedError.exit_code
-        reply = Reply(status.describe_status(found), found, code)
-        return results.Status.of(reply, streams=pd.DataFrame(found["streams"]))
+        reply = status.status(self.folder)
+        return results.Status.of(reply, streams=pd.DataFrame(reply.document["streams"]))
 
     def scores(
         self,
@@ -435,7 +433,9 @@ class Project:
     ) -> results.Run:
         how, _ = reading_of({"columns": columns})
         time = time_text(as_of, "as_of")
-        reply = pipeline.flow(name, self.folder, time, how, report=report, accept_loss=accept_loss)
+        reply = getattr(running, name)(
+            self.folder, time, reading=how, report=report, accept_loss=accept_loss
+        )
         streams = reply.document["streams"]
         refused = {it["model"]: it["refused"] for it in streams if it["refused"]}
         return results.Run.of(reply, streams=pd.DataFrame(streams), refused=refused)

@@ -7,8 +7,9 @@ from typing import Any
 
 from trueband.artifact.aliases import check_aliases
 from trueband.artifact.record import Widening
-from trueband.errors import InputError, TruebandError
+from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.operations.actions import widening_text
+from trueband.operations.reply import Reply
 from trueband.registry.times import seconds
 from trueband.registry.versions import Pointer, Registry, in_force
 from trueband.settings.project import FILE_NAME, ProjectFolder
@@ -18,7 +19,7 @@ from trueband.steps.health import problems, read_status, state_of
 from trueband.steps.outbox import Outbox
 
 
-def status(project: str | os.PathLike[str]) -> dict[str, Any]:
+def status(project: str | os.PathLike[str]) -> Reply:
     """Report what is live, the last check and refit, and each stream's state.
 
     `healthy` is false if there are any `problems`. Settings or a store that cannot be read are
@@ -27,7 +28,11 @@ def status(project: str | os.PathLike[str]) -> dict[str, Any]:
     Args:
         project: The project's folder.
     """
-    folder = Path(project).resolve()
+    document = _document(Path(project).resolve())
+    return Reply(_text(document), document, 0 if document["healthy"] else RefusedError.exit_code)
+
+
+def _document(folder: Path) -> dict[str, Any]:
     checked, outbox = read_status(folder / "status.json"), Outbox.read(folder)
     found = [marker.reason for marker in markers.abandoned(folder)[-1:]] + problems(checked)
     faults = []
@@ -78,8 +83,7 @@ def status(project: str | os.PathLike[str]) -> dict[str, Any]:
     }
 
 
-def describe_status(document: dict[str, Any]) -> str:
-    """Put the result of `status` in words."""
+def _text(document: dict[str, Any]) -> str:
     lines = [f"State:      {document['state']}{'' if document['healthy'] else ', unhealthy'}"]
     if as_of := document["version_as_of"]:
         notes = ", pinned by a rollback" if document["pinned"] else ""

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from urllib.parse import urlsplit
@@ -242,5 +243,7 @@ def drain() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=STOP_SECONDS)
+    # On a thread with an event loop, as a notebook's has, the call would not wait.
+    with ThreadPoolExecutor() as elsewhere:
+        for worker in (APILogWorker, EventsWorker):
+            elsewhere.submit(worker.drain_all, timeout=STOP_SECONDS).result()

@@ -94,6 +94,8 @@ def recorded(project: str | os.PathLike[str], *, scheduling: bool = False) -> It
             raise
         except TruebandError as error:
             raise type(error)(f"{attempt.reason(error)} {attempt.outcome}") from None
+        except OSError as error:
+            raise StoreError(f"{attempt.reason(error)} {attempt.outcome}") from error
 
 
 @contextmanager

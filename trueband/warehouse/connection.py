@@ -14,12 +14,12 @@ import tenacity
 
 from trueband.atomic import replacing
 from trueband.errors import StoreError
+from trueband.inputs.progress_bar import without_progress_bar
 
 Connection = duckdb.DuckDBPyConnection
 FORMAT = 2
 WAIT_SECONDS = 60
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
-_QUIET = "set enable_progress_bar = false"  # it prints to standard output
 _FILL_CHECKSUMS = """
     update batches set checksum = found.checksum from batch_checksums as found
     where batches.batch = found.batch and batches.checksum is null
@@ -33,7 +33,7 @@ def sql(name: str) -> str:
 
 
 def in_memory() -> Connection:
-    return duckdb.connect(config=_CONFIG).execute(_QUIET)
+    return without_progress_bar(duckdb.connect(config=_CONFIG))
 
 
 @contextmanager
@@ -91,12 +91,12 @@ def _open(path: Path, write: bool) -> Connection:
         before_sleep=announce,
         reraise=True,
     )
-    return retrying(duckdb.connect, path, read_only=not write, config=_CONFIG)
+    return without_progress_bar(retrying(duckdb.connect, path, read_only=not write, config=_CONFIG))
 
 
 def _up_to_date(path: Path, write: bool) -> Connection:
     """Open the warehouse, after bringing an older one to the present format."""
-    connection = _open(path, write).execute(_QUIET)
+    connection = _open(path, write)
     try:
         _check_format(connection, path)
         if not _pending_migrations(connection):
@@ -107,14 +107,14 @@ def _up_to_date(path: Path, write: bool) -> Connection:
     connection.close()
     with _open(path, write=True) as writer:
         # One transaction, so that a kill leaves the older format whole.
-        pending = _pending_migrations(writer.execute(_QUIET))
+        pending = _pending_migrations(writer)
         writer.begin()
         for name in pending:
             writer.execute(sql(f"migrations/{name}"))
             writer.execute("insert into migrations values (?)", [name])
         writer.execute(sql("batch_checksums")).execute(_FILL_CHECKSUMS)
         writer.commit()
-    return _open(path, write).execute(_QUIET)
+    return _open(path, write)
 
 
 def _scripts(folder: str) -> list[str]:
