@@ -18,7 +18,9 @@ from trueband.conformal.base import Method
 from trueband.conformal.history import History, ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
+from trueband.inputs.banded import with_settings
 from trueband.inputs.repeats import KEY
+from trueband.inputs.slices import slice_columns
 from trueband.inputs.table import Table
 from trueband.reading import read_log
 from trueband.replay import Progress, Replay
@@ -109,6 +111,7 @@ def backtest(
     start: str | date | None = None,
     quantiles: float | Sequence[float] = (),
     shortfall: float | Sequence[float] = (),
+    by: str | Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -120,6 +123,7 @@ def backtest(
         quantiles: Levels, such as [0.01, 0.5], whose quantiles are wanted too.
         shortfall: Levels whose expected shortfall is wanted: the mean outcome below the quantile
             at 0.025, say, or above that at 0.975.
+        by: Columns that `evaluate` slices the result by, as it does the features.
         options: As in `fit`: `features`, `floor`, `cap`, `integer` and the other settings.
             `refit="quarterly"` turns drift refits off.
 
@@ -142,10 +146,12 @@ def backtest(
     policy = _policy(method, coverage, horizon, options)
     levels, tails = quantile_levels(quantiles), quantile_levels(shortfall, "shortfall")
     inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
+    slice_columns(inputs.table, by)  # a missing column is refused before the replay
     inputs.refuse_quantiles_of_classes(levels + tails)
     results = inputs.backtest(policy, start, levels, tails)
     inputs.refuse_no_bands(results)
-    return inputs.table.output(inputs.band_columns(results, policy, levels))
+    frame = inputs.table.output(inputs.band_columns(results, policy, levels))
+    return with_settings(frame, inputs.policy, columns, by)
 
 
 def quantile_levels(given: Any, field: str = "quantiles") -> tuple[float, ...]:

@@ -1,5 +1,7 @@
 """The user's own forecast at each level: what quantiles start from, and are compared with."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trueband.artifact.grid import tails
@@ -19,10 +21,14 @@ def raw_quantiles(history: History, targets: tuple[float, ...]) -> dict[float, F
     """
     if history.quantiles or not has_band(history):
         return history.quantiles
-    nearest = min(targets, key=lambda coverage: abs(coverage - USUAL_COVERAGE))
-    coverage = nearest if abs(nearest - USUAL_COVERAGE) <= NEAR_USUAL else USUAL_COVERAGE
-    low, high = tails(coverage)
+    low, high = tails(unnamed_coverage(targets))
     return {round(low, 8): history.lower, round(high, 8): history.upper}
+
+
+def unnamed_coverage(targets: Sequence[float]) -> float:
+    """Return the coverage that a raw band is taken for, if its columns name no level."""
+    nearest = min(targets, key=lambda coverage: abs(coverage - USUAL_COVERAGE))
+    return nearest if abs(nearest - USUAL_COVERAGE) <= NEAR_USUAL else USUAL_COVERAGE
 
 
 def raw_band(raw: dict[float, Floats], coverage: float) -> tuple[Floats, Floats] | None:
