@@ -13,7 +13,8 @@ with by_symbol as (
             + coalesce(list_sum([
                 xor(bits(it.value), md5_number_lower(it.key)) for it in map_entries(feature_numbers)
             ]), 0)
-            + coalesce(md5_number_lower(feature_categories::varchar), 0),
+            + coalesce(md5_number_lower(feature_categories::varchar), 0)
+            + coalesce(md5_number_lower(band_version), 0),
         epoch_us(time)
     ))) as summary
     from forecast_revisions

@@ -2,7 +2,7 @@
 select
     symbol, time, prediction, lower, upper, outcome, outcome_time, regime, scale, label,
     probabilities, quantiles, target_time, utc_offset, target_offset, feature_numbers,
-    feature_categories, file, line, batch
+    feature_categories, band_version, slices, file, line, batch
 from forecast_revisions
 where model = getvariable('model')
     and horizon = getvariable('horizon')

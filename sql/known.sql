@@ -98,7 +98,7 @@ select
     case when reported then actual when derived then from_prices when matured then outcome end
         as outcome,
     case when matured then outcome_time end as outcome_time,
-    regime, scale, feature_numbers, feature_categories,
+    regime, scale, feature_numbers, feature_categories, band_version, slices,
     case when matured then label end as label,
     probabilities,
     derived,

@@ -24,6 +24,8 @@ anti join (
     and staged.target_offset is not distinct from stored.target_offset
     and staged.feature_numbers is not distinct from stored.feature_numbers
     and staged.feature_categories is not distinct from stored.feature_categories
+    and staged.band_version is not distinct from stored.band_version
+    and staged.slices is not distinct from stored.slices
 order by staged.time;
 
 update forecast_revisions as stored

@@ -9,8 +9,8 @@ with kept as (
 chosen as not materialized (
     select symbol, time, scored_at, regime, lower, upper, outcome, band_lower, band_upper
     from scores
-    join kept using (checkpoint)
-    where coverage = $coverage and live = $live and (live or latest)
+    where model = $model and horizon = $horizon and coverage = $coverage
+        and if($live, live, kind = 'warm-up' and checkpoint in (select checkpoint from kept where latest))
 ),
 
 recent as (select distinct scored_at from chosen order by scored_at desc limit $dates)

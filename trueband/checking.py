@@ -95,7 +95,7 @@ def _accounts(project: ProjectFolder) -> dict[str, Account]:
         settings.horizon,
         settings.calendar,
         folder=project.folder,
-        features=Features.of(settings),
+        features=Features.of(settings, settings.by),
     )
     return {kind: Account.of(table) for kind, table in tables.items()}
 

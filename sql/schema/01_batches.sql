@@ -6,5 +6,6 @@ create table batches (
     signature varchar,  -- of the sources, so that unchanged files are not read again
     assumed varchar,  -- the forecaster and horizon that the settings lent to rows without their own
     calendar varchar,  -- that the log's horizons were counted on
-    checksum varchar  -- of its rows, as sql/batch_checksums.sql gave it when it was accepted
+    checksum varchar,  -- of its rows, as sql/batch_checksums.sql gave it when it was accepted
+    as_of timestamp  -- the date that its run was given in place of the clock
 );

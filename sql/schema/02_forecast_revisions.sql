@@ -22,5 +22,7 @@ create table forecast_revisions (
     utc_offset interval,  -- of the local clock at `time`; null for a date or a time with no zone
     target_offset interval,  -- the same for `target_time`
     feature_numbers map(varchar, double),  -- name -> value, for the features that the settings name
-    feature_categories map(varchar, varchar)
+    feature_categories map(varchar, varchar),
+    band_version varchar,  -- the version that served it, as the log says
+    slices map(varchar, varchar)  -- name -> value, for the columns of the setting `by`
 );

@@ -15,12 +15,14 @@ from trueband.artifact.features import PREFIX, category_name, feature_number
 from trueband.errors import InputError
 from trueband.inputs import names
 from trueband.inputs.labels import distinct_texts, parse_labels
-from trueband.inputs.numbers import Floats, Parsed
+from trueband.inputs.numbers import Floats, Parsed, is_numeric
 from trueband.inputs.sheet import Sheet
 
 if TYPE_CHECKING:
     from trueband.settings.policy import Policy
 
+SLICE = "by:"
+ALWAYS_SCORED = ("symbol", "model", "horizon", "regime")  # so `by` need not read them
 MOST_CATEGORIES = 200
 _MOST_SPELLINGS = 50 * MOST_CATEGORIES
 _LEAST_FOR_A_COPY = 10  # rows; fewer may equal their outcomes by chance
@@ -29,31 +31,36 @@ _KNOWN_LATER = {"outcome": "outcome", "label": "outcome", "outcome_time": "outco
 
 @dataclass(frozen=True)
 class Features:
-    """The features to read, and those among them whose values are names even if numbers."""
+    """The features to read, and those among them whose values are names even if numbers.
+
+    `by` are further columns, which only slice the scores. Each is read as text, into `by:<name>`.
+    """
 
     names: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    by: Sequence[str] = ()
 
     @classmethod
-    def of(cls, policy: "Policy") -> "Features":
-        return cls(policy.features, policy.categorical)
+    def of(cls, policy: "Policy", by: Sequence[str] = ()) -> "Features":
+        own = (name for name in by if name not in (*policy.features, *ALWAYS_SCORED))
+        return cls(policy.features, policy.categorical, tuple(sorted(own)))
 
     def columns_in(self, sheet: Sheet) -> dict[str, str]:
         """Name -> column, for the features that a sheet has."""
         header = list(sheet.cells.columns)
         return {
             name: names.column_named(name, header, "feature", sheet.name)
-            for name in self.names
+            for name in (*self.names, *self.by)
             if names.matching(name, header)
         }
 
     def refuse_absent(self, found: Iterable[str], sheet: Sheet) -> None:
         """Refuse a feature that no file of a log has. Older files may lack one."""
         header = list(sheet.cells.columns.get_level_values(0).map(str))
-        for name in sorted(set(self.names) - set(found)):
+        for name in sorted({*self.names, *self.by} - set(found)):
+            use = "to read as a feature" if name in self.names else "to slice `by`"
             raise InputError(
-                f"{sheet.name} has no column `{name}` to read as a feature. "
-                f"{names.suggestion(name, header)}"
+                f"{sheet.name} has no column `{name}` {use}. {names.suggestion(name, header)}"
             )
 
 
@@ -68,7 +75,7 @@ def refuse_outcome_columns(
         for name in (name for name, column in features.items() if column == mapping.get(ours)):
             raise InputError(
                 f"{origin}: the feature `{name}` is the {what}, which is not known when a "
-                "forecast is issued. Leave it out of the features."
+                "forecast is issued. Leave it out of the features, and of `by`."
             )
 
 
@@ -91,6 +98,16 @@ def parse_feature(
         values = values.copy()
         values[odd] = np.array(read)[codes]
     return values
+
+
+def parse_slice(name: str, column: pd.Series, sheet: Sheet) -> pd.Categorical:
+    """One sheet's values of a `by` column, as text."""
+    if not is_numeric(column) and (count := column.astype("str").nunique()) > MOST_CATEGORIES:
+        raise InputError(
+            f"{sheet.name}: `{name}` has {count:,} different values, over the limit of "
+            f"{MOST_CATEGORIES} for a slice. Group them, or take it out of `by`."
+        )
+    return _as_names(column)
 
 
 def _as_names(column: pd.Series) -> pd.Categorical:

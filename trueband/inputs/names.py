@@ -34,6 +34,7 @@ _SPELLINGS = {
     "horizon": "forecasthorizon stepsahead",
     "regime": "",
     "scale": "",
+    "band_version": "",
     "label": "truelabel actuallabel trueclass actualclass",
     "adj_close": "adjustedclose closeadj closeadjusted",
     "price": "",
@@ -71,7 +72,7 @@ _LOG = (
     "scale label"
 )
 COLUMNS: dict[Kind, list[str]] = {
-    "forecasts": _LOG.split(),
+    "forecasts": [*_LOG.split(), "band_version"],
     "requests": _LOG.split(),
     "prices": ["symbol", "time", "adj_close", "price", "close", "open", "high", "low", "volume"],
     "series": ["symbol", "time", "value"],
@@ -81,7 +82,7 @@ PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives
 FORECAST_COLUMNS = ("prediction", "lower", "upper")
 BAR_COLUMNS = ("open", "high", "low", "volume")  # which only signals read
 # An append-only log writes a forecast once without these, and again when they are known.
-FILLED_LATER = ("outcome", "label", "outcome_time", "target_time")
+FILLED_LATER = ("outcome", "label", "outcome_time", "target_time", "band_version")
 USUAL_COVERAGE = 0.8
 _QUANTILE = re.compile(r"q0\.\d*[1-9]")
 _CLASS = re.compile(r"p_(.+)", re.IGNORECASE)

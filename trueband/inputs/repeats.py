@@ -13,6 +13,7 @@ from trueband.inputs.table import time_text
 from trueband.inputs.zones import OFFSETS
 
 KEY = ["model", "horizon", "symbol", "time"]
+SERVED_BY = "band_version"
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ def find_repeats(rows: pd.DataFrame, unused: Sequence[str] = BAR_COLUMNS) -> Rep
     )[::-1]:
         column = copies[name]
         if name in FILLED_LATER:
-            agreed = column.groupby(key[at]).transform("first")
-            differs[column.notna() & (column != agreed)] = name
+            # A forecast may be served again, by a newer version. The last one stands.
+            agreed = column.groupby(key[at]).transform("last" if name == SERVED_BY else "first")
+            differs[column.notna() & (column != agreed) & (name != SERVED_BY)] = name
             filled = rows[name].array.copy()
             filled[at] = agreed.array
             merged[name] = filled

@@ -13,7 +13,7 @@ import pandas as pd
 from trueband.artifact.features import PREFIX
 from trueband.errors import InputError
 from trueband.horizon import horizon_name
-from trueband.inputs.features import Features, parse_feature
+from trueband.inputs.features import SLICE, Features, parse_feature, parse_slice
 from trueband.inputs.labels import as_text, parse_labels, unless_missing
 from trueband.inputs.names import PRICE_COLUMNS, Kind, folded
 from trueband.inputs.numbers import Mask, is_numeric, parse_numbers
@@ -24,7 +24,7 @@ from trueband.inputs.times import Stamps, Times, parse_times
 from trueband.settings.source import Source
 
 TIMES = ("time", "target_time", "outcome_time", "known_at")
-LABELS = ("model", "horizon", "symbol", "regime", "label")
+LABELS = ("model", "horizon", "symbol", "regime", "label", "band_version")
 _TOTAL = re.compile(r"(?i:(grand |sub)?totals?|summe|gesamt|average|mean|count)\b.*|[Ss]um:?")
 
 
@@ -63,7 +63,9 @@ def parse_cells(shaped: Shaped, source: Source, wanted: Features) -> Cells:
     counted = {
         name: theirs
         for name, theirs in shaped.features.items()
-        if name not in wanted.categorical and is_numeric(sheet.cells[theirs])
+        if name in wanted.names
+        and name not in wanted.categorical
+        and is_numeric(sheet.cells[theirs])
     }
     cells = {theirs: sheet.cells[theirs] for theirs in (*numeric.values(), *counted.values())}
     parsed = parse_numbers(cells, source.decimal, sheet.separator, sheet.name)
@@ -72,6 +74,7 @@ def parse_cells(shaped: Shaped, source: Source, wanted: Features) -> Cells:
     bad = {ours: times[ours].bad for ours in times} | {ours: numbers[ours].bad for ours in numbers}
     spelling: dict[str, Callable[[str], str]] = {
         "horizon": _horizon,
+        "band_version": unless_missing,
         "label": partial(unless_missing, names=("none",)),
         "regime": partial(unless_missing, names=("none", "na")),
     }
@@ -84,7 +87,10 @@ def parse_cells(shaped: Shaped, source: Source, wanted: Features) -> Cells:
             name, sheet.cells[theirs], parsed[theirs] if name in counted else None, sheet
         )
         for name, theirs in shaped.features.items()
+        if name in wanted.names
     }
+    for name in shaped.features.keys() & wanted.by:
+        features[SLICE + name] = parse_slice(name, sheet.cells[shaped.features[name]], sheet)
     return Cells(shaped, values, times, bad, order, features)
 
 

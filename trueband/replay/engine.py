@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from trueband.artifact.record import Trigger
-from trueband.conformal.arrays import Floats, Moment, as_time, iso
+from trueband.conformal.arrays import Moment, as_time, iso
 from trueband.conformal.history import ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.volatility import MEMORY
@@ -53,9 +53,6 @@ class Replay:
             the last date by then, or on the first later one that the gate allows.
         forced: Refits asked for by hand, each on every horizon's last date by that time. A horizon
             is refitted at most once a date, so one that has been, or is past that date, is not.
-        manual: For each horizon, the bands that were served under a pin or a widening: bounds by
-            levels by its history's rows, and NaN for the policy's own. The monitor and the scores
-            judge these. The method goes on learning from its own.
         saved: From `save`.
         gated: False makes a first version as soon as the method can fit one.
         quantiles: False where only bands are wanted, and nothing will be published.
@@ -75,7 +72,6 @@ class Replay:
         *,
         starts: Mapping[str, tuple[Moment, Trigger]],
         forced: Sequence[tuple[Moment, Trigger]] = (),
-        manual: Mapping[str, Floats] | None = None,
         saved: bytes | None = None,
         gated: bool = True,
         quantiles: bool = True,
@@ -87,7 +83,7 @@ class Replay:
         self.calibrator = policy.recipe.calibrator(self.history, quantiles=quantiles)
         self.live: dict[str, LiveStream] = {}
         self.waiting: dict[str, TooFewError] = {}
-        self._starts, self._forced, self._manual = starts, forced, manual or {}
+        self._starts, self._forced = starts, forced
         self._readiness = Readiness(self.calibrator.streams, policy) if gated else None
         self._refused_on: dict[str, np.datetime64] = {}
         if before:
@@ -141,10 +137,10 @@ class Replay:
         self.calibrator.load(saved["method"])
         self._refused_on = {name: np.datetime64(it) for name, it in saved["refused_on"].items()}
         for horizon, own in saved["live"].items():
-            stream, manual = self.calibrator.streams[horizon], self._manual.get(horizon)
+            stream = self.calibrator.streams[horizon]
             if np.datetime64(own["as_of"]) not in stream.history.dates:
                 raise state.StaleStateError(f"The history no longer has the date {own['as_of']}.")
-            self.live[horizon] = LiveStream.load(stream, self.policy, manual, own)
+            self.live[horizon] = LiveStream.load(stream, self.policy, own)
         # Forecasts that came in after the state was saved may still be of its last date.
         self.calibrator.issue({horizon: live.date for horizon, live in self.live.items()})
 
@@ -205,11 +201,11 @@ class Replay:
         starting, windows = {}, {}
         for horizon, date in dates.items():
             stream = self.calibrator.streams[horizon]
-            history, manual = stream.history, self._manual.get(horizon)
+            history = stream.history
             if self._readiness and (refusal := self._readiness.refusal(horizon, date)):
                 self._refuse(horizon, date, refusal)
                 continue
-            starting[horizon] = LiveStream(stream, self.policy, manual, history.dates[date])
+            starting[horizon] = LiveStream(stream, self.policy, history.dates[date])
             past = history.outcome_dates_by(date)
             if stream.method.online and len(past) > 1:
                 earlier = int(past[-min(WARM_UP, len(past) // 2)])

@@ -32,11 +32,9 @@ class LiveStream:
 
     refit: Refit
 
-    def __init__(
-        self, stream: Stream, policy: Policy, manual: Floats | None, started: np.datetime64
-    ) -> None:
+    def __init__(self, stream: Stream, policy: Policy, started: np.datetime64) -> None:
         self.stream, self.history, self.settings = stream, stream.history, policy.monitor
-        self.window_length, self._manual, self._started = policy.window, manual, started
+        self.window_length, self._started = policy.window, started
         self.first_live = int(np.searchsorted(self.history.time, started))
         self.date, self.scored_from = self.history.date_at(started), 0
         self.monitor = CoverageMonitor([])
@@ -55,7 +53,7 @@ class LiveStream:
         if not len(rows):
             return
         outcome = self.stream.outcome[rows]
-        lower, upper = self.served(0, rows)
+        lower, upper = self.stream.issued.lower[0][rows], self.stream.issued.upper[0][rows]
         below, above = np.count_nonzero(outcome < lower), np.count_nonzero(outcome > upper)
         shares = float(below / len(rows)), float(above / len(rows))
         tied = np.count_nonzero((outcome == lower) | (outcome == upper)) / len(rows)
@@ -64,14 +62,6 @@ class LiveStream:
         target = self.stream.coverage[0]
         if alert := self.monitor.observe(*shares, target, self.settings, tied=float(tied)):
             self._note("alert", "breach", alert)
-
-    def served(self, level: int, rows: Ints) -> tuple[Floats, Floats]:
-        """Return the bounds that callers got: the method's own, unless a person overrode them."""
-        lower, upper = self.stream.issued.lower[level][rows], self.stream.issued.upper[level][rows]
-        if self._manual is not None:
-            manual = self._manual[:, level, rows]
-            lower, upper = np.where(np.isnan(manual), [lower, upper], manual)
-        return lower, upper
 
     def drift(self) -> Trigger | None:
         """Return the sign of drift that shows on this date, cooldown aside."""
@@ -162,10 +152,8 @@ class LiveStream:
         }
 
     @classmethod
-    def load(
-        cls, stream: Stream, policy: Policy, manual: Floats | None, saved: State
-    ) -> "LiveStream":
-        live = cls(stream, policy, manual, as_time(saved["started"]))
+    def load(cls, stream: Stream, policy: Policy, saved: State) -> "LiveStream":
+        live = cls(stream, policy, as_time(saved["started"]))
         live.date = stream.history.date_at(np.datetime64(saved["as_of"]))
         live.scored_from = live.date + 1
         live.refit, live.refit_tried = Refit.from_json(saved["refit"]), saved["refit_tried"]

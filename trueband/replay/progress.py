@@ -10,6 +10,7 @@ from trueband.artifact.record import Fit, Refit
 from trueband.conformal.arrays import Times
 from trueband.conformal.base import name_of
 from trueband.conformal.expected_range import expected_range
+from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.evaluation.readiness import Matured
 from trueband.replay.live import LiveStream
 from trueband.replay.monitor import Health
@@ -27,10 +28,9 @@ class Progress:
         method: The name of the method that made `fit`.
         stale_after: When `fit` should have been replaced.
         fingerprint: A hash of the data in the rolling window.
-        scores: A row for each matured forecast and level, with the band that it was served:
+        scores: A row for each matured forecast and level, with the policy's band:
             `symbol`, `time`, `scored_at`, `live` (false in the warm-up), `regime`, `prediction`,
             `lower`, `upper`, `outcome`, `coverage`, `band_lower` and `band_upper`.
-            `evaluation.rolling.rolling_coverage` makes the rolling table from them.
         last_outcome: The last date on which an outcome became known. Before any, `as_of`.
         patience: How long without an outcome is too long.
     """
@@ -109,17 +109,19 @@ def _scores(live: LiveStream) -> pd.DataFrame:
             "scored_at": history.dates[history.arrivals.date[rows]],
             "live": rows >= live.first_live,
             "regime": np.array([None, *stream.regimes.names[1:]])[live.regimes(rows)],
-            **{
-                name: getattr(history, name)[rows] * own
-                for name in ("prediction", "lower", "upper")
-            },
+            "prediction": history.prediction[rows] * own,
+            "lower": np.nan,
+            "upper": np.nan,
             "outcome": stream.outcome[rows] * own,
         }
     )
-    levels = []
+    levels, raw = [], raw_quantiles(history, stream.coverage)
     for level, coverage in enumerate(stream.coverage):
-        lower, upper = live.served(level, rows)
-        levels.append(
-            common.assign(coverage=coverage, band_lower=lower * own, band_upper=upper * own)
-        )
+        bands = {
+            "band_lower": stream.issued.lower[level][rows] * own,
+            "band_upper": stream.issued.upper[level][rows] * own,
+        }
+        if band := raw_band(raw, coverage):
+            bands |= {"lower": band[0][rows] * own, "upper": band[1][rows] * own}
+        levels.append(common.assign(coverage=coverage, **bands))
     return pd.concat(levels, ignore_index=True)

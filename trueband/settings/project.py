@@ -3,15 +3,17 @@
 import re
 import tomllib
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from trueband.errors import InputError
 from trueband.settings import joint
 from trueband.settings.policy import Policy
+from trueband.settings.recipe import Recipe
 from trueband.settings.schedule import Pause, Schedule
 from trueband.settings.section import Section
 from trueband.settings.source import Source, with_own_settings
@@ -51,9 +53,10 @@ class Settings(Policy):
     """The contents of trueband.toml."""
 
     dask: str | None = None
-    notify: str | None = Field(default=None, repr=False)  # it may hold a token
+    notify: str | tuple[str, ...] | None = Field(default=None, repr=False)  # it may hold a token
     retired: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
+    recipes: dict[str, Recipe] = {}  # noqa: RUF012 (by model, in place of `recipe`)
     aliases: dict[str, str] = {}  # noqa: RUF012
     pauses: tuple[Pause, ...] = ()
     totals: dict[str, joint.Total] = {}  # noqa: RUF012
@@ -65,12 +68,19 @@ class Settings(Policy):
     artifacts: Artifacts = Artifacts()
     schedule: Schedule = Schedule()
 
+    @field_validator("by", mode="before")
+    @classmethod
+    def _one_column_or_several(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
     @model_validator(mode="after")
     def _sources_fit(self) -> Self:
         if self.actuals and not self.forecasts:
             raise ValueError("[actuals] are the outcomes of a forecast log. Add [forecasts].")
         if self.features and not self.forecasts:
             raise ValueError("`features` are columns of a forecast log. Add [forecasts].")
+        if set(self.by) - {"symbol"} and not self.forecasts:
+            raise ValueError("`by` names columns of a forecast log. Add [forecasts].")
         for kind, source in self.sources().items():
             if source.lag and kind != "actuals":
                 raise ValueError(f"`{kind}.lag` cannot be used: only [actuals] have a lag.")
@@ -83,9 +93,27 @@ class Settings(Policy):
         given = {"forecasts": self.forecasts, "prices": self.prices, "actuals": self.actuals}
         return {kind: source for kind, source in given.items() if source}
 
-    def policy(self) -> Policy:
-        """The settings that a fit depends on, without sources or their credentials."""
-        return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
+    def policy(self, model: str | None = None) -> Policy:
+        """The settings that a fit depends on, without sources or their credentials.
+
+        A `model` with a recipe of its own takes from `recipe` only the coverage, if it names none.
+        """
+        fields = {name: getattr(self, name) for name in Policy.model_fields}
+        if recipe := self.recipes.get(model or ""):
+            if "coverage" not in recipe.model_fields_set:
+                recipe = recipe.model_copy(update={"coverage": self.recipe.coverage})
+            fields["recipe"] = recipe
+        if self.features and self.recipes and not fields["recipe"].build().reads_features and model:
+            fields |= {"features": (), "categorical": ()}
+        return Policy(**fields)
+
+    def refuse_unknown_models(self, models: Collection[str]) -> None:
+        """Refuse a recipe for a model that the log does not have."""
+        for name in sorted(self.recipes.keys() - {*models, *self.retired}):
+            raise InputError(
+                f"[recipes.{name}] is for a model that the log does not have. The models are: "
+                f"{', '.join(sorted(models))}."
+            )
 
 
 @dataclass(frozen=True)
@@ -104,7 +132,7 @@ class ProjectFolder:
                 "Name a project with --project, or make one with `trueband init`."
             )
         settings = Settings.parse(tomllib.loads(toml_text(path)), str(path))
-        settings.refuse_unread_features()
+        settings.refuse_unread_features([settings.recipe, *settings.recipes.values()])
         return cls(path.parent, settings.model_copy(update=with_own_settings(settings.sources())))
 
     def with_columns(self, columns: dict[str, dict[str, str]]) -> Self:
@@ -130,6 +158,11 @@ class ProjectFolder:
     @property
     def warehouse(self) -> Path:
         return self.folder / "trueband.duckdb"
+
+    @property
+    def served(self) -> Path:
+        """Where `trueband serve --log` writes what it served."""
+        return self.folder / "served"
 
     @property
     def reports(self) -> Path:

@@ -62,7 +62,7 @@ def _health(
         "stream": str(stream),
         "state": "no evidence",
         "reason": "No outcome of a live band has matured yet.",
-        "target": ingested.policy.recipe.coverage[0],
+        "target": ingested.policy_of(stream.model).recipe.coverage[0],
         "coverage": None,
         "last_refit": None,
         "stale_days": ingested.policy.monitor.stale_days or WEEK,

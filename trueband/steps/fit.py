@@ -7,7 +7,6 @@ from datetime import datetime
 import numpy as np
 
 from trueband.artifact.record import Fit, StreamRecord, Trigger
-from trueband.conformal.arrays import Floats
 from trueband.conformal.history import ModelHistory
 from trueband.replay import Progress, Replay, StaleStateError
 from trueband.settings.policy import Policy
@@ -52,9 +51,7 @@ def fit(validated: Validated, split: Split) -> Fitted:
     schedule, dates = resume.schedule, resume.digests.dates
     if not schedule.starts:
         return Fitted()
-    replay = begin_replay(
-        history, policy, schedule, resume.fresh, validated.kept_bands, resume.state
-    )
+    replay = begin_replay(history, policy, schedule, resume.fresh, resume.state)
     # Data that came late will do so again, so the date before it is worth going on from.
     stops = dates[dates < np.datetime64(resume.changed or datetime.min)][-1:].tolist()
     begun = max([*schedule.starts.values(), *([resume.state.as_of] if resume.state else [])])
@@ -76,7 +73,6 @@ def begin_replay(
     policy: Policy,
     schedule: Schedule,
     fresh: dict[str, Trigger],
-    kept_bands: dict[str, Floats],
     state: State | None = None,
 ) -> Replay:
     """Set up a replay that goes on from a saved state if it can, or else from the start."""
@@ -85,10 +81,8 @@ def begin_replay(
     if state:
         with suppress(StaleStateError):
             later = [(time, trigger) for time, trigger in forced if time > state.as_of]
-            return Replay(
-                history, policy, starts=starts, forced=later, manual=kept_bands, saved=state.saved
-            )
-    return Replay(history, policy, starts=starts, forced=forced, manual=kept_bands)
+            return Replay(history, policy, starts=starts, forced=later, saved=state.saved)
+    return Replay(history, policy, starts=starts, forced=forced)
 
 
 def _is_new(validated: Validated, horizon: str, progress: Progress, manual: bool) -> bool:

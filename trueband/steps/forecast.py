@@ -30,7 +30,7 @@ def forecast(ingested: Ingested) -> Ingested:
         options = options | {"weights": str(project.folder / options.get("weights", "weights"))}
     since = ingested.since(model)
     with connect(project.warehouse, write=True) as connection:
-        if head and head.settings.window >= ingested.policy.window:
+        if head and head.settings.window >= ingested.policy_of(model.name).window:
             recent = head.as_of - LATE_PRICES
             since = min(recent, _retire_spoilt(connection, head, batch, since) or recent)
         first = days_back(model.days, since, catalog.lookback(name, options))

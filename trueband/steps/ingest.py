@@ -87,9 +87,17 @@ class Ingested:
             for horizon in model.horizons or (self.policy.horizon,)
         ]
 
+    def policy_of(self, model: str) -> Policy:
+        """The policy with a model's own recipe, if it has one."""
+        if model not in self.project.settings.recipes:
+            return self.policy
+        own = self.project.settings.policy(model)
+        return own.model_copy(update={"calendar": self.policy.calendar})
+
     def since(self, model: Model) -> datetime:
         """Where a model's history must start, to go on from its cursor."""
-        return history_start(model.days, model.cursor or self.as_of, self.policy, model.horizons)
+        policy = self.policy_of(model.name)
+        return history_start(model.days, model.cursor or self.as_of, policy, model.horizons)
 
     def __str__(self) -> str:
         return f"Batch {self.batch}, as of {day(self.as_of)}: {counted(len(self.models), 'model')}."
@@ -107,7 +115,9 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
     passed = max((head.as_of for head in heads.values()), default=EARLIEST)
     going_back = request.manual and (request.as_of or passed) < passed
     resumed = not going_back and bool(heads)
-    resumed = resumed and all(head.settings.window >= settings.window for head in heads.values())
+    resumed = resumed and all(
+        head.settings.window >= settings.policy(head.model).window for head in heads.values()
+    )
 
     signature = sources_signature(project, request.as_of is not None)
     calendar = settings.calendar or before.calendar
@@ -135,6 +145,8 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
         raise next(iter(read.refusals.values()), None) or InputError(
             "The sources have no rows to calibrate. `trueband check` shows what is read."
         )
+
+    settings.refuse_unknown_models({it.model for it in streams_now} | read.refusals.keys())
 
     if passed >= last + settings.step_length:  # the source has taken back its newest rows
         passed = last

@@ -1,17 +1,14 @@
 """The step `publish`: builds the candidate from the checkpoints, and hands it to the registry."""
 
-import time
 from dataclasses import asdict
 
 from trueband.artifact.build import build_artifact
 from trueband.artifact.record import FindingRecord, StreamRecord, Trigger
-from trueband.registry.versions import Publication, Registry, in_force
+from trueband.registry.versions import Publication, Registry
 from trueband.steps.ingest import Ingested
 from trueband.steps.results import Results
 from trueband.steps.store import Stored
 from trueband.steps.validate import SharedFindings
-from trueband.warehouse import checkpoints
-from trueband.warehouse.connection import connect
 
 
 def publish(
@@ -34,25 +31,17 @@ def publish(
     candidate = build_artifact(
         streams=records,
         config=ingested.policy.model_dump(mode="json"),
+        aliases=project.settings.aliases,
         trigger=_trigger(ingested, results, records),
         validation=[FindingRecord(stream=stream, **asdict(it)) for stream, it in findings],
     )
-    registry = Registry(project.store)
-    publication = registry.publish(
+    return Registry(project.store).publish(
         candidate,
         expected=ingested.pointer,
         approval=project.settings.artifacts.approval,
         promote=not ingested.rewound or live is None,
         corrects=not ingested.rewound and _goes_back(ingested, stored),
     )
-    if not ingested.rewound:
-        widened = live and in_force(live.widening, time.time())
-        kept = publication.live if publication.held or widened else None
-        with connect(project.warehouse, write=True) as connection:
-            for model, passed in results.passed.items():
-                for state in passed.fitted.states[-1:]:
-                    checkpoints.keep_version(connection, model, state.as_of, kept)
-    return publication
 
 
 def _goes_back(ingested: Ingested, stored: Stored) -> bool:
@@ -76,7 +65,9 @@ def _trigger(ingested: Ingested, results: Results, records: list[StreamRecord]) 
         if not served or served.refit != record.refit:
             return Trigger(cause=record.refit.cause, detail=record.refit.detail)
     if live and (
-        live.config != ingested.policy.model_dump(mode="json") or len(live.streams) > len(records)
+        live.config != ingested.policy.model_dump(mode="json")
+        or len(live.streams) > len(records)
+        or live.aliases != ingested.project.settings.aliases
     ):
         return Trigger(cause="config", detail="The settings changed.")
     return Trigger(cause="daily", detail="The daily update of scales and trackers.")

@@ -30,11 +30,13 @@ class Results:
 
     Attributes:
         refusals: Why each of the others was refused.
+        validated: The models whose data is sound, even if a later step refused them.
         invalid: The refused models whose new rows failed validation.
     """
 
     passed: dict[str, Passed]
     refusals: dict[str, TruebandError]
+    validated: dict[str, Validated]
     invalid: frozenset[str]
 
     @classmethod
@@ -51,7 +53,9 @@ class Results:
         invalid = (
             it for it in refusals.keys() - validated if not isinstance(refusals[it], TooFewError)
         )
-        return cls(passed=passed, refusals=refusals, invalid=frozenset(invalid))
+        return cls(
+            passed=passed, refusals=refusals, validated=validated, invalid=frozenset(invalid)
+        )
 
     def waiting(self, ingested: Ingested, stream: Stream) -> TruebandError | None:
         """Say why a stream waits, if it does: a new one that is short of history is no fault."""

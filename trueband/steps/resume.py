@@ -1,6 +1,6 @@
 """Finds where a model's replay goes on from: its newest saved state whose data still stands.
 
-A replay depends only on the data, the policy, the schedule and the versions that people kept live.
+A replay depends only on the data, the policy and the schedule.
 So when the source changes its past, the replay goes back to a state from before the change, or to
 its start, and ends where a project that never saw the old values would.
 """
@@ -77,7 +77,7 @@ def plan_resume(
     connection: Connection, ingested: Ingested, model: Model, history: ModelHistory
 ) -> Resume:
     """Compare the history with what the saved states saw, and choose the state to go on from."""
-    policy, (dates, hashes) = ingested.policy, history.digests()
+    policy, (dates, hashes) = ingested.policy_of(model.name), history.digests()
     passed = dates <= np.datetime64(ingested.as_of)
     now, today = Digests(dates[passed], hashes[passed]), _last(dates, ingested.as_of)
     heads = {
@@ -146,9 +146,10 @@ def _fresh_starts(
         new = Trigger(cause="new_stream", detail=f"{name} has enough history.")
         return ASKED if ingested.live.stream(name) else new
 
+    plans = plan_splits(history, ingested.policy_of(model.name), ingested.as_of)
     return {
         horizon: cause(horizon)
-        for horizon, plan in plan_splits(history, ingested.policy, ingested.as_of).items()
+        for horizon, plan in plans.items()
         if horizon not in heads and not isinstance(plan, TooFewError)
     }
 

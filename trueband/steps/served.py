@@ -1,112 +1,122 @@
-"""The bands that callers really got, where those are not the ones that a replay makes.
+"""Which version served each forecast: the one that a log names, or else the one that was live."""
 
-That is so while a pin, a hold or a widening overrides the policy, and for the dates before the
-source corrected its past. The monitor judges what callers got; trackers learn from their own bands.
-"""
-
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trueband.artifact.record import Artifact
-from trueband.conformal.arrays import Floats, Ints
-from trueband.conformal.history import History, ModelHistory
-from trueband.errors import InputError
-from trueband.inputs.quantiles import quantile_name
-from trueband.registry.times import seconds
-from trueband.serving.calibration import Calibration
+from trueband.artifact.features import PREFIX, category_name
+from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.conformal.history import History
+from trueband.inputs.features import SLICE
 from trueband.settings.policy import Policy
+from trueband.steps.server_log import with_rows
+from trueband.steps.timeline import END_OF_DAY, Timeline
 from trueband.warehouse.known import Stream
 
-KeptVersions = list[tuple[datetime, int | None]]  # from each time on; None for the policy's own
+NO_SUCH_VERSION = -1
 
 
-def kept_at(kept: KeptVersions, times: "np.typing.NDArray[np.datetime64]") -> Ints:
-    """Look up the version that a person kept live at each time. 0 stands for none."""
-    since = np.array([time for time, _ in kept], "datetime64[us]")
-    versions = np.array([0, *(version or 0 for _, version in kept)])
-    return versions[np.searchsorted(since, times, side="right")]
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Issued:
+    """A stream's forecasts with what only the record needs of them, in the history's order.
 
-
-def kept_bands(
-    model: str,
-    history: ModelHistory,
-    policy: Policy,
-    kept: KeptVersions,
-    read: Callable[[int], Artifact],
-    after: datetime | None,
-) -> dict[str, Floats]:
-    """Band the rows that were issued under a kept version, and mature `after` a date.
-
-    Returns, for each horizon that has any, bounds by levels by rows, with NaN for the other rows.
+    Attributes:
+        outcome: In each row's own unit, also where it was kept out of the fit. NaN if not known.
+        scored_at: The first date by which it was known.
+        revision: The batch that brought the forecast as it now is.
+        logged: The log's `band_version`. 0 for none, and NO_SUCH_VERSION if it is no number.
+        slices: The features and the `by` columns, in the order of `history.position`.
+        bare: The times are dates, with no time of day.
     """
-    bands = {}
-    for horizon, stream in history.streams.items() if kept else ():
-        version = kept_at(kept, stream.time) * ~np.isnan(stream.outcome)
-        if after:
-            version *= stream.arrivals.date > stream.date_at(after)
-        if version.any():
-            bands[horizon] = np.full((2, len(policy.recipe.coverage), len(version)), np.nan)
-        for number in np.unique(version[version > 0]).tolist():
-            rows = np.flatnonzero(version == number)
-            bands[horizon][..., rows] = (
-                bands_from(
-                    read(number), Stream(model, horizon), stream, rows, policy.recipe.coverage
-                )
-                / stream.adjustment[rows]
+
+    history: History
+    outcome: Floats
+    scored_at: Times
+    revision: Ints
+    logged: Ints
+    slices: pd.DataFrame
+    bare: bool
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, history: History, policy: Policy) -> "Issued":
+        """From the rows of sql/known.sql before screening, and the history that they gave."""
+        order, step = history.position, np.timedelta64(policy.step_length, "us")
+        outcome = rows["outcome"].to_numpy(np.float64)[order] * history.adjustment
+        known = history.outcome_time
+        named = rows["band_version"].astype("category").cat
+        numbers = [int(it) if it.isdecimal() and len(it) < 10 else 0 for it in named.categories]
+        numbers = [number or NO_SUCH_VERSION for number in numbers]
+        timed = history.stated.issue_offset is not None or step < np.timedelta64(1, "D")
+        return cls(
+            history=history,
+            outcome=0 * history.outcome if history.classes else outcome,
+            scored_at=known + (np.datetime64(0, "us") - known) % step,
+            revision=rows["batch"].to_numpy()[order],
+            logged=np.array([*numbers, 0])[named.codes.to_numpy()[order]],
+            slices=rows.loc[:, rows.columns.str.startswith((PREFIX, SLICE))],
+            bare=not timed and bool((history.time == history.time.astype("datetime64[D]")).all()),
+        )
+
+    @property
+    def suspect(self) -> Bools:
+        """Whether each row's outcome is known, and was kept out of the fit."""
+        return np.isnan(self.history.outcome) & ~np.isnan(self.outcome)
+
+    def slices_of(self, rows: Ints) -> dict[str, Any]:
+        """These rows' features and `by` columns, each as text under the name `by:<name>`."""
+        own = self.slices.iloc[self.history.position[rows]]
+        return {
+            SLICE + str(name).partition(":")[2]: np.asarray(
+                column.map(category_name, na_action="ignore"), object
             )
-    return bands
-
-
-def bands_from(
-    artifact: Artifact, stream: Stream, history: History, rows: Ints, levels: tuple[float, ...]
-) -> Floats:
-    """Band rows that have outcomes as a version would have when each was issued.
-
-    Returns bounds by levels by rows, in each row's own unit. They are NaN where the version has no
-    such stream or level.
-    """
-    bands = np.full((2, len(levels), len(rows)), np.nan)
-    expiry = seconds(artifact.widening.until) if artifact.widening else -np.inf
-    widened = history.time[rows].astype("datetime64[s]").astype(np.int64) < expiry
-    for chosen, clock in ((widened, lambda: -np.inf), (~widened, lambda: np.inf)):
-        if chosen.any():
-            calibration, requests = Calibration(artifact, clock), _requests(history, rows[chosen])
-            for level, coverage in enumerate(levels):
-                with suppress(InputError):
-                    made = calibration.band_columns(requests, coverage, **stream._asdict())
-                    bands[:, level, chosen] = _bounds(history, made, rows[chosen])
-    return bands
-
-
-def _requests(history: History, rows: Ints) -> pd.DataFrame:
-    columns = {name: getattr(history, name) for name in ("prediction", "lower", "upper", "scale")}
-    columns |= {quantile_name(level): values for level, values in history.quantiles.items()}
-    numbers = {name: values[rows] * history.adjustment[rows] for name, values in columns.items()}
-    features: dict[str, object] = {name: it[rows] for name, it in history.numbers.items()}
-    for name, (codes, names) in history.categories.items():
-        features[name] = pd.Categorical.from_codes(codes[rows], pd.Index(names))
-    chances = () if history.probabilities is None else history.probabilities[rows].T
-    return pd.DataFrame(
-        {
-            "symbol": np.array(history.symbols)[history.symbol[rows]],
-            "regime": np.array([None, *history.regimes[1:]])[history.regime[rows]],
-            "time": history.time[rows],
-            "target_time": history.target_clock[rows],  # with no zone, it is read as local
-            **numbers,
-            **{f"feature:{name}": values for name, values in features.items()},
-            **{f"p_{name}": it for name, it in zip(history.classes, chances, strict=True)},
+            for name, column in own.items()
         }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Servings:
+    """For each row of a history: the version that served it (0 for none), when, and how we know.
+
+    Attributes:
+        basis: "log" for the log's `band_version`, "server" for the server's log, or "clock".
+        disowned: The log names a version that cannot have served the row, so the clock decided.
+        requests: What the server logged for those versions, each with its `row`.
+    """
+
+    version: Ints
+    moment: Times
+    basis: "np.typing.NDArray[np.str_]"
+    disowned: Bools
+    requests: pd.DataFrame | None
+
+
+def servings(
+    stream: Stream, issued: Issued, timeline: Timeline, server_log: pd.DataFrame | None = None
+) -> Servings:
+    """Find the version that served each of a stream's forecasts, matured or not.
+
+    Args:
+        server_log: From `read_server_log`.
+    """
+    history, named, requests = issued.history, issued.logged.copy(), None
+    moment = history.time + END_OF_DAY * issued.bare
+    by_clock, basis = timeline.version_at(moment), np.where(named, "log", "clock").astype("U6")
+    if server_log is not None:
+        own = (server_log["model"] == stream.model) & (server_log["horizon"] == stream.horizon)
+        requests = with_rows(server_log[own], history, issued.bare)
+        rows, version = requests["row"].to_numpy(), requests["band_version"].to_numpy(np.int64)
+        usable = ((named[rows] == 0) | (named[rows] == version)) & timeline.could_serve(
+            version, history.outcome_time[rows]
+        )
+        # Where a forecast was served twice, the last assignment stands.
+        requests, rows, version = requests[usable], rows[usable], version[usable]
+        named[rows], moment[rows], basis[rows] = version, requests["served_at"], "server"
+        requests = requests[named[rows] == version]
+    disowned = (named != 0) & ~timeline.could_serve(named, history.outcome_time)
+    basis[disowned] = "clock"
+    version = np.where(basis == "clock", by_clock, named)
+    return Servings(
+        version=version, moment=moment, basis=basis, disowned=disowned, requests=requests
     )
-
-
-def _bounds(history: History, made: pd.DataFrame, rows: Ints) -> Floats:
-    if not history.classes:
-        return made[["band_lower", "band_upper"]].to_numpy().T
-    # Class scores lie between 0 and 1, so these bounds hold one just when the set held its class.
-    true = np.array(history.classes)[history.outcome[rows].astype(int)]
-    held = [name in members for name, members in zip(true, made["band_set"], strict=True)]
-    return np.array([np.full(len(rows), -2.0), np.where(held, 2.0, -1.0)])

@@ -64,7 +64,7 @@ def read_sources(
         calendar,
         folder=folder,
         since={kind: since - lead for kind, lead in LEADS.items() if since != EARLIEST},
-        features=Features.of(settings),
+        features=Features.of(settings, settings.by),
     )
     log, rows = tables.get("forecasts"), {kind: it.accepted() for kind, it in tables.items()}
     if log:
@@ -75,7 +75,12 @@ def read_sources(
     if log:
         models = _by_model(rows["forecasts"], project)
         starts = [
-            history_start(_days(own), cursors.get(model, until), settings, own["horizon"].unique())
+            history_start(
+                _days(own),
+                cursors.get(model, until),
+                settings.policy(model),
+                own["horizon"].unique(),
+            )
             for model, own in models.items()
         ]
         first, parts = max(min(starts, default=since), since), [rows["forecasts"].iloc[:0]]
@@ -91,7 +96,8 @@ def read_sources(
             _days(rows["prices"]),
             settings.forecaster,
         )
-        first = history_start(days, cursors.get(stream.model, until), settings, [stream.horizon])
+        policy = settings.policy(stream.model)
+        first = history_start(days, cursors.get(stream.model, until), policy, [stream.horizon])
         first = max(
             days_back(days, first, catalog.lookback(built_in.model, built_in.options)), since
         )
@@ -125,7 +131,7 @@ def sources_signature(project: ProjectFolder, dated: bool) -> str | None:
     settings = project.settings
     parts = [signature(source, project.folder) for source in settings.sources().values()]
     how = settings.horizon, settings.calendar, settings.forecaster, settings.retired, dated
-    text = repr((parts, how, Features.of(settings)))
+    text = repr((parts, how, Features.of(settings, settings.by)))
     return None if None in parts else hashlib.sha256(text.encode()).hexdigest()
 
 

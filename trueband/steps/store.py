@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trueband.artifact.record import StreamRecord
 from trueband.replay import Progress
@@ -11,9 +11,10 @@ from trueband.replay.record import method_version
 from trueband.steps.gate import WORSE_THAN_RAW
 from trueband.steps.ingest import Ingested
 from trueband.steps.results import Passed, Results
-from trueband.steps.scores import store_scores
+from trueband.steps.score import score
+from trueband.steps.window import EARLIEST
 from trueband.validation.finding import counted
-from trueband.warehouse import batches, checkpoints, events, states
+from trueband.warehouse import batches, checkpoints, events, scores, states
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.known import Stream
@@ -21,9 +22,10 @@ from trueband.warehouse.known import Stream
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """Each stream's latest checkpoint, new or not."""
+    """Each stream's latest checkpoint, new or not, and what stood in the way of scoring."""
 
     heads: dict[Stream, Checkpoint]
+    warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"The warehouse holds {counted(len(self.heads), 'stream')}."
@@ -38,11 +40,14 @@ def store(ingested: Ingested, results: Results) -> Stored:
             return Stored(heads)
         for model in results.invalid:
             batches.withdraw(connection, model)
-        batches.accept(connection, ingested.batch, None if results.invalid else ingested.signature)
+        given = None if ingested.rewound or not ingested.request.as_of else ingested.as_of
+        signature = None if results.invalid else ingested.signature
+        batches.accept(connection, ingested.batch, signature, given)
         for passed in results.passed.values():
             if _has_news(passed):
                 heads |= {it.stream: it for it in _store_model(connection, ingested, passed)}
-    return Stored(heads)
+        warnings = () if ingested.rewound else score(connection, ingested, results.validated)
+    return Stored(heads, warnings)
 
 
 def _has_news(passed: Passed) -> bool:
@@ -63,16 +68,16 @@ def _store_model(connection: Connection, ingested: Ingested, passed: Passed) -> 
     for horizon, progress in passed.fitted.streams.items():
         made.append(_checkpoint(ingested, passed, horizon, checkpoints.next_number(connection)))
         head = None if horizon in resume.fresh else model.heads[horizon]
-        store_scores(connection, validated, progress, head, made[-1])
         checkpoints.write(connection, made[-1])
         if not ingested.rewound:
+            since = head.as_of + timedelta(microseconds=1) if head else EARLIEST
+            since = min(since, resume.changed or since)
+            replayed = progress.scores[progress.scores["scored_at"] >= since]
+            scores.write_replayed(connection, made[-1], replayed, since)
             _store_events(connection, progress, head, made[-1])
     if not ingested.rewound:
         after = resume.state and resume.state.as_of
         states.write(connection, model.name, after, list(passed.fitted.states), resume.digests)
-        if model.cursor:
-            since = model.cursor + ingested.policy.step_length
-            checkpoints.keep_version(connection, model.name, since, validated.kept_now)
     return made
 
 
@@ -94,11 +99,11 @@ def _checkpoint(ingested: Ingested, passed: Passed, horizon: str, number: int) -
         since=ingested.since(model),
         batch=ingested.batch,
         forced=fresh.cause if fresh else "manual" if ingested.request.manual else None,
-        policy=ingested.policy.model_dump_json(),
+        policy=passed.validated.policy.model_dump_json(),
         document=json.dumps(record.to_json(), allow_nan=False),
         started=resume.schedule.starts[horizon],
         refits=list(resume.schedule.refits),
-        method_version=method_version(ingested.policy),
+        method_version=method_version(passed.validated.policy),
     )
 
 

@@ -42,7 +42,10 @@ def summarise(
         "state": state_of(status),
         "drift": drifting or any(refit["cause"] in DRIFT_CAUSES for refit in refits),
         "refitted": bool(refits),
-        "warnings": [it.message for it in findings if not it.passed and it.severity == "warning"],
+        "warnings": [
+            *(it.message for it in findings if not it.passed and it.severity == "warning"),
+            *stored.warnings,
+        ],
         "streams": streams,
     }
 

@@ -6,20 +6,18 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Floats
 from trueband.conformal.history import ModelHistory
-from trueband.registry.versions import Registry
 from trueband.replay import TooFewError
 from trueband.settings.policy import Policy
 from trueband.steps.ingest import Ingested, Model, Request
 from trueband.steps.resume import Resume, plan_resume
-from trueband.steps.served import kept_bands
+from trueband.steps.served import Issued
 from trueband.steps.sources import LEADS
 from trueband.validation.admission import admit, check_actuals, check_prices, refuse_critical
 from trueband.validation.dates import outcomes_ahead
 from trueband.validation.finding import Finding, counted
 from trueband.validation.screening import screen
-from trueband.warehouse import batches, checkpoints
+from trueband.warehouse import batches
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.histories import model_history
@@ -56,8 +54,7 @@ class Validated:
     history: ModelHistory
     feeds: dict[str, Feed]  # by horizon
     resume: Resume
-    kept_now: int | None  # the version that a person keeps live in place of the policy's
-    kept_bands: dict[str, Floats]  # by horizon
+    issued: dict[str, Issued]  # by horizon
 
     def __str__(self) -> str:
         return _tally([finding for feed in self.feeds.values() for finding in feed.findings])
@@ -95,7 +92,8 @@ def validate(ingested: Ingested, name: str) -> Validated:
     model = ingested.models[name]
     if model.refusal:
         raise model.refusal
-    policy, since, feeds, streams = ingested.policy, ingested.since(model), {}, {}
+    policy, since = ingested.policy_of(name), ingested.since(model)
+    feeds, streams, logged = {}, {}, {}
     with connect(ingested.project.warehouse) as connection:
         ahead = timedelta(0)
         if len(model.horizons) > 1:
@@ -105,21 +103,18 @@ def validate(ingested: Ingested, name: str) -> Validated:
             select(connection, stream, ingested.batch, since)
             found = _known(connection, horizon, policy, ingested.as_of)
             if len(found.rows):
+                logged[horizon] = found.rows
                 feeds[horizon], streams[horizon] = _admit(
                     connection, ingested, model, horizon, found, ahead
                 )
         history = _assemble(streams, policy, ingested.as_of)
+        issued = {it: Issued.of(rows, history.streams[it], policy) for it, rows in logged.items()}
         resume = plan_resume(connection, ingested, model, history)
         if resume.since < since:
             times = resume.since, ingested.as_of
             history = load_history(
                 connection, model.name, model.horizons, policy, ingested.batch, *times
             )
-        kept = checkpoints.kept_versions(connection, model.name) if model.heads else []
-    kept_now = _kept_now(ingested, model)
-    if model.cursor and (kept or kept_now):
-        kept.append((model.cursor + policy.step_length, kept_now))
-    read, after = Registry(ingested.project.store).read, resume.state and resume.state.as_of
     return Validated(
         model=model,
         request=ingested.request,
@@ -128,21 +123,8 @@ def validate(ingested: Ingested, name: str) -> Validated:
         history=history,
         feeds=feeds,
         resume=resume,
-        kept_now=kept_now,
-        kept_bands=kept_bands(model.name, history, policy, kept, read, after),
+        issued=issued,
     )
-
-
-def _kept_now(ingested: Ingested, model: Model) -> int | None:
-    """Name the live version, if a pin, a hold or a widening makes it differ from the policy's."""
-    live = ingested.live
-    pairs = [(live.stream(str(head.stream)), head.record) for head in model.heads.values() if live]
-    if not (live and any(served for served, _ in pairs)):
-        return None
-    behind = any(served and served.data != own.data for served, own in pairs)
-    # Otherwise a live version that is behind only means that the last run was cut short.
-    by_hand = ingested.pointer.pinned or ingested.project.settings.artifacts.approval
-    return live.version if live.widening or (behind and by_hand) else None
 
 
 def load_history(
@@ -185,7 +167,7 @@ def _admit(
     found: Known,
     ahead: timedelta,
 ) -> tuple[Feed, tuple[pd.DataFrame, pd.DataFrame]]:
-    policy = ingested.policy
+    policy = ingested.policy_of(model.name)
     # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
     checked = found if ingested.dated else _known(connection, horizon, policy, datetime.max)
     admitted = admit(

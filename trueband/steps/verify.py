@@ -9,13 +9,11 @@ import pandas as pd
 from trueband.artifact.record import Artifact, StreamRecord
 from trueband.errors import StoreError, TruebandError
 from trueband.evaluation.splits import plan_stream
-from trueband.registry.versions import Registry
 from trueband.replay import Progress, TooFewError
 from trueband.replay.record import method_version
 from trueband.settings.project import ProjectFolder
 from trueband.steps.fit import begin_replay
 from trueband.steps.resume import Schedule
-from trueband.steps.served import kept_bands
 from trueband.steps.validate import load_history
 from trueband.warehouse import batches, checkpoints
 from trueband.warehouse.checkpoints import Checkpoint
@@ -51,7 +49,7 @@ def verify(project: ProjectFolder, artifact: Artifact) -> Verified:
                 continue
             run = checkpoint.model, checkpoint.batch
             if run not in replayed:
-                replayed[run] = _replay(connection, project, checkpoint)
+                replayed[run] = _replay(connection, checkpoint)
             again = replayed[run].get(record.horizon)
             if not (again and again.fit.is_close_to(record.fit)):
                 faults.append(f"{record.name}: the rebuilt offsets differ from the published ones.")
@@ -99,17 +97,13 @@ def _can_recompute(made: Checkpoint) -> bool:
         return False
 
 
-def _replay(
-    connection: Connection, project: ProjectFolder, made: Checkpoint
-) -> dict[str, Progress]:
+def _replay(connection: Connection, made: Checkpoint) -> dict[str, Progress]:
     siblings, policy = checkpoints.siblings(connection, made), made.settings
     schedule, since = Schedule.of(siblings), checkpoints.earliest_since(connection, siblings)
     horizons = tuple(schedule.starts)
     history = load_history(
         connection, made.model, horizons, policy, made.batch, since, made.known_at
     )
-    kept = checkpoints.kept_versions(connection, made.model) if made.current else []
-    bands = kept_bands(made.model, history, policy, kept, Registry(project.store).read, None)
-    replay = begin_replay(history, policy, schedule, {}, bands)
+    replay = begin_replay(history, policy, schedule, {})
     replay.advance(made.known_at)
     return replay.streams()

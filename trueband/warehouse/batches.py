@@ -131,12 +131,19 @@ def retire_forecasts(connection: Connection, stream: Stream, batch: int, since: 
     connection.execute(query, [batch, *stream, since])
 
 
-def accept(connection: Connection, batch: int, signature: str | None) -> None:
-    """Keep a batch. `signature` promises that the warehouse holds all that the sources then did."""
+def accept(
+    connection: Connection, batch: int, signature: str | None, as_of: datetime | None = None
+) -> None:
+    """Keep a batch.
+
+    Args:
+        signature: Promises that the warehouse holds all that the sources then did.
+        as_of: The date that the run was given in place of the clock.
+    """
     connection.execute(sql("batch_checksums"))
     checksum = value(connection, "select checksum from batch_checksums where batch = ?", [batch])
-    query = "update batches set accepted = true, signature = ?, checksum = ? where batch = ?"
-    connection.execute(query, [signature, checksum, batch])
+    query = "update batches set accepted = true, signature = ?, checksum = ?, as_of = ?"
+    connection.execute(f"{query} where batch = ?", [signature, checksum, as_of, batch])
 
 
 def withdraw(connection: Connection, model: str | None = None) -> None:

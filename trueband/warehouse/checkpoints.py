@@ -1,14 +1,11 @@
-"""Where each stream stands after each run, and the versions that people kept live."""
+"""Where each stream stands after each run."""
 
 import json
 from dataclasses import astuple, dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
-import numpy as np
-
 from trueband.artifact.record import StreamRecord
-from trueband.conformal.arrays import Times
 from trueband.settings.policy import Policy
 from trueband.warehouse.connection import Connection, value
 from trueband.warehouse.known import Stream
@@ -73,19 +70,6 @@ def siblings(connection: Connection, made: Checkpoint) -> list[Checkpoint]:
     return _where(connection, "model = ? and batch = ?", made.model, made.batch)
 
 
-def dates(connection: Connection, head: Checkpoint) -> Times:
-    """List the dates on which a stream has had a checkpoint since its start."""
-    query = "select list(distinct as_of) from checkpoints where current and origin = ?"
-    return np.array(value(connection, query, [head.origin]), "datetime64[us]")
-
-
-def on_dates(connection: Connection, head: Checkpoint, wanted: list[datetime]) -> list[Checkpoint]:
-    """Fetch a stream's last checkpoint of each of these dates."""
-    last = "select max(checkpoint) from checkpoints where current and origin = ? and as_of in ?"
-    condition = f"checkpoint in ({last} group by as_of)"
-    return _where(connection, condition, head.origin, wanted) if wanted else []
-
-
 def asked_at(connection: Connection, model: str, date: datetime) -> datetime | None:
     """Find the as-of time of the run that started or refitted a model on a date."""
     query = """
@@ -110,17 +94,3 @@ def write(connection: Connection, made: Checkpoint) -> None:
     marks = ", ".join("?" * len(_COLUMNS))
     query = f"insert into checkpoints ({', '.join(_COLUMNS)}) values ({marks})"
     connection.execute(query, astuple(made))
-
-
-def kept_versions(connection: Connection, model: str) -> list[tuple[datetime, int | None]]:
-    """List each time from which a person kept a version live, or None for the policy's own."""
-    query = "select since, version from kept_versions where model = ? order by since"
-    return connection.execute(query, [model]).fetchall()
-
-
-def keep_version(connection: Connection, model: str, since: datetime, version: int | None) -> None:
-    """Record which version serves a model's forecasts from a time on."""
-    connection.execute("delete from kept_versions where model = ? and since >= ?", [model, since])
-    before = kept_versions(connection, model)
-    if version != (before[-1][1] if before else None):
-        connection.execute("insert into kept_versions values (?, ?, ?)", [model, since, version])

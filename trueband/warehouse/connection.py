@@ -112,6 +112,7 @@ def _up_to_date(path: Path, write: bool) -> Connection:
         for name in pending:
             writer.execute(sql(f"migrations/{name}"))
             writer.execute("insert into migrations values (?)", [name])
+        writer.execute(sql("schema/11_views"))
         writer.execute(sql("batch_checksums")).execute(_FILL_CHECKSUMS)
         writer.commit()
     return _open(path, write)

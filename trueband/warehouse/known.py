@@ -20,6 +20,7 @@ from trueband.warehouse.staging import (
     FORECASTS,
     PRICES,
     QUANTILES,
+    SLICES,
     Columns,
     staged,
     with_feature_columns,
@@ -185,7 +186,7 @@ def _lend(
 
 def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     """The rows that SQL found, with the columns that it was not shown."""
-    idle = set(table.column_names) - {"model", "horizon", *DECIDING, *FEATURES}
+    idle = set(table.column_names) - {"model", "horizon", *DECIDING, *FEATURES, *SLICES}
     if "target_time" in table.column_names:
         idle |= {"target_time", *OFFSETS.values()}
     others = table.select([name for name in table.column_names if name in idle])

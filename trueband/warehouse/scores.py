@@ -1,55 +1,107 @@
-"""The tables `scores` and `rolling_coverage`: each matured forecast with the band that it got."""
+"""The scores: each matured forecast with the band that it was served, and the policy's own."""
 
+from contextlib import suppress
 from datetime import datetime
 
 import pandas as pd
+import pyarrow as pa
 
-from trueband.evaluation.rolling import rolling_coverage
+from trueband.inputs.features import SLICE
 from trueband.warehouse.checkpoints import Checkpoint
-from trueband.warehouse.connection import Connection, frame
+from trueband.warehouse.connection import Connection, frame, set_variables, sql, value
+from trueband.warehouse.staging import SLICES, staged, with_feature_columns
 
 
-def live_since(connection: Connection, origin: int, since: datetime) -> pd.DataFrame:
-    """Fetch the scores of live bands from a date on."""
-    query = "from scores where origin = ? and live and scored_at >= ?"
-    return frame(connection, query, [origin, since])
+def read(
+    connection: Connection,
+    *,
+    model: str | None = None,
+    horizon: str | None = None,
+    symbol: str | None = None,
+    since: datetime | None = None,
+    served: bool = True,
+) -> pd.DataFrame:
+    """Fetch rows of the view `scores`, in no particular order and with text as categories.
+
+    Each feature and `by` column becomes a column `by:<name>`, of numbers if all its values are.
+
+    Args:
+        model, horizon, symbol: Only the rows with these values.
+        since: Only the outcomes that counted as known from this date on.
+        served: False adds the rows that only a replay has banded.
+    """
+    wanted = {"model =": model, "horizon =": horizon, "symbol =": symbol, "scored_at >=": since}
+    given = {f"{test} ?": it for test, it in wanted.items() if it is not None}
+    condition = " and ".join(["live" if served else "true", *given])
+    query = f"select * exclude (checkpoint, origin) from scores where {condition}"
+    table = connection.sql(query, params=list(given.values())).to_arrow_table()
+    table = with_feature_columns(table)
+    for at, name in enumerate(table.column_names):
+        if name.startswith(SLICE):
+            with suppress(pa.ArrowInvalid):
+                table = table.set_column(at, name, table[name].cast(pa.float64()))
+    rows: pd.DataFrame = table.to_pandas(strings_to_categorical=True, split_blocks=True)
+    return rows
 
 
-def write(connection: Connection, made: Checkpoint, scores: pd.DataFrame, since: datetime) -> None:
-    """Replace a stream's scores from a date on, and its rolling coverage with them."""
-    stream = {"model": made.model, "horizon": made.horizon}
-    connection.execute(
-        "delete from scores where origin = ? and scored_at >= ?", [made.origin, since]
-    )
-    _insert(
-        connection,
-        "scores",
-        scores.assign(checkpoint=made.checkpoint, origin=made.origin, **stream),
-    )
-    if made.origin == made.checkpoint:
-        return
-    window = made.settings.monitor.window
+def date_back(connection: Connection, model: str, count: int) -> datetime | None:
+    """Find the first of the last `count` dates on which any of a model's forecasts was scored."""
     query = """
-        select coverage, scored_at, live, regime, outcome, band_lower, band_upper from scores
-        where origin = $origin and live and scored_at >= (
-            select coalesce(min(scored_at), $since) from (
-                select distinct scored_at from scores
-                where origin = $origin and live and scored_at < $since
-                order by scored_at desc limit $window
-            )
+        select min(scored_at) from (
+            select scored_at from replayed_scores where model = $model
+            union select scored_at from served_scores where model = $model and replaced_by is null
+            order by scored_at desc limit $count
         )
     """
-    recent = frame(connection, query, {"origin": made.origin, "since": since, "window": window})
+    date: datetime | None = value(connection, query, {"model": model, "count": count})
+    return date
+
+
+def write_replayed(
+    connection: Connection, made: Checkpoint, rows: pd.DataFrame, since: datetime
+) -> None:
+    """Replace the policy's scores of a stream from a date on."""
     connection.execute(
-        "delete from rolling_coverage where model = ? and horizon = ? and as_of >= ? and as_of > ?",
-        [*made.stream, since, made.started],
+        """
+        delete from replayed_scores where model = $model and horizon = $horizon and if(
+            origin = $origin, scored_at >= $since, not warm_up and time >= $started
+        )
+        """,
+        {**made.stream._asdict(), "origin": made.origin, "since": since, "started": made.started},
     )
-    if len(recent):
-        rolled = rolling_coverage(recent, window)
-        _insert(connection, "rolling_coverage", rolled[rolled["as_of"] >= since].assign(**stream))
-
-
-def _insert(connection: Connection, table: str, rows: pd.DataFrame) -> None:
     if len(rows):
         connection.register("fresh", rows)
-        connection.execute(f"insert into {table} by name from fresh")
+        connection.execute(
+            """
+            insert into replayed_scores by name
+            select * exclude (live), not live as warm_up, ? as checkpoint, ? as origin, ? as model,
+                ? as horizon
+            from fresh
+            """,
+            [made.checkpoint, made.origin, *made.stream],
+        )
+
+
+def retire_outdated(
+    connection: Connection, model: str, batch: int, wanted: pd.DataFrame, since: datetime
+) -> pd.DataFrame:
+    """End the served scores from a time on that are not as `wanted`, and return what is missing.
+
+    Args:
+        wanted: A row for each matured forecast that a version served, as sql/rescore.sql takes.
+    """
+    connection.register("wanted", wanted)
+    set_variables(connection, model=model, batch=batch, since=since)
+    connection.execute(sql("rescore"))
+    return frame(connection, "from unscored")
+
+
+def write_served(connection: Connection, model: str, batch: int, rows: pd.DataFrame) -> None:
+    """Add scores to the record. Columns `by:<name>` become the map `slices`."""
+    plain = rows.loc[:, ~rows.columns.str.startswith(SLICE)]
+    table = pa.Table.from_pandas(plain, preserve_index=False)
+    connection.register("fresh", table.append_column("slices", staged(rows, SLICES)["slices"]))
+    connection.execute(
+        "insert into served_scores by name select *, ? as model, ? as batch from fresh",
+        [model, batch],
+    )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trueband.artifact.features import PREFIX
+from trueband.inputs.features import SLICE
 from trueband.inputs.names import quantile_columns
 
 Columns = dict[str, pa.DataType]
@@ -17,6 +18,7 @@ FEATURES = {
     "feature_numbers": pa.map_(_TEXT, _NUMBER),
     "feature_categories": pa.map_(_TEXT, _TEXT),
 }
+SLICES = {"slices": pa.map_(_TEXT, _TEXT)}
 _EVERY_ROW = {
     "symbol": _TEXT,
     "time": _TIME,
@@ -29,11 +31,13 @@ ACTUALS = {**_EVERY_ROW, "value": _NUMBER, "known_at": _TIME}
 FORECASTS = {
     **_EVERY_ROW,
     **dict.fromkeys(("model", "horizon", "regime", "label", "probabilities"), _TEXT),
+    "band_version": _TEXT,
     **dict.fromkeys(("target_time", "outcome_time"), _TIME),
     **dict.fromkeys(("prediction", "lower", "upper", "outcome", "scale"), _NUMBER),
     "target_offset": _OFFSET,
     "quantiles": QUANTILES,
     **FEATURES,
+    **SLICES,
 }
 
 
@@ -64,6 +68,9 @@ def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
             and (rows[column].dtype.kind == "f") == (kind.item_type == _NUMBER)
         }
         return _maps(rows, features, kind) if features else pa.nulls(len(rows), kind)
+    if name in SLICES:
+        own = {it: it.removeprefix(SLICE) for it in sorted(rows.columns) if it.startswith(SLICE)}
+        return _maps(rows, own, kind) if own else pa.nulls(len(rows), kind)
     if name not in rows or rows[name].isna().all():
         return pa.nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)
@@ -87,18 +94,19 @@ def _maps(rows: pd.DataFrame, keys: Mapping[str, float | str], kind: pa.DataType
 
 
 def with_feature_columns(table: pa.Table) -> pa.Table:
-    """Turn the maps of features back into the reader's columns.
+    """Turn the maps of features and slices back into the reader's columns.
 
     A feature that was stored as both numbers and categories comes back as text.
     """
     columns: dict[str, pa.Array] = {}
-    for name in FEATURES.keys() & set(table.column_names):
+    for name in {*FEATURES, *SLICES} & set(table.column_names):
         maps, table = table[name].combine_chunks(), table.drop_columns(name)
         for key in maps.keys.unique().to_pylist():
             values = pc.map_lookup(maps, key, "first")
-            if key in columns:
-                values = pc.coalesce(columns[key].cast(_TEXT), values.cast(_TEXT))
-            columns[key] = values
-    for key in sorted(columns):
-        table = table.append_column(PREFIX + key, columns[key])
+            column = (SLICE if name in SLICES else PREFIX) + key
+            if column in columns:
+                values = pc.coalesce(columns[column].cast(_TEXT), values.cast(_TEXT))
+            columns[column] = values
+    for column in sorted(columns):
+        table = table.append_column(column, columns[column])
     return table

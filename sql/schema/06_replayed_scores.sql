@@ -1,5 +1,5 @@
--- One row for each matured forecast and coverage level, with the band that was live at issue.
-create table scores (
+-- One row for each matured forecast and coverage level, with the band that the policy gives it.
+create table replayed_scores (
     checkpoint integer not null,
     origin integer not null,
     model varchar not null,
@@ -8,7 +8,7 @@ create table scores (
     symbol varchar not null,
     time timestamp not null,
     scored_at timestamp not null,
-    live boolean not null,  -- false for the warm-up before the first version
+    warm_up boolean not null,  -- it was issued before the stream's first version
     regime varchar,
     prediction double,
     lower double,
