@@ -82,6 +82,14 @@ class ConfigFile:
             {name: None if policy[name] == [] else policy[name] for name in settings},
         )
 
+    def by(self) -> tuple[str, ...]:
+        """The columns whose slices are watched."""
+        given = self._given().get("by", ())
+        return (given,) if isinstance(given, str) else tuple(given)
+
+    def set_by(self, columns: Sequence[str]) -> None:
+        _update(self._document, {"by": list(columns) or None})
+
     def set_source(self, kind: str, source: Source, table: Table, password_variable: str) -> None:
         """Record a source and how it was read, so that later files are read the same way."""
         if len(set(secrets(source.source))) > 1:
@@ -108,7 +116,8 @@ class ConfigFile:
         _update(section["columns"], dict.fromkeys(section["columns"]) | columns)
 
     def save(self) -> None:
-        Settings.parse(self._given(), FILE_NAME).refuse_unread_features()
+        settings = Settings.parse(self._given(), FILE_NAME)
+        settings.refuse_unread_features([settings.recipe, *settings.recipes.values()])
         with replacing(self.path) as draft:
             draft.write_text(tomlkit.dumps(self._document), encoding="utf-8")
 

@@ -59,9 +59,7 @@ class LiveStream:
         tied = np.count_nonzero((outcome == lower) | (outcome == upper)) / len(rows)
         if self.history.classes:  # a set has no tails
             shares = shares[1] / 2, shares[1] / 2
-        target = self.stream.coverage[0]
-        if alert := self.monitor.observe(*shares, target, self.settings, tied=float(tied)):
-            self._note("alert", "breach", alert)
+        self.monitor.misses.add(*shares, self.settings.window, float(tied))
 
     def drift(self) -> Trigger | None:
         """Return the sign of drift that shows on this date, cooldown aside."""
@@ -145,8 +143,6 @@ class LiveStream:
             "below": monitor.misses.below,
             "above": monitor.misses.above,
             "tied": monitor.misses.tied,
-            "breached": monitor.breached,
-            "in_episode": monitor.in_episode,
             "pending": self.stream.issued.save(self.date),
             "quantiles": ranked[max(ranked)].save() if ranked else None,
         }
@@ -162,9 +158,7 @@ class LiveStream:
         live._dates_at_refit, live._since_drift = saved["dates_at_refit"], saved["since_drift"]
         live._edges = {-1: saved["regime_edges"]}
         misses = RecentMisses(saved["below"], saved["above"], saved["tied"])
-        live.monitor = CoverageMonitor(
-            saved["effects"], misses, saved["breached"], saved["in_episode"]
-        )
+        live.monitor = CoverageMonitor(saved["effects"], misses)
         stream.issued.load(saved["pending"])
         if saved["quantiles"]:
             stream.issued.ranked[live.date] = RankedQuantiles.load(stream, saved["quantiles"])

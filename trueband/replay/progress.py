@@ -13,7 +13,6 @@ from trueband.conformal.expected_range import expected_range
 from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.evaluation.readiness import Matured
 from trueband.replay.live import LiveStream
-from trueband.replay.monitor import Health
 from trueband.replay.triggers import Event, periods
 from trueband.settings.policy import Monitor, Policy
 
@@ -44,7 +43,6 @@ class Progress:
     stale_after: datetime
     fingerprint: str
     scores: pd.DataFrame
-    health: Health
     last_outcome: datetime
     patience: timedelta
 
@@ -84,7 +82,6 @@ class Progress:
             stale_after=holds_until.astype("datetime64[us]").item() + wait,
             fingerprint=history.fingerprint(live.date, policy.window),
             scores=_scores(live),
-            health=live.monitor.health(recipe.coverage[0], policy.monitor),
             last_outcome=(outcome_times[-1] if len(outcome_times) else as_of).item(),
             patience=wait,
         )

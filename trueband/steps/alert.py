@@ -1,35 +1,54 @@
 """The step `alert`: judges each stream's health, and queues what a person must be told."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 import pandas as pd
 
-from trueband.replay import Progress
+from trueband.registry.versions import Registry
 from trueband.settings.moment import now
+from trueband.settings.schedule import why_paused
 from trueband.steps.health import Status, read_status, write_status
 from trueband.steps.ingest import Ingested
 from trueband.steps.results import Results
+from trueband.steps.standing import Standing, standing
 from trueband.steps.store import Stored
 from trueband.steps.validate import Feed
 from trueband.warehouse import events
-from trueband.warehouse.connection import connect
+from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.known import Stream
+from trueband.watch.judge import Verdict
 
 Health = dict[str, Any]  # a stream's entry in status.json
 MOST_OVERDUE = 0.5
 WEEK = 7.0
+ALL_HORIZONS = "all"  # names the stream of an alert that is about a whole model
+SAME_EPISODE = 4  # times a stream's patience
 
 
 def assess(ingested: Ingested, results: Results, stored: Stored) -> Status:
-    """Write status.json, and queue an alert for each stream that has just gone stale or bad."""
-    project = ingested.project
-    before = {stream["stream"]: stream for stream in read_status(project.status)["streams"]}
+    """Write status.json, and queue an alert for each new breach, and each stream just gone bad."""
+    project, last = ingested.project, read_status(ingested.project.status)
+    before = {stream["stream"]: stream for stream in last["streams"]}
+    judged = {
+        stream.model: datetime.fromisoformat(time)
+        for stream in ingested.streams
+        if (own := before.get(str(stream), {})) and (time := own.get("judged", own.get("last_outcome")))
+    }
+    with connect(project.warehouse) as connection:
+        standings = {
+            model: standing(connection, validated, judged.get(model), project.settings.by)
+            for model, validated in results.validated.items()
+        }
+    unserved = _unserved(ingested, stored)
     watched = {
-        stream: _health(ingested, results, stored, stream, before.get(str(stream), {}))
+        stream: _health(ingested, results, stored, stream, before.get(str(stream), {}), standings)
         for stream in ingested.streams
         if stream in stored.heads or results.refused(ingested, stream)
     }
+    for stream, why in unserved.items():
+        watched[stream] |= {"state": "not served", "reason": why}
     status = {
         "last_check": now().isoformat(timespec="seconds"),
         "as_of": ingested.as_of.isoformat(timespec="seconds"),
@@ -39,46 +58,93 @@ def assess(ingested: Ingested, results: Results, stored: Stored) -> Status:
     if ingested.rewound:
         return status
     with connect(project.warehouse, write=True) as connection:
-        told = set()  # a model is refused as a whole, so one of its streams speaks for it
-        for stream, health in watched.items():
-            for cause, detail in (("stale", health["reason"]), ("refused", health["refused"])):
-                if (since := health[f"{cause}_since"]) and (
-                    stream.model,
-                    cause,
-                    detail,
-                ) not in told:
-                    told.add((stream.model, cause, detail))
-                    began = datetime.fromisoformat(since)
-                    events.record(connection, stream, began, "alert", cause, detail)
+        _queue_faults(connection, watched)
+        for model, own in standings.items():
+            streams = {it: health for it, health in watched.items() if it.model == model}
+            _queue_breaches(connection, own, judged.get(model), streams)
     write_status(project.status, status)
     return status
 
 
+def _unserved(ingested: Ingested, stored: Stored) -> dict[Stream, str]:
+    """Find the streams that have a fit, and that the live version lacks. Each comes with why."""
+    was_live = ingested.live
+    lacking = [it for it in stored.heads if was_live and not was_live.stream(str(it))]
+    live = Registry(ingested.project.store).live() if lacking else None
+    return {
+        stream: f"Version {live.version} is live, and has no bands for it."
+        for stream in lacking
+        if live and not live.stream(str(stream))
+    }
+
+
+def _queue_faults(connection: Connection, watched: Mapping[Stream, Health]) -> None:
+    told = set()  # a model is refused as a whole, so one of its streams speaks for it
+    for stream, health in watched.items():
+        for cause, detail in (("stale", health["reason"]), ("refused", health["refused"])):
+            if (since := health[f"{cause}_since"]) and (stream.model, cause) not in told:
+                told.add((stream.model, cause))
+                began = datetime.fromisoformat(since)
+                events.record(connection, stream, began, "alert", cause, detail)
+
+
+def _queue_breaches(
+    connection: Connection, own: Standing, judged: datetime | None, watched: Mapping[Stream, Health]
+) -> None:
+    """Queue the breaches of the new dates, and one that late outcomes show on a date passed."""
+    alerts = [it for it in own.judgement.alerts if judged is None or it.as_of > judged]
+    if not watched:
+        return
+    first, health = next(iter(watched.items()))
+    if not alerts and own.judgement.model.state == "breach" and own.judgement.alerts:
+        late = own.judgement.alerts[-1]
+        since = late.as_of - SAME_EPISODE * timedelta(days=health["stale_days"])
+        names = [*watched, Stream(first.model, ALL_HORIZONS)]
+        if not any(events.has_alert(connection, it, "breach", since) for it in names):
+            alerts = [late]
+    for alert in alerts:
+        stream = Stream(first.model, alert.horizon or ALL_HORIZONS)
+        events.record(connection, stream, alert.as_of, "alert", "breach", alert.detail)
+
+
 def _health(
-    ingested: Ingested, results: Results, stored: Stored, stream: Stream, before: Health
+    ingested: Ingested,
+    results: Results,
+    stored: Stored,
+    stream: Stream,
+    before: Health,
+    standings: Mapping[str, Standing],
 ) -> Health:
     refusal, as_of = results.refused(ingested, stream), ingested.as_of
     health: Health = {
         "stream": str(stream),
-        "state": "no evidence",
-        "reason": "No outcome of a live band has matured yet.",
+        "state": Verdict.state,
+        "reason": Verdict.reason,
         "target": ingested.policy_of(stream.model).recipe.coverage[0],
         "coverage": None,
         "last_refit": None,
         "stale_days": ingested.policy.monitor.stale_days or WEEK,
     }
-    why_stale = None
+    why_stale, dead, delay = None, None, timedelta(0)
     if passed := results.passed.get(stream.model):
         progress, refit = passed.fitted.streams[stream.horizon], stored.heads[stream].record.refit
-        health |= _watched(progress, health["target"])
-        health["last_refit"] = {"as_of": refit.as_of, "cause": refit.cause}
-        why_stale = _why_stale(passed.validated.feeds[stream.horizon], as_of, progress.patience)
+        feed = passed.validated.feeds[stream.horizon]
+        health |= {
+            "last_refit": {"as_of": refit.as_of, "cause": refit.cause},
+            "last_outcome": progress.last_outcome.isoformat(timespec="seconds"),
+            "stale_days": progress.patience / timedelta(days=1),
+        }
+        why_stale, dead, delay = _why_stale(feed, as_of, progress.patience), feed.dead, feed.delay
     else:
         health |= before
-    last = health.get("last_outcome")
-    if last and as_of - datetime.fromisoformat(last) > timedelta(days=health["stale_days"]):
-        dead = passed and passed.validated.feeds[stream.horizon].dead
+    if (own := standings.get(stream.model)) and stream.horizon in own.entries:
+        health |= own.entries[stream.horizon] | {"judged": own.through and own.through.isoformat()}
+    last, patience = health.get("last_outcome"), timedelta(days=health["stale_days"])
+    if last and as_of - datetime.fromisoformat(last) > patience:
         why_stale = dead or f"No outcome has arrived since {last[:10]}."
+    pauses = ingested.project.settings.pauses
+    if why_stale and (paused := why_paused(pauses, stream.model, as_of, delay + patience)):
+        health, why_stale = health | {"state": "paused", "reason": paused}, None
     if why_stale:
         health |= {"state": "stale", "reason": why_stale}
     health["refused"] = refusal and str(refusal)
@@ -86,23 +152,6 @@ def _health(
     for cause, holds in (("stale", why_stale and not refusal), ("refused", refusal)):
         began = before.get(f"{cause}_since") or as_of.isoformat(timespec="seconds")
         health[f"{cause}_since"] = began if holds else None
-    return health
-
-
-def _watched(progress: Progress, target: float) -> Health:
-    watch = progress.health
-    health: Health = {
-        "state": watch.state,
-        "coverage": watch.coverage,
-        "last_outcome": progress.last_outcome.isoformat(timespec="seconds"),
-        "stale_days": progress.patience / timedelta(days=1),
-    }
-    if watch.dates:
-        health |= {"dates": watch.dates, "below": watch.below, "above": watch.above}
-        health["reason"] = (
-            f"Over the last {watch.dates} dates the bands covered {watch.coverage:.1%}, against a "
-            f"target of {100 * target:.4g}% ({watch.below:.1%} below, {watch.above:.1%} above)."
-        )
     return health
 
 

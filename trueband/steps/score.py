@@ -95,9 +95,9 @@ def _scores(
 ) -> Iterator[pd.DataFrame]:
     """Band some of `_wanted` at each level that their version has. With none, they stay bare."""
     history, rows, record = issued.history, wanted["row"].to_numpy(), artifact.stream(str(stream))
-    unit = history.adjustment[rows]
+    unit, clock = history.adjustment[rows], history.target_clock[rows]
     common = wanted.drop(columns="row").assign(
-        target_clock=history.target_clock[rows],
+        target_clock=np.where(np.isnat(clock), history.outcome_time[rows], clock),
         regime=pd.Categorical.from_codes(
             history.regime[rows] - 1, pd.Index(history.regimes[1:], dtype="str")
         ),

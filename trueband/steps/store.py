@@ -119,32 +119,20 @@ def _located(record: StreamRecord, batch: int, number: int, refitted: bool) -> S
 def _store_events(
     connection: Connection, progress: Progress, head: Checkpoint | None, made: Checkpoint
 ) -> None:
-    """Record the new dates' refits and alerts. Those of dates replayed again were never live."""
+    """Record the new dates' refits and their alerts. Those of dates replayed again were never live."""
     stream, record = made.stream, made.record
     refitted = datetime.fromisoformat(record.refit.as_of)
     for event in progress.events:
         if head and event.time <= head.as_of:
             continue
-        if (
-            event.kind == "refusal"
-        ):  # it recurs each date, so it is filed under the fit that it kept
+        if event.kind == "refusal":
+            # It recurs each date, so it is filed under the fit that it kept
             events.record(connection, stream, refitted, "alert", "thin", event.detail)
         else:
             events.record(connection, stream, event.time, event.kind, event.cause, event.detail)
-    if head is None:
-        breaches = []
-    else:
-        breaches = [it for it in progress.events if it.kind == "alert" and it.time <= head.as_of]
-        if record.refit != head.record.refit and refitted <= head.as_of:
-            events.record(
-                connection, stream, made.as_of, "refit", record.refit.cause, record.refit.detail
-            )
-    # Outcomes that came late can show a breach on a date that had already been passed.
-    for event in breaches[-1:] if progress.health.state == "breach" else ():
-        if not events.has_alert(
-            connection, stream, event.cause, event.time - 4 * progress.patience
-        ):
-            events.record(connection, stream, event.time, "alert", event.cause, event.detail)
+    if head and record.refit != head.record.refit and refitted <= head.as_of:
+        cause, detail = record.refit.cause, record.refit.detail
+        events.record(connection, stream, made.as_of, "refit", cause, detail)
     if _kinds(record.alerts) - _kinds(head.record.alerts if head else ()):
         events.record(connection, stream, made.as_of, "alert", "held-out", " ".join(record.alerts))
 

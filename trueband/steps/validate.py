@@ -41,6 +41,7 @@ class Feed:
     findings: tuple[Finding, ...]
     dead: str | None  # why the feed counts as dead, if it does
     due: pd.DataFrame  # for each recent `outcome_time`, the rows that were `due` and `overdue`
+    delay: timedelta  # how long an outcome usually takes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -184,7 +185,8 @@ def _admit(
     due = found.rows.groupby("outcome_time").agg(
         due=("overdue", "size"), overdue=("overdue", "sum")
     )
-    feed = Feed(tuple(admitted.findings), screened.stale, due)
+    delay = (found.rows["outcome_time"] - found.rows["time"]).median()
+    feed = Feed(tuple(admitted.findings), screened.stale, due, timedelta(0) if pd.isna(delay) else delay)
     return feed, (screened.rows, screened.prices)
 
 

@@ -5,7 +5,10 @@ from dataclasses import astuple, dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
+import numpy as np
+
 from trueband.artifact.record import StreamRecord
+from trueband.conformal.arrays import Times
 from trueband.settings.policy import Policy
 from trueband.warehouse.connection import Connection, value
 from trueband.warehouse.known import Stream
@@ -68,6 +71,12 @@ def read(connection: Connection, number: int | None) -> Checkpoint | None:
 def siblings(connection: Connection, made: Checkpoint) -> list[Checkpoint]:
     """Fetch the checkpoints that one run made for all the horizons of a model."""
     return _where(connection, "model = ? and batch = ?", made.model, made.batch)
+
+
+def dates(connection: Connection, model: str) -> Times:
+    """List the dates that a run has brought a model to, in order."""
+    query = "select list(distinct as_of) from checkpoints where current and model = ?"
+    return np.sort(np.array(value(connection, query, [model]) or [], "datetime64[us]"))
 
 
 def asked_at(connection: Connection, model: str, date: datetime) -> datetime | None:

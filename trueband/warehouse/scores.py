@@ -3,12 +3,14 @@
 from contextlib import suppress
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from trueband.conformal.arrays import Times
 from trueband.inputs.features import SLICE
 from trueband.warehouse.checkpoints import Checkpoint
-from trueband.warehouse.connection import Connection, frame, set_variables, sql, value
+from trueband.warehouse.connection import Connection, frame, set_variables, sql
 from trueband.warehouse.staging import SLICES, staged, with_feature_columns
 
 
@@ -44,17 +46,16 @@ def read(
     return rows
 
 
-def date_back(connection: Connection, model: str, count: int) -> datetime | None:
-    """Find the first of the last `count` dates on which any of a model's forecasts was scored."""
+def dates(connection: Connection, model: str, until: datetime) -> Times:
+    """List the dates with any score of a model, up to a time. None before one has been served."""
     query = """
-        select min(scored_at) from (
-            select scored_at from replayed_scores where model = $model
-            union select scored_at from served_scores where model = $model and replaced_by is null
-            order by scored_at desc limit $count
-        )
+        with served as (select distinct scored_at from served_scores where model = $model)
+        from served
+        union select scored_at from replayed_scores where model = $model and exists (from served)
     """
-    date: datetime | None = value(connection, query, {"model": model, "count": count})
-    return date
+    found = connection.execute(query, {"model": model}).fetchnumpy()["scored_at"]
+    known = np.sort(np.asarray(found, "datetime64[us]"))
+    return known[known <= np.datetime64(until)]
 
 
 def write_replayed(

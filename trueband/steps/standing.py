@@ -1,0 +1,134 @@
+"""Where a model's record stands: the verdict on what was served, its gaps and its new alerts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from trueband.conformal.arrays import Times
+from trueband.steps.validate import Validated
+from trueband.validation.finding import day
+from trueband.warehouse import checkpoints, scores
+from trueband.warehouse.connection import Connection
+from trueband.watch.judge import Judgement, Verdict, judge
+from trueband.watch.windows import needed_since
+
+SHORTEST_GAP = 2  # dates
+NOTABLE = 0.01  # the least difference from the policy's coverage that a verdict mentions
+Entry = dict[str, Any]  # part of a stream's entry in status.json
+
+
+class Gap(NamedTuple):
+    """Dates in a row that had forecasts, and that no run went through."""
+
+    first: datetime
+    last: datetime
+    dates: int
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """A model's judgement, each horizon's entry, and the last date that was judged."""
+
+    judgement: Judgement
+    entries: dict[str, Entry]
+    through: datetime | None
+
+
+def standing(
+    connection: Connection, validated: Validated, judged: datetime | None, by: Sequence[str]
+) -> Standing:
+    """Judge what a model was served.
+
+    Args:
+        judged: The last date that an earlier run judged. The alerts after it are all found.
+        by: The setting of that name.
+    """
+    model, policy = validated.model.name, validated.policy
+    dates, target = scores.dates(connection, model, validated.as_of), policy.recipe.coverage[0]
+    judgement, served = Judgement(), {}
+    if len(dates):
+        since = needed_since(dates, judged or dates[-1], policy.monitor).item()
+        rows = scores.read(connection, model=model, since=since, served=False)
+        rows = rows[rows["scored_at"] <= validated.as_of]  # a date is judged once it is whole
+        if "symbol" in by:
+            rows["by:symbol"] = rows["symbol"]
+        sets = [name for name, it in validated.issued.items() if it.history.classes]
+        judgement, served = judge(rows, policy.monitor, target, sets), _tally(rows, target)
+    gaps = _gaps(validated, checkpoints.dates(connection, model))
+    entries = {it: _entry(judgement.of(it), served.get(it), gaps) for it in validated.issued}
+    return Standing(judgement, entries, dates[-1].item() if len(dates) else None)
+
+
+def _gaps(validated: Validated, checked: Times) -> list[Gap]:
+    histories = [it.history for it in validated.issued.values()]
+    issued = np.unique(np.concatenate([it.dates[np.diff(it.starts) > 0] for it in histories]))
+    issued = issued[issued > checked[0]] if len(checked) else issued[:0]
+    missed = np.flatnonzero(~np.isin(issued, checked))
+    return [
+        Gap(issued[it[0]].item(), issued[it[-1]].item(), len(it))
+        for it in np.split(missed, np.flatnonzero(np.diff(missed) > 1) + 1)
+        if len(it) >= SHORTEST_GAP
+    ]
+
+
+def _tally(rows: pd.DataFrame, target: float) -> dict[str, pd.DataFrame]:
+    """For each horizon, the shares that were covered, by time of issue and date of scoring."""
+    rows = rows[rows["live"] & (rows["coverage"] == target)]
+    policy = rows["policy_outcome"].between(rows["policy_lower"], rows["policy_upper"])
+    hits = rows[["horizon", "time", "scored_at"]].assign(
+        rows=1,
+        covered=rows["outcome"].between(rows["band_lower"], rows["band_upper"]),
+        replayed=rows["policy_lower"].notna(),
+        policy=policy,
+    )
+    sums = hits.groupby(["horizon", "time", "scored_at"], observed=True).sum().reset_index()
+    return {str(horizon): own for horizon, own in sums.groupby("horizon", observed=True)}
+
+
+def _shares(sums: pd.DataFrame) -> tuple[float | None, float | None]:
+    """The coverage of what was served, and of the policy's own bands. Dates count alike."""
+    daily = sums.groupby("scored_at")[["rows", "covered", "replayed", "policy"]].sum()
+    shares = (daily["covered"] / daily["rows"]).mean(), (daily["policy"] / daily["replayed"]).mean()
+    served, policy = (None if pd.isna(it) else float(it) for it in shares)
+    return served, policy
+
+
+def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> Entry:
+    """Word a verdict, with the longest gap in its window and what the policy would have done."""
+    entry: Entry = {
+        **{it: getattr(verdict, it) for it in ("state", "coverage", "dates", "below", "above")},
+        "worst": verdict.worst and verdict.worst._asdict(),
+        "policy_coverage": None,
+        "gap": None,
+    }
+    reason = [verdict.reason]
+    if sums is not None and verdict.coverage is not None:
+        recent = sums[sums["scored_at"] >= np.unique(sums["scored_at"])[-verdict.dates :][0]]
+        entry["policy_coverage"] = _shares(recent)[1]
+        gaps = [it for it in gaps if it.last >= recent["time"].min()]
+    if gap := max(gaps, key=lambda it: it.dates, default=None):
+        entry["gap"], sentence = _told(gap, sums)
+        reason.append(sentence)
+    elif (own := entry["policy_coverage"]) and abs(own - entry["coverage"]) >= NOTABLE:
+        reason.append(f"The policy's own bands, had each been served, would have covered {own:.1%}.")
+    return entry | {"reason": " ".join(reason)}
+
+
+def _told(gap: Gap, sums: pd.DataFrame | None) -> tuple[Entry, str]:
+    served = policy = None
+    if sums is not None:
+        served, policy = _shares(sums[sums["time"].between(gap.first, gap.last)])
+    sentence = (
+        f"There was a gap: no run went through {gap.dates} dates, from {day(gap.first)} to "
+        f"{day(gap.last)}."
+    )
+    if served is not None:
+        sentence += f" The bands that went on being served covered {served:.1%} of those forecasts."
+    if policy is not None:
+        sentence += f" With a run on each date they would have covered {policy:.1%}."
+    ends = {"first": gap.first.isoformat(), "last": gap.last.isoformat()}
+    return ends | {"dates": gap.dates, "coverage": served, "policy_coverage": policy}, sentence
