@@ -187,7 +187,7 @@ def test_going_on_from_saved_state_on_a_later_history_equals_one_replay(name):
         assert before.events + after.events == expected.events
         assert numbers(after.fit) == pytest.approx(numbers(expected.fit), rel=1e-9)
         assert after.refit.as_of > str(dates[861])
-        assert (after.fingerprint, after.health) == (expected.fingerprint, expected.health)
+        assert (after.fingerprint, after.drift) == (expected.fingerprint, expected.drift)
         pd.testing.assert_frame_equal(
             in_order(before.scores, after.scores), in_order(expected.scores), rtol=1e-9, atol=0
         )

@@ -8,56 +8,27 @@ from trueband.replay.monitor import CoverageMonitor
 from trueband.settings.policy import Monitor
 
 MONITOR = Monitor()
-PANEL = [0.6, 1.1, 1.1, 1.3]  # of 24 symbols with a correlation of 0.5, at a horizon of 5
 
 
-def feed(watch, dates, below, above):
-    said = [watch.observe(below, above, 0.8, MONITOR) for _ in range(dates)]
-    return [alert for alert in said if alert]
+def after(dates, below, above, tied=0.0):
+    watch = CoverageMonitor([])
+    for _ in range(dates):
+        watch.misses.add(below, above, MONITOR.window, tied)
+    return watch
 
 
-def test_no_outcomes_is_no_evidence():
-    watch = CoverageMonitor(PANEL)
-    assert (watch.health(0.8, MONITOR).state, watch.misses.coverage()) == ("no evidence", None)
-    assert not watch.drifted(0.8, MONITOR)
+def test_a_few_dates_are_no_drift():
+    assert not after(0, 0, 0).drifted(0.8, MONITOR) and not after(19, 1, 0).drifted(0.8, MONITOR)
 
 
-@pytest.mark.parametrize(
-    ("missed", "state"), [(0.2, "ok"), (0.23, "ok"), (0.24, "watch"), (0.1, "watch")]
-)
-def test_over_three_points_off_is_drift_but_no_alert(missed, state):
-    watch = CoverageMonitor(PANEL)
-    assert not feed(watch, 100, missed / 2, missed / 2)
-    assert watch.health(0.8, MONITOR).state == state
+@pytest.mark.parametrize(("missed", "drift"), [(0.2, False), (0.23, False), (0.24, True), (0.1, True)])
+def test_over_three_points_off_is_drift(missed, drift):
+    assert after(100, missed / 2, missed / 2).drifted(0.8, MONITOR) is drift
 
 
-def test_an_episode_alerts_once_and_the_next_one_again():
-    watch = CoverageMonitor(PANEL)
-    for _ in range(2):
-        (alert,) = feed(watch, 100, 0.25, 0.25)
-        assert "both tails" in alert
-        assert watch.health(0.8, MONITOR).state == "breach"
-        assert not feed(watch, 60, 0.1, 0.1)
-        assert watch.health(0.8, MONITOR).state == "ok"
-
-
-@pytest.mark.parametrize(("shares", "tail"), [((0.3, 0), "lower"), ((0, 0.3), "upper")])
-def test_the_alert_names_the_tail(shares, tail):
-    (alert,) = feed(CoverageMonitor(PANEL), 60, *shares)
-    assert f"the {tail} tail" in alert
-
-
-def test_one_wild_week_of_a_panel_that_moves_together_is_chance():
-    watch = CoverageMonitor(PANEL)
-    assert not feed(watch, 60, 0.1, 0.1) + feed(watch, 5, 0.9, 0) + feed(watch, 60, 0.1, 0.1)
-
-
-@pytest.mark.parametrize(("tied", "state"), [(0.3, "ok"), (0.05, "watch")])
-def test_covering_too_much_only_through_ties_is_no_drift(tied, state):
-    watch = CoverageMonitor(PANEL)
-    for _ in range(60):
-        watch.observe(0, 0.07, 0.8, MONITOR, tied)
-    assert watch.health(0.8, MONITOR).state == state
+@pytest.mark.parametrize(("tied", "drift"), [(0.3, False), (0.05, True)])
+def test_covering_too_much_only_through_ties_is_no_drift(tied, drift):
+    assert after(60, 0, 0.07, tied).drifted(0.8, MONITOR) is drift
 
 
 def test_counts_are_not_refitted_at_every_cooldown():

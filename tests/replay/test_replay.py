@@ -53,14 +53,7 @@ def test_a_drift_refit_cures_the_drift(method):
     assert coverage(quarterly[after]) < coverage(drift[after])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_doubling_of_volatility_alerts_once_and_calm_does_not(seed):
-    log, prices, dates = simulate(760, 24, volatility=shock(760, 700, 2), seed=seed)
-    (alert,) = events(log, prices, dates[504], "alert", **HELD_FIXED)
-    assert dates[700] < alert.as_of <= dates[725]
-
-
-def test_every_symbol_twice_gives_the_same_aci_steps_and_verdicts():
+def test_every_symbol_twice_gives_the_same_aci_steps_and_refits():
     # Whole-numbered outcomes tie, so twice the rows still rank to the same bands.
     log = simulate(400, 10, volatility=shock(400, 330, 3)).log
     log = log.assign(prediction=0.0, outcome=(log["outcome"] * 50).round())
@@ -71,7 +64,6 @@ def test_every_symbol_twice_gives_the_same_aci_steps_and_verdicts():
     )
     assert double.fit.levels == single.fit.levels
     assert double.events == single.events
-    assert {"alert", "refit"} == {event.kind for event in single.events}
 
 
 @pytest.mark.parametrize("method", ["adaptive", "split", "agaci"])

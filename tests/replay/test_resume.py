@@ -39,7 +39,7 @@ def assert_runs_agree(log, times, **options):
     for horizon, whole in run(log, times[-1], **options).streams().items():
         own = [part[horizon] for part in parts if horizon in part]
         assert sum((it.events for it in own), ()) == whole.events
-        assert (own[-1].fit, own[-1].health) == (whole.fit, whole.health)
+        assert (own[-1].fit, own[-1].drift) == (whole.fit, whole.drift)
         scores = pd.concat([it.scores.astype({"symbol": str, "regime": object}) for it in own])
         expected = whole.scores.astype({"symbol": str, "regime": object})
         pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected)
@@ -94,17 +94,6 @@ def test_drift_on_the_last_date_is_handed_over_before_any_fit():
     assert drift not in replay.streams()["5"].events
     assert replay.advance(history.dates[130], stop_at_drift=True) is None
     assert replay.streams()["5"].events == whole.events
-
-
-def test_manual_bands_are_monitored_and_scored_but_not_learned_from():
-    history, policy = stream(LOG, method="aci", **QUIET)
-    manual = np.full((2, 1, len(history.time)), np.nan)
-    manual[:, 0, history.issued >= 100] = 9.0
-    own, pinned = (
-        advance(started(history, policy, 80, manual=it), 159) for it in (None, {"5": manual})
-    )
-    assert (pinned.health.state, pinned.fit) == ("breach", own.fit)
-    assert ((pinned.scores["band_lower"] == 9) == (pinned.scores["time"] >= DATES[100])).all()
 
 
 @pytest.mark.parametrize(

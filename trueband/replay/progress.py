@@ -13,6 +13,7 @@ from trueband.conformal.expected_range import expected_range
 from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.evaluation.readiness import Matured
 from trueband.replay.live import LiveStream
+from trueband.replay.stale_symbols import stale_symbols
 from trueband.replay.triggers import Event, periods
 from trueband.settings.policy import Monitor, Policy
 
@@ -69,6 +70,7 @@ class Progress:
             bounds=stream.bounds.record(live.date),
             lead=history.lead(live.date),
             raw_levels=tuple(raw),
+            stale_symbols=stale_symbols(history, live.date, policy.window, wait, fit.symbols),
             provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
             expected_range=expected_range(history, rows) if len(rows) else None,
         )

@@ -108,12 +108,14 @@ class Settings(Policy):
         return Policy(**fields)
 
     def refuse_unknown_models(self, models: Collection[str]) -> None:
-        """Refuse a recipe for a model that the log does not have."""
-        for name in sorted(self.recipes.keys() - {*models, *self.retired}):
-            raise InputError(
-                f"[recipes.{name}] is for a model that the log does not have. The models are: "
-                f"{', '.join(sorted(models))}."
-            )
+        """Refuse a recipe or a pause for a model that the log does not have."""
+        named = {it.model: "[[pauses]]" for it in self.pauses} | dict.fromkeys(self.recipes, "[recipes]")
+        for name, section in named.items():
+            if name not in (None, *models, *self.retired):
+                raise InputError(
+                    f"{section} names the model {name}, which the log does not have. The models "
+                    f"are: {', '.join(sorted(models))}."
+                )
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pandas as pd
 
 from trueband.registry.versions import Registry
 from trueband.settings.moment import now
-from trueband.settings.schedule import why_paused
 from trueband.steps.health import Status, read_status, write_status
 from trueband.steps.ingest import Ingested
+from trueband.steps.pauses import excuse
 from trueband.steps.results import Results
 from trueband.steps.standing import Standing, standing
 from trueband.steps.store import Stored
@@ -125,7 +125,7 @@ def _health(
         "last_refit": None,
         "stale_days": ingested.policy.monitor.stale_days or WEEK,
     }
-    why_stale, dead, delay = None, None, timedelta(0)
+    why_stale = dead = None
     if passed := results.passed.get(stream.model):
         progress, refit = passed.fitted.streams[stream.horizon], stored.heads[stream].record.refit
         feed = passed.validated.feeds[stream.horizon]
@@ -134,7 +134,7 @@ def _health(
             "last_outcome": progress.last_outcome.isoformat(timespec="seconds"),
             "stale_days": progress.patience / timedelta(days=1),
         }
-        why_stale, dead, delay = _why_stale(feed, as_of, progress.patience), feed.dead, feed.delay
+        why_stale, dead = _why_stale(feed, as_of, progress.patience), feed.dead
     else:
         health |= before
     if (own := standings.get(stream.model)) and stream.horizon in own.entries:
@@ -142,8 +142,8 @@ def _health(
     last, patience = health.get("last_outcome"), timedelta(days=health["stale_days"])
     if last and as_of - datetime.fromisoformat(last) > patience:
         why_stale = dead or f"No outcome has arrived since {last[:10]}."
-    pauses = ingested.project.settings.pauses
-    if why_stale and (paused := why_paused(pauses, stream.model, as_of, delay + patience)):
+    history = passed and passed.validated.history.streams[stream.horizon]
+    if why_stale and (paused := excuse(ingested, stream.model, history, patience)):
         health, why_stale = health | {"state": "paused", "reason": paused}, None
     if why_stale:
         health |= {"state": "stale", "reason": why_stale}

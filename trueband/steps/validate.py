@@ -9,6 +9,7 @@ import pandas as pd
 from trueband.conformal.history import ModelHistory
 from trueband.replay import TooFewError
 from trueband.settings.policy import Policy
+from trueband.settings.schedule import why_paused
 from trueband.steps.ingest import Ingested, Model, Request
 from trueband.steps.resume import Resume, plan_resume
 from trueband.steps.served import Issued
@@ -41,7 +42,6 @@ class Feed:
     findings: tuple[Finding, ...]
     dead: str | None  # why the feed counts as dead, if it does
     due: pd.DataFrame  # for each recent `outcome_time`, the rows that were `due` and `overdue`
-    delay: timedelta  # how long an outcome usually takes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -185,8 +185,9 @@ def _admit(
     due = found.rows.groupby("outcome_time").agg(
         due=("overdue", "size"), overdue=("overdue", "sum")
     )
-    delay = (found.rows["outcome_time"] - found.rows["time"]).median()
-    feed = Feed(tuple(admitted.findings), screened.stale, due, timedelta(0) if pd.isna(delay) else delay)
+    paused = why_paused(ingested.project.settings.pauses, model.name, ingested.as_of, timedelta(0))
+    findings = (it for it in admitted.findings if not (paused and it.name == "freshness"))
+    feed = Feed(tuple(findings), screened.stale, due)
     return feed, (screened.rows, screened.prices)
 
 
