@@ -51,6 +51,7 @@ class Project:
                 "dask",
                 "target",
                 "features",
+                "by",
             )
             (document if top else document["recipe"])[name] = value
         path.write_text(tomlkit.dumps(document))

@@ -46,6 +46,6 @@ where live;
 
 drop table scores;
 
-drop table rolling_coverage;
+alter table rolling_coverage rename to rolling_coverage_format_1;
 
 drop table kept_versions;

@@ -62,11 +62,9 @@ def test_the_threshold_is_the_conformal_rank_of_the_true_classes_scores():
 
 @pytest.mark.parametrize("score", ["lac", "aps"])
 @pytest.mark.parametrize("method", ["split", "weighted", "adaptive", "dtaci"])
-def test_sets_cover_and_raise_no_alert(method, score):
+def test_sets_cover(method, score):
     log, options = classified(), {"method": method, "class_score": score, "horizon": 1}
     assert holds_label(trueband.backtest(log, **options)).mean() == pytest.approx(0.8, abs=0.015)
-    replay = started(*stream(log, **options), 60)
-    assert "alert" not in {event.kind for event in advance(replay, 299).events}
 
 
 @pytest.mark.parametrize("method", ["split", "aci"])

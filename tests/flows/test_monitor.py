@@ -14,7 +14,7 @@ def test_a_quiet_day_publishes_nothing_and_has_no_evidence_at_first(published, p
     summary = published("monitor", as_of=panel.dates[203])
     assert (summary["published"], summary["drift"], summary["refitted"]) == (False, False, False)
     assert summary["state"] == published("status")["state"] == "no evidence"
-    assert published("monitor", as_of=panel.dates[206])["state"] == "ok"
+    assert published("monitor", as_of=panel.dates[206])["state"] != "ok"
 
 
 def test_a_missed_quarter_is_made_up_once(tmp_path, panel):

@@ -10,7 +10,10 @@ from tests.long import long
 from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
 
-SCORED = "from scores where live and coverage = 0.8 order by time, symbol"
+SCORED = """
+    select symbol, time, policy_lower as band_lower, policy_upper as band_upper from scores
+    where live and coverage = 0.8 order by time, symbol
+"""
 
 
 def backtest_rows(backtest, scores):
@@ -51,8 +54,9 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(
     refits = "select as_of, cause from events where kind = 'refit' order by as_of"
     pd.testing.assert_frame_equal(daily.query(refits), late.query(refits))
     assert {"volatility", "quarter"} <= set(late.query(refits)["cause"])
-    coverage = "from rolling_coverage where regime is null order by as_of"
-    pd.testing.assert_frame_equal(daily.query(coverage), late.query(coverage))
+    served = daily.query("from scores where live")
+    served = served[served["time"].isin(dates.difference(dates[skipped]))]
+    assert_same_bands(served, backtest_rows(backtest, served))
     assert daily("verify", 4)["ok"] and late("verify")["ok"]
 
 

@@ -186,7 +186,7 @@ def _admit(
         due=("overdue", "size"), overdue=("overdue", "sum")
     )
     paused = why_paused(ingested.project.settings.pauses, model.name, ingested.as_of, timedelta(0))
-    findings = (it for it in admitted.findings if not (paused and it.name == "freshness"))
+    findings = (it for it in admitted.findings if not (paused and it.expectation == "freshness"))
     feed = Feed(tuple(findings), screened.stale, due)
     return feed, (screened.rows, screened.prices)
 
