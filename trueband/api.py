@@ -22,9 +22,10 @@ from trueband.inputs.banded import with_settings
 from trueband.inputs.repeats import KEY
 from trueband.inputs.slices import slice_columns
 from trueband.inputs.table import Table
+from trueband.lag import lagged_backtest
 from trueband.reading import read_log
 from trueband.replay import Progress, Replay
-from trueband.replay.backtest import FIRST, Backtest, run_backtest
+from trueband.replay.backtest import FIRST, Backtest
 from trueband.replay.record import stream_record
 from trueband.serving.calibration import Calibration
 from trueband.serving.fields import wanted_levels
@@ -112,6 +113,7 @@ def backtest(
     quantiles: float | Sequence[float] = (),
     shortfall: float | Sequence[float] = (),
     by: str | Sequence[str] = (),
+    lag: int = 0,
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -124,6 +126,8 @@ def backtest(
         shortfall: Levels whose expected shortfall is wanted: the mean outcome below the quantile
             at 0.025, say, or above that at 0.975.
         by: Columns that `evaluate` slices the result by, as it does the features.
+        lag: How many dates old each forecast's version is. 0 is for callers who band after their
+            date's run, and 1 for those who band at the close and run the next morning.
         options: As in `fit`: `features`, `floor`, `cap`, `integer` and the other settings.
             `refit="quarterly"` turns drift refits off.
 
@@ -148,7 +152,7 @@ def backtest(
     inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
     slice_columns(inputs.table, by)  # a missing column is refused before the replay
     inputs.refuse_quantiles_of_classes(levels + tails)
-    results = inputs.backtest(policy, start, levels, tails)
+    results = inputs.backtest(policy, start, levels, tails, lag)
     inputs.refuse_no_bands(results)
     frame = inputs.table.output(inputs.band_columns(results, policy, levels))
     return with_settings(frame, inputs.policy, columns, by)
@@ -210,6 +214,7 @@ class Inputs:
         start: str | date | None = None,
         quantiles: Sequence[float] = (),
         shortfalls: Sequence[float] = (),
+        lag: int = 0,
     ) -> dict[Stream, Backtest]:
         """Replay every model under `policy`."""
         first = moment(start, "start")
@@ -217,8 +222,8 @@ class Inputs:
         return {
             Stream(model, horizon): result
             for model, history in self.models.items()
-            for horizon, result in run_backtest(
-                history, policy, begin, quantiles, shortfalls
+            for horizon, result in lagged_backtest(
+                history, policy, begin, quantiles, shortfalls, lag
             ).items()
         }
 

@@ -17,7 +17,9 @@ from trueband.warehouse.connection import connect
 
 STORED = Path(__file__).with_name("format_1_projects")
 NAMES = sorted(path.name.removesuffix(".tar.xz") for path in STORED.glob("*.tar.xz"))
-SCORES = "select origin, horizon, coverage, time, symbol, outcome, policy_lower, policy_upper from scores"
+SCORES = """
+    select origin, horizon, coverage, time, symbol, outcome, policy_lower, policy_upper from scores
+"""
 POLICY = {"policy_lower": "band_lower", "policy_upper": "band_upper"}
 KILLED_MIDWAY = """
 import os, signal, sys
@@ -47,7 +49,8 @@ def assert_serves(calibration, expected):
 
 
 def counts(project, tables):
-    return {table: len(project.query(f"from {table}")) for table in tables}
+    moved = {"rolling_coverage": "rolling_coverage_format_1"}
+    return {table: len(project.query(f"from {moved.get(table, table)}")) for table in tables}
 
 
 @pytest.mark.parametrize("name", NAMES)

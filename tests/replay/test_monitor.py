@@ -21,7 +21,9 @@ def test_a_few_dates_are_no_drift():
     assert not after(0, 0, 0).drifted(0.8, MONITOR) and not after(19, 1, 0).drifted(0.8, MONITOR)
 
 
-@pytest.mark.parametrize(("missed", "drift"), [(0.2, False), (0.23, False), (0.24, True), (0.1, True)])
+@pytest.mark.parametrize(
+    ("missed", "drift"), [(0.2, False), (0.23, False), (0.24, True), (0.1, True)]
+)
 def test_over_three_points_off_is_drift(missed, drift):
     assert after(100, missed / 2, missed / 2).drifted(0.8, MONITOR) is drift
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from trueband.artifact.record import Trigger
 from trueband.conformal.arrays import Bools, Floats, Ints
@@ -29,6 +30,8 @@ class Backtest:
     waiting: str | None = None  # why no version was ever made
     shortfalls: Mapping[float, Floats] = field(default_factory=dict)  # by level, rising
     fitted_rows: Ints | None = None  # how many rows the fit behind each row's quantiles had
+    warm_up: Floats | None = None  # bounds by levels by the rows before the first version
+    regime: "pd.Categorical | None" = None  # of each row that has matured
 
 
 def run_backtest(
@@ -42,15 +45,27 @@ def run_backtest(
 
     `quantiles` and `shortfalls` are the rising levels to give beside the bands. Sets have none.
     """
+    replay = begin_backtest(history, policy, start, bool(quantiles or shortfalls))
+    replay.advance(max(it.time[-1] for it in history.streams.values()))
+    return results_of(replay, quantiles, shortfalls)
+
+
+def begin_backtest(
+    history: ModelHistory, policy: Policy, start: np.datetime64 | None, quantiles: bool
+) -> Replay:
+    """Set up the replay of a backtest, which keeps what `quantiles` need only if asked."""
     starts = {
         horizon: (it.dates[0] if start is None else start, FIRST)
         for horizon, it in history.streams.items()
     }
-    replay = Replay(history, policy, starts=starts, quantiles=bool(quantiles or shortfalls))
-    replay.advance(max(it.time[-1] for it in history.streams.values()))
-    return {
-        horizon: _result(replay, horizon, quantiles, shortfalls) for horizon in history.horizons
-    }
+    return Replay(history, policy, starts=starts, quantiles=quantiles)
+
+
+def results_of(
+    replay: Replay, quantiles: Sequence[float], shortfalls: Sequence[float]
+) -> dict[str, Backtest]:
+    """Collect each horizon's bands from a replay that has reached its last forecast."""
+    return {it: _result(replay, it, quantiles, shortfalls) for it in replay.history.horizons}
 
 
 def _result(
@@ -58,6 +73,14 @@ def _result(
 ) -> Backtest:
     stream, live = replay.calibrator.streams[horizon], replay.live.get(horizon)
     issued, last = stream.issued, stream.history.time[-1]
+    warm_up = regime = None
+    if live:
+        warm_up = np.array([issued.lower[:, : live.first_live], issued.upper[:, : live.first_live]])
+        matured, codes = issued.matured(0, live.date), np.zeros(len(stream.outcome), np.int64)
+        codes[matured] = live.regimes(matured)
+        regime = pd.Categorical.from_codes(
+            codes - 1, pd.Index(stream.regimes.names[1:], dtype="str")
+        )
     issued.clear(slice(live.first_live if live else None))
     quantiles, shortfalls = {}, {}
     if stream.gives_quantiles:
@@ -80,5 +103,7 @@ def _result(
         quantiles=quantiles,
         waiting=None if live else str(why),
         shortfalls=shortfalls,
+        warm_up=warm_up,
+        regime=regime,
         fitted_rows=issued.fitted_rows() if stream.gives_quantiles else None,
     )

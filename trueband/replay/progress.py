@@ -66,9 +66,7 @@ class Progress:
         newest = history.issued_on(history.issued[history.starts[live.date + 1] - 1])
         raw = [level for level, it in history.quantiles.items() if not np.isnan(it[newest]).all()]
         fit = replace(
-            fit,
-            bounds=stream.bounds.record(live.date),
-            lead=history.lead(live.date),
+            servable(live, fit),
             raw_levels=tuple(raw),
             stale_symbols=stale_symbols(history, live.date, policy.window, wait, fit.symbols),
             provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
@@ -87,6 +85,13 @@ class Progress:
             last_outcome=(outcome_times[-1] if len(outcome_times) else as_of).item(),
             patience=wait,
         )
+
+
+def servable(live: LiveStream, fit: Fit) -> Fit:
+    """Add to the calibrator's record of a horizon the rest of what decides its bands."""
+    return replace(
+        fit, bounds=live.stream.bounds.record(live.date), lead=live.history.lead(live.date)
+    )
 
 
 def patience(dates: Times, monitor: Monitor) -> timedelta:

@@ -109,7 +109,9 @@ class Settings(Policy):
 
     def refuse_unknown_models(self, models: Collection[str]) -> None:
         """Refuse a recipe or a pause for a model that the log does not have."""
-        named = {it.model: "[[pauses]]" for it in self.pauses} | dict.fromkeys(self.recipes, "[recipes]")
+        named = {it.model: "[[pauses]]" for it in self.pauses} | dict.fromkeys(
+            self.recipes, "[recipes]"
+        )
         for name, section in named.items():
             if name not in (None, *models, *self.retired):
                 raise InputError(

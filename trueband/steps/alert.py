@@ -34,7 +34,8 @@ def assess(ingested: Ingested, results: Results, stored: Stored) -> Status:
     judged = {
         stream.model: datetime.fromisoformat(time)
         for stream in ingested.streams
-        if (own := before.get(str(stream), {})) and (time := own.get("judged", own.get("last_outcome")))
+        if (own := before.get(str(stream), {}))
+        and (time := own.get("judged", own.get("last_outcome")))
     }
     with connect(project.warehouse) as connection:
         standings = {

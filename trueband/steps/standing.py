@@ -114,7 +114,9 @@ def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> 
         entry["gap"], sentence = _told(gap, sums)
         reason.append(sentence)
     elif (own := entry["policy_coverage"]) and abs(own - entry["coverage"]) >= NOTABLE:
-        reason.append(f"The policy's own bands, had each been served, would have covered {own:.1%}.")
+        reason.append(
+            f"The policy's own bands, had each been served, would have covered {own:.1%}."
+        )
     return entry | {"reason": " ".join(reason)}
 
 

@@ -119,7 +119,7 @@ def _located(record: StreamRecord, batch: int, number: int, refitted: bool) -> S
 def _store_events(
     connection: Connection, progress: Progress, head: Checkpoint | None, made: Checkpoint
 ) -> None:
-    """Record the new dates' refits and their alerts. Those of dates replayed again were never live."""
+    """Record the new dates' refits. Those of dates replayed again were never live."""
     stream, record = made.stream, made.record
     refitted = datetime.fromisoformat(record.refit.as_of)
     for event in progress.events:
