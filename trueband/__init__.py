@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
+    from trueband.evaluation.risk import exceptions, tail_tests
     from trueband.operations.project import Project
     from trueband.serving.answers import Band, Distribution
     from trueband.serving.calibration import Calibration
@@ -32,9 +33,11 @@ __all__ = [
     "TruebandError",
     "backtest",
     "conformal_quantile",
+    "exceptions",
     "fit",
     "group_quantiles",
     "load",
+    "tail_tests",
 ]
 
 _HOMES = {
@@ -43,6 +46,7 @@ _HOMES = {
     "conformal.quantile": ("TooFewError", "conformal_quantile", "group_quantiles"),
     "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
+    "evaluation.risk": ("exceptions", "tail_tests"),
     "operations.project": ("Project",),
     "serving.answers": ("Band", "Distribution"),
     "serving.calibration": ("Calibration",),

@@ -21,7 +21,7 @@ def registry(tmp_path, monkeypatch):
 
 
 def test_versions_shows_the_pin_and_a_reason_stays_on_its_line(registry):
-    registry.rollback("first\nsecond")
+    registry.rollback("first\nsecond", confirm=True)
     lines = invoke("versions").stdout.splitlines()
     assert lines[1].split() == ["1", "live", "2020-03-02", "2024-01-01", "09:30", "split", "manual"]
     assert "rolled back" in lines[2]
@@ -76,3 +76,9 @@ def test_show_diff_and_versions_describe_the_default_method(registry, tmp_path):
         "  43 values of the model changed; --json has them",
         "  symbols changed: 1 (median ratio of scales 1)",
     ]
+
+
+def test_show_does_not_rank_models_and_has_no_column_for_a_raw_band_that_is_not_there(registry):
+    assert "`trueband compare default v2`" in invoke("show").stdout
+    assert "compare" not in invoke("show", 1).stdout
+    assert "raw" not in invoke("show").stdout

@@ -7,7 +7,8 @@ import click
 
 from trueband.cli.calibrating import feature_options
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, outcome_options, reading_options
+from trueband.cli.reading import outcome_options, reading_options
+from trueband.operations.sources import Reading
 
 
 @command

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trueband.cli.command import Reply, command
-from trueband.cli.reading import Reading, reading_options
+from trueband.cli.reading import reading_options
 from trueband.errors import InputError
 from trueband.forecasters import catalog
 from trueband.inputs.names import BAR_COLUMNS
+from trueband.operations.sources import Reading
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -21,6 +21,7 @@ COMMANDS = {
     "versions": "versions",
     "show": "versions",
     "diff": "versions",
+    "explain": "explain",
     "promote": "actions",
     "rollback": "actions",
     "release": "actions",

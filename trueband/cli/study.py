@@ -7,10 +7,11 @@ import click
 
 from trueband.cli.command import Reply, command
 from trueband.cli.forecast import model_options, read_history
-from trueband.cli.reading import Reading, reading_options
+from trueband.cli.reading import reading_options
 from trueband.cli.study_signals import signals
 from trueband.errors import InputError
 from trueband.forecasters import catalog
+from trueband.operations.sources import Reading
 
 
 @click.group()

@@ -9,7 +9,8 @@ import click
 
 from trueband.cli.command import Reply, command
 from trueband.cli.forecast import read_history
-from trueband.cli.reading import Reading, reading_options
+from trueband.cli.reading import reading_options
+from trueband.operations.sources import Reading
 
 
 @command

@@ -21,7 +21,7 @@ _Item = TypeVar("_Item")
 
 def time_text(time: "When | None", name: str) -> str | None:
     """Write a time in ISO form, in UTC. A date stays a date."""
-    read = moment(None if time is None else str(time), f"`{name}`")
+    read = moment(None if time is None else str(time), name)
     is_date = len(str(time)) <= _DATE_LENGTH
     return None if read is None else (read.date() if is_date else read).isoformat()
 
@@ -82,5 +82,5 @@ def reading_of(keywords: Mapping[str, Any]) -> tuple[Reading, dict[str, Any]]:
         for name in Source.model_fields
         if name in rest and name != "source"
     }
-    lists = {it: several(rest[it]) for it in ("features", "categorical", "by") if it in rest}
+    lists = {it: [*several(rest[it])] for it in ("features", "categorical", "by") if it in rest}
     return Reading(pairs, how), rest | lists

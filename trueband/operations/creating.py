@@ -31,13 +31,14 @@ def init(
     method: str | None,
 ) -> Reply:
     """Make or change a project, of the sources `named` by kind and `given` top-level settings."""
-
     folder = folder.resolve()
     config = ConfigFile(folder)
     names_horizon = horizon is not None or config.path.exists()
     config.set_recipe(horizon, coverage, method)
     changed = given_settings(given, dict(config.policy()))
-    config.set_policy(**changed)
+    if "by" in changed:
+        config.set_by(changed["by"])
+    config.set_policy(**{name: it for name, it in changed.items() if name != "by"})
     chosen = {kind: chosen_source(named[kind], config.source(kind), folder) for kind in KINDS}
     if not (chosen["forecasts"] or chosen["prices"]):
         raise InputError("Name your data with --forecasts, --prices or both.")
@@ -47,7 +48,7 @@ def init(
         "horizon": policy.horizon if names_horizon else None,
         "calendar": policy.calendar,
         "has_actuals": "actuals" in sources,
-        "features": Features.of(policy),
+        "features": Features.of(policy, config.by()),
     }
     of_log, tables = changed.keys() - {"target", "step"}, {}
     lines, document = [], dict[str, Any](project=str(folder), config=str(config.path))

@@ -225,6 +225,32 @@ class Project:
             reconstructed=reconstructed,
         )
 
+    def explain(
+        self,
+        symbol: str | int,
+        at: "When | None" = None,
+        *,
+        model: str | None = None,
+        horizon: str | int | None = None,
+        coverage: float | None = None,
+    ) -> results.Explanation:
+        """Say what was served for a symbol, by which version, and what made it that wide.
+
+        Args:
+            symbol: What the forecast was for.
+            at: A date, for the last forecast issued that day, or a time, for the last in the 24
+                hours up to it. By default, the last that a run has taken in.
+            model, horizon: The stream. By default, the shortest horizon of the champion, or of the
+                first model.
+            coverage: By default, the first target.
+        """
+        from trueband.operations.explaining import explain
+
+        time = time_text(at, "at")
+        return explain(
+            self.folder, str(symbol), time, model=model, horizon=horizon, coverage=coverage
+        )
+
     def versions(self, last: int | None = None) -> results.Versions:
         """List the versions: all of them, or the `last` ones."""
         return self._listing(last, history=False)
@@ -455,6 +481,8 @@ def _init(
 ) -> Reply:
     from trueband.operations.creating import init
 
+    for name in (it for it in settings if isinstance(settings[it], Mapping) and it != "columns"):
+        raise InputError(f"`init` does not write [{name}]. Add that section to {FILE_NAME}.")
     steps = None if horizon is None else str(horizon)
     return init(
         folder,

@@ -131,6 +131,46 @@ class Version(Reply):
 
 
 @result
+class Explanation(Reply):
+    """What one stream served for a symbol, and why. `to_json` has the same for the `others`.
+
+    Attributes:
+        time: When the forecast was issued.
+        version, basis: The version that served it, and how that is known: by the "clock", the
+            "log" or the "server".
+        not_served: Why there was no band, if there was none.
+        band_set: The classes, where the stream gives sets.
+        outcome, covered: None until a run has scored the forecast.
+        parts: A row for each part of the `width`. It is the product of `factor`, and the sum of
+            `adds`. A set has none.
+        before: The same fields, for the forecast of the date before.
+        largest_change: The part that has moved the width most since then.
+        streams: The band of each of the symbol's streams, with this one first.
+    """
+
+    symbol: str
+    time: str
+    model: str
+    horizon: str
+    version: int | None
+    basis: str | None
+    not_served: str | None
+    inputs: Json
+    coverage: float | None
+    band_lower: float | None
+    band_upper: float | None
+    band_set: list[str] | None
+    flags: list[str]
+    outcome: float | str | None
+    covered: bool | None
+    width: float | None
+    parts: pd.DataFrame
+    before: Json | None
+    largest_change: str | None
+    streams: pd.DataFrame
+
+
+@result
 class Difference(Reply):
     """How two versions differ. `changes` has a row for each field: its stream, old and new."""
 
