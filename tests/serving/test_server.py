@@ -32,10 +32,10 @@ def client(following):
 
 
 @contextmanager
-def serving(store):
+def serving(store, *options):
     arguments = ["-m", "trueband", "serve", "--store", store, "--port", "0", "--poll", "0.01"]
     server = subprocess.Popen(
-        [sys.executable, *arguments],
+        [sys.executable, *arguments, *options],
         env=os.environ | {"TRUEBAND_TOKEN": ""},
         stderr=subprocess.PIPE,
         text=True,

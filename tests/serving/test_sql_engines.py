@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from tests.long import mostly_long
+from tests.long import long
 from tests.serving.artifacts import candidate, conditional, publish, stream
 from tests.serving.parity import COMPARED, assert_close, by_postgres, by_sql
 from tests.serving.test_parity import AWKWARD, whole_forecasts
@@ -53,7 +53,7 @@ def test_aliases_stale_symbols_and_one_widened_model(folder, joined):
     assert found["band_stale"].tolist()[:6] == [True, True, False, False, False, False]
 
 
-@pytest.mark.parametrize("kind", mostly_long(["amounts", "counts"], "amounts"))
+@pytest.mark.parametrize("kind", [pytest.param(it, marks=long) for it in ("amounts", "counts")])
 def test_the_default_with_quantiles_and_shortfall(folder, joined, kind):
     publish(folder, conditional("o'brien $x", symbols=AWKWARD, zeros=kind == "counts"))
     Registry(folder).widen(1.5, "gap", "2999-01-01")
@@ -70,7 +70,10 @@ def test_a_bad_row_gets_a_null_band_and_fails_no_other(folder, joined):
     good = {"symbol": "SPY", "prediction": 1.0, "time": "2024-02-29T09:00+09:00", "heat": "1"}
     faults = [{"prediction": None}, {"prediction": np.inf}, {"scale": -1}, {"lower": -np.inf}]
     faults += [{"time": "2023-02-29"}, {"time": "noon"}, {"heat": "high"}, {"heat": "1e999"}]
-    found = joined(pd.DataFrame([good | fault for fault in [{}, {}, *faults]]))
+    found = joined(pd.DataFrame([good | fault for fault in [{}, {}, *faults]]), "--shortfall", 0.1)
+    forecast = load(folder).distribution("SPY", 1.0, time=good["time"], features={"heat": 1})
+    assert found["band_upper"].iloc[0] == pytest.approx(forecast.band().upper)
+    assert found["shortfall_0.1"].iloc[0] == pytest.approx(forecast.shortfall(0.1))
     assert found["band_upper"].notna().tolist() == [True, True] + [False] * len(faults)
 
 

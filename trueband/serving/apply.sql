@@ -9,7 +9,11 @@ with asked as materialized (
 distinct_rows as materialized (
     select distinct on (tb_row) own.*
     -- A column that `forecasts` lacks is found here instead.
-    from (select $optional) as absent, lateral (
+    from (
+        select $optional
+        -- One row. Told so plainly, DuckDB expects none, and orders every later join badly.
+        from generate_series(1, 50) as counted (tb_n) where tb_n < 2
+    ) as absent, lateral (
         select
             cast(tb_f as varchar) as tb_row,
             $cells
