@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from trueband.artifact.codec import Json
 from trueband.errors import InputError
 from trueband.inputs.compound_keys import has_columns
 from trueband.inputs.names import folded
@@ -69,7 +70,7 @@ def apply(
     warnings += [f"{_rows(count)} left out as {why}." for why, count in requests.skipped.items()]
     for warning in warnings:
         logging.getLogger("trueband").warning("Warning: %s", warning)
-    document = {
+    document: Json = {
         "out": out and str(out),
         "version": calibration.version,
         "rows": len(rows),

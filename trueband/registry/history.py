@@ -61,7 +61,7 @@ def _entry(blob: Blob | None, name: str) -> Entry:
     document = unseal(blob, name)
     if not document.keys() >= set(_REQUIRED):
         raise CorruptError(f"{name} is corrupt: it is not an entry of the history.")
-    return Entry(*(document.get(field) for field in Entry._fields))
+    return Entry(**{field: document[field] for field in Entry._fields if field in document})
 
 
 def _sealed(entry: Entry) -> bytes:

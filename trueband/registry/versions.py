@@ -212,11 +212,12 @@ class Registry:
     def release(self, reason: str | None = None, *, model: str | None = None) -> Pointer:
         """Lift every pin, or that of one `model`, so that the next publish may move it again."""
         for state in self._attempts():
-            now, pins = state.entry, {}
+            now = state.entry
+            pins: dict[str, int] = {}
             if model is not None:
                 live, freed = self._live_or_refuse(state), _named(state, model)
                 # A pin on the whole version stays on each of the other models.
-                held = dict.fromkeys(live.models, now.live) if now.pinned else {}
+                held = dict.fromkeys(live.models, now.live or 0) if now.pinned else {}
                 pins = held | (now.pinned_models or {})
                 pins.pop(freed, None)
             if not now.pinned and pins == (now.pinned_models or {}):

@@ -94,7 +94,7 @@ class Symbolic:
 
 
 def _exchange_sort(grid: Sequence[Value]) -> list[Value]:
-    """Sort by Batcher's odd-even merges of `least` and `greatest`: engines share no sort of a list."""
+    """Sort by Batcher's odd-even merges, since SQL engines share no way to sort a list."""
     values, run = list(grid), 1
     while run < len(values):  # merge the sorted runs of this length in pairs
         gap = run

@@ -72,7 +72,7 @@ class Columns:
         return {key: Expression(name) for key, (name, _) in self._numbers().items()}
 
     def inputs(self) -> dict[str, str]:
-        """Write the SQL that reads the numbers, times and features from `cells`, by working name."""
+        """Write the SQL that reads the numbers, times and features from the `cells`."""
         found = {name: name for name, _ in self._numbers().values()}
         faults = []
         for name in _TIMES:
