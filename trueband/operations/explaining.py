@@ -116,14 +116,14 @@ class _Record:
         found: list[Json] = []
         for row in reversed(range(len(rows))):
             own = scored[scored["time"] == issued.history.time[row]]
-            told = _UNSERVED | _forecast(issued, row, own, rows["label"].iloc[row])
+            told = _UNSERVED | _forecast(issued, row, own)
             try:
                 told |= self._serving(stream, issued, served, row, own, coverage)
             except InputError as error:
                 if not found:
                     raise
                 told["not_served"] = str(error)  # the date before need not have had this coverage
-            found.append(told)
+            found.append(told | {"covered": _covered(told)})
             coverage = told["coverage"] or coverage
         now, before = found[0], found[1] if found[1:] else None
         parts = [[Part(*it.values()) for it in told["parts"]] for told in found]
@@ -131,10 +131,10 @@ class _Record:
         return {**stream._asdict(), **now, "largest_change": change, "before": before}
 
     def _issued(self, stream: Stream, rows: pd.DataFrame, scored: pd.DataFrame) -> Issued:
-        """Put the rows in the form that the record is made from. Outcomes come from the record."""
+        """Put the rows in the form that the record is made from. An outcome counts once scored."""
         known = rows["time"].map(scored.groupby("time")["scored_at"].first().to_dict())
-        rows = rows.assign(outcome=np.nan, label=None, derived=False)
-        rows["outcome_time"] = pd.to_datetime(known)
+        logged = {name: rows[name].where(known.notna()) for name in ("outcome", "label")}
+        rows = rows.assign(**logged, outcome_time=pd.to_datetime(known), derived=False)
         policy = self.project.settings.policy(stream.model)
         own = model_history({stream.horizon: (rows, _NO_PRICES)}, policy).streams[stream.horizon]
         issued = Issued.of(rows, own, policy)
@@ -192,7 +192,6 @@ class _Record:
             "band_lower": lower,
             "band_upper": upper,
             "width": upper - lower,
-            "covered": bool(lower <= scored["outcome"].iloc[0] <= upper) if len(scored) else None,
             "parts": [it._asdict() for it in parts_of(steps)],
         }
 
@@ -220,6 +219,14 @@ class _Record:
         return self._entries[sequence]
 
 
+def _covered(told: Json) -> bool | None:
+    if told["outcome"] is None or told["not_served"]:
+        return told["covered"] if told["band_set"] is not None else None
+    if told["band_set"] is not None:
+        return told["outcome"] in told["band_set"]
+    return bool(told["band_lower"] <= told["outcome"] <= told["band_upper"])
+
+
 def _pins(entry: history.Entry, model: str) -> bool:
     return entry.pinned or model in (entry.pinned_models or ())
 
@@ -230,19 +237,21 @@ def _request(issued: Issued, row: int) -> dict[str, Any]:
     return {str(name): it for name, it in given.items() if pd.notna(it)}
 
 
-def _forecast(issued: Issued, row: int, scored: pd.DataFrame, label: Any) -> Json:
+def _forecast(issued: Issued, row: int, scored: pd.DataFrame) -> Json:
     """Describe a row apart from what served it: its time, its inputs and any outcome."""
     inputs = {
         name: it.isoformat() if isinstance(it, datetime) else it
         for name, it in _request(issued, row).items()
         if name not in ("symbol", "time")
     }
-    outcome = float(scored["outcome"].iloc[0]) if len(scored) else None
-    if issued.history.classes:  # the record has only whether the set held the class
-        outcome = label if len(scored) and pd.notna(label) else None
+    outcome: float | str | None = float(scored["outcome"].iloc[0]) if len(scored) else None
+    if classes := issued.history.classes:  # the record has only whether the set held the class
+        number = issued.history.outcome[row]
+        outcome = None if np.isnan(number) else classes[int(number)]
     return {
         "time": issued.history.time[row].item().isoformat(),
         "inputs": inputs,
+        "matured": bool(len(scored)),
         "outcome": outcome,
         "suspect": bool(scored["suspect"].any()),
     }

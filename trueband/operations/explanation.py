@@ -84,9 +84,9 @@ def _facts(told: Json) -> list[tuple[str, str]]:
 
 
 def _outcome(told: Json) -> str:
-    if told["outcome"] is None and told["covered"] is None:
+    if not told["matured"]:
         return "not known at the last check."
-    said = [] if told["outcome"] is None else [cell(told["outcome"])]
+    said = ["known from prices" if told["outcome"] is None else cell(told["outcome"])]
     if told["band_set"] is not None and told["covered"] is not None:
         said.append("in the set" if told["covered"] else "not in the set")
     elif told["covered"] is not None:

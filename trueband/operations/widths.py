@@ -94,7 +94,8 @@ def largest_change(now: Sequence[Part], before: Sequence[Part]) -> str | None:
             moves[part.name] = moves.get(part.name, 0.0) + sign * size
     way = 1 if sum(moves.values()) >= 0 else -1
     name = max(moves, key=lambda it: way * moves[it])
-    return name if moves[name] else None
+    least = _NO_CHANGE * (1 if as_factors else sum(abs(it.adds) for it in now))
+    return name if abs(moves[name]) > least else None
 
 
 def _offset_steps(
