@@ -73,7 +73,7 @@ def alert(
 ) -> Summary:
     """Judge each stream's health, send what is queued, and return the run's summary."""
     project, status = ingested.project, assess(ingested, results, stored)
-    notices = notify.tell(project, publication)
+    notices = notify.tell(project, publication, ingested.pointer.pinned_models)
     for notice in notices:
         _emit(project, ALERT, **notice._asdict())
     messages = [notice.message for notice in notices]

@@ -6,16 +6,15 @@ import pytest
 
 from tests.projects import Project
 from tests.webhooks import webhook
+from trueband.steps.notify import tell
 
 
 def test_a_failure_after_publishing_says_so_even_with_no_warehouse(
     published, panel, inbox, monkeypatch
 ):
-    def ruin(project, publication):
+    def ruin(project, *more):
         project.warehouse.write_bytes(b"damaged" * 1000)
-        return tell(project, publication)
-
-    from trueband.steps.notify import tell
+        return tell(project, *more)
 
     monkeypatch.setattr("trueband.steps.notify.tell", ruin)
     published.configure(notify=inbox[0])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import psutil
 import pytest
 from prefect.context import SettingsContext
@@ -99,3 +100,14 @@ def test_schedule_ends_with_its_server(project, alone):
         errors = schedule.communicate(timeout=120)[1]
     assert schedule.returncode == 2 and "Traceback" not in errors
     assert re.search("does not answer.*No more checks", project("status", code=3)["problems"][0])
+
+
+def test_a_request_that_a_living_server_fails_is_no_traceback(monkeypatch):
+    monkeypatch.setattr("trueband.runtime.session._require_usable", lambda own: None)
+    with (
+        webhook(lambda _: 500) as busy,
+        temporary_settings({PREFECT_API_URL: busy.url}),
+        pytest.raises(StoreError, match=r"failed a request \(500\)"),
+        prefect_session(),
+    ):
+        httpx.get(busy.url).raise_for_status()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trueband.artifact.aliases import check_aliases
-from trueband.artifact.record import Widening
+from trueband.artifact.record import Artifact, Widening
 from trueband.errors import InputError, RefusedError, TruebandError
 from trueband.operations.actions import widening_text
 from trueband.operations.reply import Reply
@@ -34,7 +34,6 @@ def status(project: str | os.PathLike[str]) -> Reply:
 
 def _document(folder: Path) -> dict[str, Any]:
     checked, outbox = read_status(folder / "status.json"), Outbox.read(folder)
-    found = [marker.reason for marker in markers.abandoned(folder)[-1:]] + problems(checked)
     faults = []
     try:
         store = ProjectFolder.open(folder).store
@@ -51,6 +50,9 @@ def _document(folder: Path) -> dict[str, Any]:
         faults += check_aliases(live.aliases, live.models) if live else []
     except TruebandError as error:
         faults.append(str(error))
+    if live:
+        checked["streams"] = [_as_served_now(it, live) for it in checked["streams"]]
+    found = [marker.reason for marker in markers.abandoned(folder)[-1:]] + problems(checked)
     found += [fault for fault in faults if fault not in (checked["error"] or "")]
     # In a pause no outcome comes to renew a version, and none is expected.
     paused = any(stream["state"] == "paused" for stream in checked["streams"])
@@ -81,6 +83,17 @@ def _document(folder: Path) -> dict[str, Any]:
         "undelivered": [message.text for message in outbox.messages],
         "streams": checked["streams"],
     }
+
+
+def _as_served_now(stream: dict[str, Any], live: Artifact) -> dict[str, Any]:
+    """Allow for a rollback or a promotion that has removed or restored a stream since its check."""
+    served = live.stream(stream["stream"]) is not None
+    if stream["last_refit"] and not served:
+        reason = f"Version {live.version} is live, and has no bands for it."
+        return stream | {"state": "not served", "reason": reason}
+    if served and stream["state"] == "not served":
+        return stream | {"state": "no evidence", "reason": "It has gone live since the last check."}
+    return stream
 
 
 def _text(document: dict[str, Any]) -> str:

@@ -46,6 +46,7 @@ def prefect_session(
             UI, and stops with the block.
     """
     _import_prefect()
+    import httpx
     from prefect.context import FlowRunContext, TaskRunContext
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -71,6 +72,12 @@ def prefect_session(
         except Exception as error:
             if not isinstance(error, TruebandError):
                 _require_usable(own)  # Prefect's own errors for a lost server are many and long
+            if isinstance(error, httpx.HTTPError):
+                code = getattr(getattr(error, "response", None), "status_code", None)
+                raise StoreError(
+                    f"{_named(own)} failed a request ({code or type(error).__name__}). It may be "
+                    "overloaded: try again, or see its log."
+                ) from None
             raise
 
 
@@ -204,7 +211,6 @@ def _mend_database() -> str:
 def _require_usable(own: bool) -> None:
     """Raise an error that says what to do, unless the server lets us in and can read its data."""
     from prefect.client.orchestration import get_client
-    from prefect.settings import get_current_settings
 
     try:
         with get_client(sync_client=True) as client:
@@ -219,9 +225,14 @@ def _require_usable(own: bool) -> None:
         advice = _mend_database() if code else "Running the command again starts a new one."
     else:
         advice = f"Start it, or {_how_to_forget_the_address()} to use a local one."
-    address = str(get_current_settings().api.url).rpartition("@")[2]
-    server = "local Prefect server" if own else f"Prefect server at {address}"
-    raise StoreError(f"The {server} {fault}. {advice}") from None
+    raise StoreError(f"{_named(own)} {fault}. {advice}") from None
+
+
+def _named(own: bool) -> str:
+    from prefect.settings import PREFECT_API_URL
+
+    address = str(PREFECT_API_URL.value()).rpartition("@")[2]
+    return "The local Prefect server" if own else f"The Prefect server at {address}"
 
 
 def _how_to_forget_the_address() -> str:

@@ -16,8 +16,7 @@ from filelock import FileLock
 from trueband.errors import StoreError
 from trueband.settings.moment import now
 
-FOLDER = ".trueband-runs"
-_STAMP = "%Y%m%dT%H%M%S"
+_NAME = ".trueband-%Y%m%dT%H%M%S"
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Marker:
 
     @property
     def reason(self) -> str:
-        began = datetime.strptime(self.path.name.partition("-")[0], _STAMP)
+        began = datetime.strptime(self.path.name.rpartition("-")[0], _NAME)
         return (
             f"The run that began at {began} UTC did not finish: it was killed, or ran out of "
             "memory or disk."
@@ -51,10 +50,9 @@ class Marker:
 @contextmanager
 def running(project: Path) -> Iterator[Marker]:
     """Mark a run as in progress."""
-    marker = Marker(project / FOLDER / f"{now():{_STAMP}}-{os.urandom(4).hex()}.run")
+    marker = Marker(project / f"{now():{_NAME}}-{os.urandom(4).hex()}.run")
     lock = FileLock(marker.lock)
     try:
-        marker.path.parent.mkdir(exist_ok=True)
         lock.acquire()
         marker.path.touch()
     except OSError as error:
@@ -71,7 +69,7 @@ def running(project: Path) -> Iterator[Marker]:
 def abandoned(project: Path) -> list[Marker]:
     """List the runs that ended without a word, oldest first."""
     found = []
-    for marker in map(Marker, sorted((project / FOLDER).glob("*.run"))):
+    for marker in map(Marker, sorted(project.glob(".trueband-*.run"))):
         # A lock that is held is a Timeout, which is an OSError too.
         with suppress(OSError), FileLock(marker.lock, timeout=0):
             found += [marker] * marker.path.exists()  # it may have ended well just now

@@ -1,5 +1,6 @@
 """Words a run's alerts for a person, and hands them to the outbox."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from trueband.registry.versions import Publication, Registry
@@ -32,18 +33,24 @@ def what_is_live(version: int | None) -> str:
     return f"Version {version} is live." if version else "No version is live yet."
 
 
-def worded(alert: events.Alert, live: int | None) -> str:
+def worded(alert: events.Alert, publication: Publication, pinned: Container[str]) -> str:
+    """Say what happened, what is live and what to do. `pinned` are the models that a pin holds."""
+    advice, held = ADVICE.get(alert.cause, ""), publication.held
+    if not held and alert.stream.model in pinned:
+        held = "The model is pinned by a rollback. `trueband release --model` lifts the pin."
+    if held and alert.cause == "breach":
+        advice = f"The monitor's correction is not being served. {held}"
     return (
         f"{alert.stream}, {alert.as_of:%Y-%m-%d}, {alert.cause}: {alert.detail} "
-        f"{what_is_live(live)} {ADVICE.get(alert.cause, '')}"
+        f"{what_is_live(publication.live)} {advice}"
     ).rstrip()
 
 
-def tell(project: ProjectFolder, publication: Publication) -> list[Notice]:
+def tell(project: ProjectFolder, publication: Publication, pinned: Container[str]) -> list[Notice]:
     """Queue a run's alerts, send all that waits in the outbox, and return the new ones."""
     with connect(project.warehouse) as connection:
         raised = events.undelivered(connection)
-    notices = [Notice(str(it.stream), it.cause, worded(it, publication.live)) for it in raised]
+    notices = [Notice(str(it.stream), it.cause, worded(it, publication, pinned)) for it in raised]
     with editing(project.folder) as outbox:
         for alert, notice in zip(raised, notices, strict=True):
             outbox.add(f"{alert.stream} {alert.as_of} {alert.cause}", notice.message)
