@@ -64,7 +64,7 @@ def test_sets_are_lists_in_parquet_and_json_in_csv_and_cannot_be_exported():
 
 def test_export_says_which_columns_its_query_reads():
     assert "that has symbol, prediction" in invoke("export", "--out", "rules.csv").stdout
-    assert Path("rules.sql").read_text().count(" join ") == 3  # names, rules and back; no effects
+    assert Path("rules.sql").read_text().count("left join") == 3  # names, rules, and back to rows
     assert invoke("export", "--out", "rules.csv", "--columns", "ticker").exit_code == 2
 
 
