@@ -4,7 +4,8 @@ A slice's design effect is the variance of its miss rate over what independent r
 is the product of two parts, each measured on the dates up to the one that is judged:
 
     within a date   from the gap between each date's rate and that of the dates before its overlap
-    across dates    from the gap between neighbouring blocks of dates, shrunk to (1 + delay) / 2
+    across dates    from the gap between neighbouring blocks of dates, shrunk to what the delay of
+                    outcomes suggests, which is at most (1 + delay) / 2
 
 Gaps between neighbours, unlike gaps from a mean, hardly grow when coverage shifts for good. So a
 breach does not pass for noise.
@@ -23,7 +24,11 @@ from trueband.watch.windows import Windows
 
 PRIOR_BLOCKS = 15  # the weight of the prior on the overlap
 SHORTEST_BLOCK = 7  # dates. Misses come in runs even where no horizons overlap
-BLOCK_BIAS = 0.5  # blocks miss about this times (overlap - 1) / length of the variance
+PRIOR_PAIRS = 20  # the weight of the prior on the likeness of neighbouring dates
+FADING = 0.85  # misses stop being alike a little sooner than the outcomes that they come from
+PERSISTENCE, MOST_PERSISTENT = 3, 0.8  # 2 is exact for AR(1), but misses fade more slowly
+BLOCK_BIAS = 14  # blocks miss the part of a run that outlasts them. Set by simulation
+SURPRISE = 1.3  # an overlap this many times the expected one is not put down to chance
 FREEDOM = 3  # degrees of freedom that the prior is worth
 
 
@@ -65,21 +70,35 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
     within = effect_of((1, 0), (windows.short, back), identical)
 
     # Only the dates on which the slice has rows overlap: Mondays a week apart may not.
-    near = between(actives, back) - active
-    reach = ratio(trailing(near * active, span), dates) * ratio(delay - 1, back - 1)
-    expected = (
-        1 + np.maximum(reach, (delay - 1) * ratio(dates, trailing(np.ones_like(dates), span))) / 2
-    )
+    near = ratio(trailing((between(actives, back) - active) * active, span), dates)
+    density = ratio(dates, trailing(np.ones(dates.shape[1]), span))
+    full = 1 + (delay - 1) * np.maximum(ratio(near, back - 1), density) / 2
+    # Less does where its symbols change from date to date, which neighbouring dates show.
+    likeness = (within - effect_of((1, 0), (1, 1), within)) / np.maximum(within, independent)
+    within = np.maximum(within, independent)
+    pairs = trailing(between(actives, 2) > 1, span)
+    lesser = np.clip(1 + FADING * likeness * delay, 1, full)
+    expected = full + (lesser - full) * pairs / (pairs + PRIOR_PAIRS)
+    # Likeness beyond what the overlap explains is a persistent error, taken to fade geometrically.
+    beyond = np.clip(1 - (1 - likeness + 1 / np.sqrt(1 + pairs)) * delay, 0, MOST_PERSISTENT)
+    # All rows together show how slowly it fades better than a small slice does.
+    fading = np.maximum(beyond, beyond[:, :1])
+    persistent = PERSISTENCE * np.clip(likeness, beyond, fading) / (1 - fading)
+    expected *= 1 + persistent * pairs / (pairs + PRIOR_PAIRS)
+
     block = np.minimum(np.maximum(2 * delay, SHORTEST_BLOCK), windows.long // 2)
-    measured = ratio(effect_of((block, 0), (block, block), within * expected), within, expected)
-    measured *= 1 + BLOCK_BIAS * np.maximum(np.minimum(measured, block) - 1, 0) * 2 / block
+    measured = ratio(effect_of((block, 0), (block, block), within * expected), within, 1)
+    measured *= (
+        1 + BLOCK_BIAS * np.clip((measured - 1) / np.maximum(block, SHORTEST_BLOCK), 0, 0.5) ** 2
+    )
     trust = dates / (dates + PRIOR_BLOCKS * np.maximum(2 * delay, block)) * (block >= delay)
-    across = np.maximum(trust * measured + (1 - trust) * expected, 1)
+    shrunk = trust * measured + (1 - trust) * expected
+    across = np.maximum(np.maximum(shrunk, measured / SURPRISE), 1)
+    across[1:3] = np.maximum(across[1:3], across[1:3].mean(axis=0))  # a tail alone has few misses
 
     # One date's worth of doubt that the rows are all copies, so a short record claims little.
-    apart = dates / expected
-    within = np.clip(within, independent, identical)
-    within += (identical - within) / (1 + apart)
+    apart = dates / across[:3].mean(axis=0)
+    within = np.minimum(within + (identical - within) / (1 + apart), identical)
     return Dependence(within * across, apart + FREEDOM)
 
 

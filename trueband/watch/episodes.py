@@ -7,6 +7,7 @@ starts many, within days. So a start is not told if
     or it is a slice's, and another of its cut came in the last window,
     or it is a slice's, and the whole model has been in breach in the last window.
 
+The whole model is not in breach here while one slice in breach accounts for its misses.
 These rules look back a fixed number of dates, so a daily run finds what a backtest does.
 """
 
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trueband.settings.policy import Monitor
 from trueband.watch import sentences
 from trueband.watch.shortfalls import Finding, Shortfalls, lately
 from trueband.watch.slices import ALL, HORIZON
@@ -38,11 +40,14 @@ class Alert(NamedTuple):
     finding: Finding
 
 
-def find_alerts(rows: Rows, levels: Sequence[Shortfalls]) -> list[Alert]:
+def find_alerts(rows: Rows, levels: Sequence[Shortfalls], settings: Monitor) -> list[Alert]:
     """Return the alerts in order of date. A date has at most one."""
     margins = np.array([it.margin for it in levels])
     margin, windows = margins.max(axis=0), rows.windows
     breached = margin > 0
+    leading = margin[1:].argmax(axis=0) + 1
+    wider = [it.breached_without(leading, settings) for it in levels]
+    breached[0] &= ~breached[1:].any(axis=0) | np.any(wider, axis=0)
     starts = breached & ~lately(breached, windows.long)
     by_cut = np.array([starts[rows.cut == it].any(axis=0) for it in range(len(rows.cuts))])
     told = starts & ~lately(starts.any(axis=0), windows.short)

@@ -106,7 +106,7 @@ def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
         for code, name in enumerate(rows.cuts[1].values)
     }
     model = standing.verdict(0, [it for it, _ in found], fading.any())
-    return Judgement(model, horizons, find_alerts(rows, levels))
+    return Judgement(model, horizons, find_alerts(rows, levels, settings))
 
 
 def scorable(scores: pd.DataFrame) -> pd.DataFrame:

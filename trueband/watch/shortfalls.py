@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.noise import broad_miss
 from trueband.settings.policy import Monitor
 from trueband.watch.dependence import Dependence, standard_errors
@@ -15,8 +15,13 @@ from trueband.watch.windows import FEWEST_DATES
 
 TAIL_MARGIN = 0.5  # a single tail must be this much more significant, for it is a second look
 SHORT_MARGIN = 0.4  # and so must a slice's short window
-BREADTH_CREDIT = 0.5  # capped miss rates average less than the target that they are tested against
+BREADTH_CREDIT = 0.4  # capped miss rates average less than the target that they are tested against
+# The whole model, and a column that the user named, get a larger share of the false alarms.
+DECLARED_CREDIT = 0.25
+GRAVE, GRAVE_CREDIT = 0.27, 0.5  # a whole model this far below target is told on less evidence
 FREE_CUTS = 4  # further cuts share the false alarms of this many
+MOST_ROWS = 0.75  # a slice with a larger share can hardly differ from the whole, so adds no test
+NEARLY = 0.9
 ONE_LOOK = 0.9  # a verdict is one look, where alerts are daily ones: it needs this much less
 
 
@@ -61,6 +66,20 @@ class Shortfalls:
     margin: Floats
     span: Ints
 
+    def breached_without(self, places: Ints, settings: Monitor) -> Bools:
+        """Return whether all rows would still be about in breach on each date, less one slice.
+
+        The standard errors are scaled by the share of the excess misses that the other rows have.
+        """
+        live, dates = self.tally.live, np.arange(len(places))
+        excess = trailing(live.below + live.above - self.tally.alpha * live.rows, self.span[0])
+        rows = trailing(live.rows, self.span[0])
+        rest = ratio(excess[0] - excess[places, dates], rows[0] - rows[places, dates])
+        share = ratio(rest * rows[0], excess[0], 1)
+        errors = np.maximum(self.margin[0], 0) + settings.significance
+        breached: Bools = (self.margin[0] > 0) & (share * errors > NEARLY * settings.significance)
+        return breached
+
     def finding(self, rows: Rows, place: int, date: int) -> Finding:
         """Describe a slice on a date."""
         live, (cut, code) = self.tally.live, rows.slices[place]
@@ -97,11 +116,13 @@ def find_shortfalls(
 
     A slice falls short if its misses, in all or in a tail, are over the tolerance and significant.
     Among k tests the threshold is sqrt(significance^2 + 2 log k), at which all k together cross
-    about as often as one would. Each cut's slices count as its k, times `levels`.
+    about as often as one would. Each cut's slices count as its k, times `levels` squared,
+    for a level beyond the first is a second look.
     """
     live, alpha, broad = tally.live, tally.alpha, broad_miss(tally.alpha)
     allowed = np.array([alpha, alpha / 2, alpha / 2, alpha / broad])[:, None]
     sliced = rows.cut > 1  # neither the whole model nor a horizon
+    declared = np.array([it.declared or it.by == ALL for it in rows.cuts])[rows.cut]
     # No method is exact in every slice, and a large panel would show it.
     least = tolerance(alpha, settings) * (1 + sliced)[:, None]
     weights, sums = running(live.weight), running(live.rates(broad) * live.weight)
@@ -111,6 +132,7 @@ def find_shortfalls(
         count, weight = between(counts, span), between(weights, span)
         tested = between(actives, span) >= FEWEST_DATES
         tested[1:] &= count[1:] < count[0]  # a slice that has all rows says nothing new
+        tests = _tests(rows, tested & (count <= MOST_ROWS * count[0]))
         rates = between(sums, span) * ratio(1, weight)
         over = (rates[:3] > allowed[:3, None] + least) & tested
         # When all rows fall short, so does every slice. Only one that is worse is news.
@@ -122,8 +144,10 @@ def find_shortfalls(
         errors[3] += BREADTH_CREDIT
         counted = np.vstack([over[:, *at], over[0][at] & ~sliced[at[0]]])
         found = np.where(counted, errors, -np.inf).max(axis=0)
-        found -= np.sqrt(settings.significance**2 + 2 * np.log(levels * _tests(rows, tested)[at]))
+        found -= np.sqrt(settings.significance**2 + 2 * np.log(levels**2 * tests[at]))
         found -= SHORT_MARGIN * (sliced[at[0]] & (span < spans[0]))
+        found += DECLARED_CREDIT * declared[at[0]]
+        found += GRAVE_CREDIT * ((at[0] == 0) & (rates[0][at] > alpha + GRAVE))
         best[at] = np.where(found > margin[at], span, best[at])
         margin[at] = np.maximum(margin[at], found)
     return Shortfalls(tally, margin, best)
@@ -133,7 +157,9 @@ def _tests(rows: Rows, tested: np.ndarray) -> Floats:
     """How many tests each slice's is one of, on each date."""
     slices = np.array([tested[rows.cut == it].sum(axis=0) for it in range(len(rows.cuts))])
     crowding = np.maximum(np.count_nonzero(slices[1:], axis=0) / FREE_CUTS, 1)
-    tests: Floats = np.vstack([slices[:1], slices[1:] * crowding])[rows.cut]
+    tests: Floats = np.vstack([np.ones_like(crowding), np.maximum(slices[1:], 1) * crowding])[
+        rows.cut
+    ]
     return tests
 
 

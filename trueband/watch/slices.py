@@ -1,4 +1,4 @@
-"""Cuts scored rows into slices: by horizon, hour, weekday, forecast size, regime and `by` column."""
+"""Slices scored rows by horizon, hour, weekday, forecast size, regime and each `by` column."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ class Cut(NamedTuple):
     by: str
     values: Sequence[str]
     codes: Ints
+    declared: bool = False  # by the user
 
 
 def cuts(scores: pd.DataFrame, date: Ints, window: int) -> list[Cut]:
@@ -39,9 +40,10 @@ def cuts(scores: pd.DataFrame, date: Ints, window: int) -> list[Cut]:
     for name in sorted(it for it in scores.columns if it.startswith(BY)):
         column, by = scores[name], name.removeprefix(BY)
         if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-            found.append(_numbers(by, _floats(column), date, window))
+            cut = _numbers(by, _floats(column), date, window)
         else:
-            found.append(_named(by, column))
+            cut = _named(by, column)
+        found.append(cut._replace(declared=True))
     own = []
     if "target_clock" in scores:
         clock = scores["target_clock"].to_numpy("datetime64[us]").astype("datetime64[h]")

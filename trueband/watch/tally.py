@@ -15,6 +15,7 @@ from trueband.watch.windows import DAY, FEWEST_DATES, Windows
 
 INSIDE, BELOW, ABOVE, TIED, MISSED_SET = range(5)
 KINDS = 5
+BLUR = 0.27  # holidays and late outcomes add less than this to a whole number of dates
 CORRELATION = 0.2  # of two misses on one date. It only sets weights, so it need not be right
 
 
@@ -52,6 +53,18 @@ def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
     return np.where(bottom > 1e-9, top / np.maximum(bottom, 1e-9), otherwise)
 
 
+def _lead(time: Times, date: Ints, dates: Times, windows: Windows) -> Floats:
+    """Count the dates after each forecast, up to its score. Beyond a window, go by their pace."""
+    first = np.maximum(date - windows.long, 0)
+    seen = np.maximum(np.searchsorted(dates, time, side="right"), first)
+    # A pause in the feed is not a sign of slower data.
+    gaps = np.minimum(np.diff(dates, prepend=dates[0]) / DAY, 4 * windows.gap)
+    pace = ratio(trailing(gaps, windows.long), trailing(gaps > 0, windows.long), windows.gap)
+    unseen = np.maximum((dates[first] - time) / DAY / pace[date] - 1, 0)
+    lead: Floats = date + 1 - seen + unseen
+    return lead
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     """Numbers of rows, slices by dates. A set has no tails, so its misses are half in each."""
@@ -68,7 +81,7 @@ class Counts:
 
     @cached_property
     def weight(self) -> Floats:
-        """How much each date counts: more with more rows, but soon no more, as they move together."""
+        """How much each date counts: more with more rows, up to a point, as they move together."""
         return self.rows / (1 + CORRELATION * (self.rows - 1))
 
     def rates(self, broad: float) -> Floats:
@@ -91,7 +104,7 @@ class Rows:
     coverage: Floats
     kind: Ints
     live: Bools
-    lead: Floats  # days from the forecast to its score
+    lead: Floats  # dates from the forecast to its score
 
     @classmethod
     def of(cls, scores: pd.DataFrame, settings: Monitor, sets: Collection[str] = ()) -> Self:
@@ -116,7 +129,7 @@ class Rows:
             coverage=scores["coverage"].to_numpy(np.float64),
             kind=kind,
             live=scores["live"].to_numpy(np.bool_),
-            lead=(scored - scores["time"].to_numpy("datetime64[us]")) / DAY,
+            lead=_lead(scores["time"].to_numpy("datetime64[us]"), date, np.asarray(dates), windows),
         )
 
     @cached_property
@@ -142,7 +155,7 @@ class Rows:
         return np.repeat(np.arange(len(self.cuts)), [len(it) for it in self._kept])
 
     def places(self, chosen: Bools) -> Iterator[tuple[int, Ints]]:
-        """For each cut, yield its number of slices and each chosen row's slice, from 1; 0 is none."""
+        """Yield each cut's number of slices, and each chosen row's slice from 1, or 0 for none."""
         for cut, kept in zip(self.cuts, self._kept, strict=True):
             place = np.zeros(len(cut.values) + 1, np.int64)
             place[kept] = np.arange(1, len(kept) + 1)
@@ -156,24 +169,20 @@ class Rows:
             self.lead[chosen],
             (self.kind + KINDS * self.live)[chosen],
         )
-        kinds, leads = [], []
+        kinds, leads, powers = [], [], (lead, lead**2)
         for count, place in self.places(chosen):
             cell, size = place * dates + date, (count + 1) * dates
             counted = np.bincount(kind * size + cell, minlength=2 * KINDS * size)
             kinds.append(counted.reshape(2, KINDS, -1, dates)[:, :, 1:])
-            leads.append(np.bincount(cell, lead, size).reshape(-1, dates)[1:])
+            leads.append([np.bincount(cell, it, size).reshape(-1, dates)[1:] for it in powers])
         others, live = np.concatenate(kinds, axis=2, dtype=np.float64)
         every = Counts.of(others + live)
-        return Tally(coverage, Counts.of(live), every, self._delay(np.concatenate(leads), every))
+        return Tally(coverage, Counts.of(live), every, self._delay(np.concatenate(leads, axis=1)))
 
-    def _delay(self, leads: Floats, every: Counts) -> Ints:
-        # A pause in the feed is not a sign of slower data.
-        gaps = np.minimum(np.diff(self.dates) / DAY, 4 * self.windows.gap)
-        gaps, span = np.append(gaps[0] if len(gaps) else 1, gaps), self.windows.long
-        gap = trailing(gaps, span) / trailing(np.ones(len(gaps)), span)
-        lead = ratio(trailing(leads, span), trailing(every.rows, span))
-        # Weekends and holidays blur a whole number of dates by less than this.
-        return np.maximum(np.ceil(lead / gap - 0.27), 1).astype(np.int64)
+    def _delay(self, leads: Floats) -> Ints:
+        # Among several horizons the long ones make the overlap, so each lead is weighted by itself.
+        lead = ratio(*trailing(leads, self.windows.long)[::-1])
+        return np.maximum(np.ceil(lead - BLUR), 1).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
