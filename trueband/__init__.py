@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
+    from trueband.evaluating import evaluate
     from trueband.evaluation.risk import exceptions, tail_tests
     from trueband.operations.project import Project
     from trueband.serving.answers import Band, Distribution
@@ -33,6 +34,7 @@ __all__ = [
     "TruebandError",
     "backtest",
     "conformal_quantile",
+    "evaluate",
     "exceptions",
     "fit",
     "group_quantiles",
@@ -48,6 +50,7 @@ _HOMES = {
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
     "evaluation.risk": ("exceptions", "tail_tests"),
     "operations.project": ("Project",),
+    "evaluating": ("evaluate",),
     "serving.answers": ("Band", "Distribution"),
     "serving.calibration": ("Calibration",),
     "serving.reader": ("load",),

@@ -1,6 +1,6 @@
 """Reads a log for `fit` and `backtest`: what was known of each stream, with no warehouse."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 from trueband.errors import InputError
 from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
+from trueband.inputs.slices import BUILT_IN
 from trueband.inputs.table import Table
 from trueband.inputs.together import read_tables
 from trueband.settings.policy import Policy
@@ -35,11 +36,13 @@ def read_log(
     columns: Mapping[str, str] | None = None,
     as_of: datetime | None = None,
     folder: Path = Path(),
+    by: Sequence[str] = (),
 ) -> KnownLog:
     """Read, join and screen the sources.
 
     With no `as_of`, every outcome counts as it first came out, which is what a backtest may use.
-    `datetime.max` gives all that is known now, revisions included.
+    `datetime.max` gives all that is known now, revisions included. The columns of `by` are kept
+    through any reshaping.
     """
     sources = {"forecasts": log, "prices": prices, "actuals": actuals}
     tables = read_tables(
@@ -48,7 +51,7 @@ def read_log(
         policy.calendar,
         folder=folder,
         columns=columns,
-        features=Features.of(policy),
+        features=Features.of(policy, [it for it in by if it not in BUILT_IN]),
     )
     table, rows = (
         tables["forecasts"],
@@ -70,6 +73,6 @@ def read_log(
             screened = refuse_unusable(known.rows, known.prices, policy, str(stream))
             streams[stream] = Known(screened.rows, screened.prices)
     if not streams:
-        by = "" if as_of in (None, datetime.max) else f" by {as_of}"
-        raise InputError(f"{table.name} has no forecasts{by}.")
+        until = "" if as_of in (None, datetime.max) else f" by {as_of}"
+        raise InputError(f"{table.name} has no forecasts{until}.")
     return KnownLog(table, streams, policy)

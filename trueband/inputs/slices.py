@@ -8,12 +8,11 @@ import pandas as pd
 from trueband.artifact.features import PREFIX, category_name
 from trueband.errors import InputError
 from trueband.inputs import names
+from trueband.inputs.features import MOST_CATEGORIES, SLICE
 from trueband.inputs.labels import parse_labels
 from trueband.inputs.table import Table
 
-SLICE = "by:"
 BUILT_IN = ("model", "horizon", "regime", "hour", "weekday", "forecast size")
-MOST_NAMES = 200
 
 
 def slice_names(by: str | Sequence[str] | None) -> list[str]:
@@ -37,6 +36,8 @@ def slice_columns(table: Table, by: str | Sequence[str] | None) -> pd.DataFrame:
     for name in wanted:
         if name == "symbol":
             found[name] = rows[name]
+        elif SLICE + name in rows:
+            found[name] = _values(rows[SLICE + name], name, table.name)
         elif name not in BUILT_IN or (name not in rows and names.matching(name, [*header])):
             column = names.column_named(name.removeprefix(SLICE), [*header], "a slice", table.name)
             if column == table.mapping.get("outcome"):
@@ -55,9 +56,9 @@ def _values(column: "pd.Series[Any]", name: str, origin: str) -> "pd.Series[Any]
     numbers = pd.to_numeric(pd.Series(labels.categories), errors="coerce")
     if numbers.notna().all():
         return pd.Series(numbers.reindex(labels.codes).to_numpy(float), column.index)
-    if len(numbers) > MOST_NAMES:
+    if len(numbers) > MOST_CATEGORIES:
         raise InputError(
             f"{origin}: `{name}` has {len(numbers):,} different values, over the limit of "
-            f"{MOST_NAMES} for a slice. Group them, or take it out of `by`."
+            f"{MOST_CATEGORIES} for a slice. Group them, or take it out of `by`."
         )
     return pd.Series(labels, column.index)
