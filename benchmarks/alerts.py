@@ -1,92 +1,132 @@
 """How often the monitor alerts when it should not, and how soon when it should.
 
-python -m benchmarks.alerts [--runs 200] [PRICES ...]
+python -m benchmarks.alerts [--runs 100] [--replays 5] [LOG ...]
 
-The simulated panels have 24 symbols, a correlation of 0.5, a horizon of 5 and a target of 80%.
+Most panels are simulated tables of scores whose bands are exactly right. `--replays` of them go
+through the default method, and so does each real forecast log that is named.
 """
 
 import argparse
 import json
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.panel import forward_returns, read_closes
-from tests.panels import shock, simulate
+from tests.panels import simulate
+from tests.scores import covering, hourly, scored, with_slices
 from trueband.api import Inputs
-from trueband.replay import Event
-from trueband.settings.policy import Policy
+from trueband.comparison import scores_of
+from trueband.inputs.slices import slice_columns
+from trueband.settings.policy import Monitor, Policy
+from trueband.watch.judge import judge
 
-YEAR = 252
-FITTED = 2 * YEAR  # dates before the first version
-DEADLINE = 25
-HELD_FIXED = {"method": "split", "refit": "quarterly", "monitor": {"every_months": 120}}
-RECIPES = {"adaptive": {}, "split": {"method": "split"}, "split, held fixed": HELD_FIXED}
-
-
-def events(
-    log: pd.DataFrame, prices: pd.DataFrame, start: pd.Timestamp, recipes: dict[str, dict]
-) -> dict[str, list[Event]]:
-    """What each recipe's backtest did from `start` on."""
-    inputs, found = Inputs.read(log, prices, Policy()), {}
-    for name, options in recipes.items():
-        (result,) = inputs.backtest(Policy.from_options(**options), start).values()
-        found[name] = result.events
-    return found
+YEARS = 4 * 252
+BEFORE, WITHIN = 240, 60  # dates before a fault, and in which it is to be found
+DEADLINE = 25  # dates, for a doubling of volatility
 
 
-def alerts(happened: list[Event]) -> list[np.datetime64]:
-    return [event.as_of for event in happened if event.kind == "alert"]
+def panel(dates: int = YEARS, symbols: int = 24, **shape: object) -> Callable[[int], pd.DataFrame]:
+    return lambda seed: with_slices(scored(dates, symbols, seed=seed, **shape), seed)
 
 
-def false_alerts(runs: int) -> dict[str, float]:
-    """Alerts in four years of a panel on which nothing changes."""
-    counts = dict.fromkeys(RECIPES, 0)
+CALIBRATED = {
+    "24 symbols, horizon 1": panel(),
+    "24 symbols, horizon 5": panel(horizons=(5,)),
+    "24 symbols, horizon 20": panel(horizons=(20,)),
+    "24 symbols, horizons 1, 5 and 20, two levels": panel(horizons=(1, 5, 20), levels=(0.8, 0.95)),
+    "24 symbols, a 99% band": panel(horizons=(5,), levels=(0.99,)),
+    "24 symbols, errors that persist": panel(persistence=0.8),
+    "one series": lambda seed: scored(YEARS, 1, seed=seed),
+    "one series, 168 hourly horizons": lambda seed: hourly(4 * 365, seed=seed),
+    "100 unrelated series": panel(symbols=100, correlation=0),
+    "counts": panel(counts=True, correlation=0.1),
+    "50 weekly series, 4 horizons": panel(4 * 52, 50, horizons=(1, 2, 3, 4), frequency="W"),
+}
+# Symbols, the horizon, and whether the slice is of fixed symbols or of rows at random.
+SLICED = [
+    (20, 1, True),
+    (24, 1, False),
+    (24, 5, False),
+    (40, 5, True),
+    (100, 5, True),
+    (100, 5, False),
+]
+
+
+def false_alerts(make: Callable[[int], pd.DataFrame], runs: int) -> float:
+    """The mean number of alerts on a table in which nothing is wrong."""
+    return float(np.mean([len(judge(make(seed), Monitor()).alerts) for seed in range(runs)]))
+
+
+def slice_found(symbols: int, horizon: int, fixed: bool, runs: int) -> dict[str, float]:
+    """How often a slice of 5% of rows that starts to cover 50% is named within 60 dates."""
+    alerted, named = [], []
     for seed in range(runs):
-        log, prices, dates = simulate(FITTED + 4 * YEAR, 24, start="2010-01-01", seed=seed)
-        for name, happened in events(log, prices, dates[FITTED], RECIPES).items():
-            counts[name] += len(alerts(happened))
-    return {name: count / runs for name, count in counts.items()}
+        scores = panel(BEFORE + WITHIN, symbols, horizons=(horizon,))(seed)
+        if fixed:
+            scores["by:earnings"] = (scores["symbol"] < symbols // 20).astype(float)
+        start = scores["scored_at"].unique()[BEFORE]
+        faulty = (scores["by:earnings"] == 1) & (scores["scored_at"] >= start)
+        found = judge(covering(scores, faulty, 0.5), Monitor())
+        alerted.append(any(it.as_of >= start and "earnings 1" in it.detail for it in found.alerts))
+        named.append(alerted[-1] or "earnings 1" in found.model.reason)
+    return {"alerted": float(np.mean(alerted)), "in_the_verdict": float(np.mean(named))}
 
 
-def detection(runs: int) -> dict[str, float]:
-    """With offsets held fixed: the dates from a doubling of volatility to its alert."""
-    at, waits = FITTED + 100, []
-    for seed in range(runs):
-        path = shock(at + 60, at, 2)
-        log, prices, dates = simulate(len(path), 24, volatility=path, start="2010-01-01", seed=seed)
-        happened = events(log, prices, dates[FITTED], {"fixed": HELD_FIXED})["fixed"]
-        after = dates.searchsorted(pd.DatetimeIndex(alerts(happened))) - at
-        waits.append(after[after >= 0].min(initial=len(path)))
+def doubling(runs: int) -> dict[str, float]:
+    """With bands held fixed at horizon 5: the dates from a doubling of volatility to its alert."""
+    make, waits = panel(BEFORE + WITHIN, horizons=(5,), volatility=[1] * BEFORE + [2] * WITHIN), []
+    for scores in map(make, range(runs)):
+        alerts = pd.DatetimeIndex([it.as_of for it in judge(scores, Monitor()).alerts])
+        after = pd.Index(scores["scored_at"].unique()).searchsorted(alerts) - BEFORE
+        waits.append(after[after >= 0].min(initial=WITHIN))
+    within = float(np.mean(np.array(waits) < DEADLINE))
+    return {f"within_{DEADLINE}_dates": within, "median_dates": float(np.median(waits))}
+
+
+def replayed(log: object, prices: object = None, by: tuple[str, ...] = ()) -> pd.DataFrame:
+    """The scores of the default method on a log of one model."""
+    inputs = Inputs.read(log, prices, Policy())
+    return scores_of(inputs, inputs.backtest(Policy()), Policy(), slice_columns(inputs.table, by))
+
+
+def default_method(seed: int) -> pd.DataFrame:
+    log, prices, _ = simulate(YEARS + 60, 24, start="2010-01-01", seed=seed)
+    flag = np.random.default_rng(seed).random(len(log)) < 0.05
+    return replayed(log.assign(earnings=flag), prices, ("symbol", "earnings"))
+
+
+def on_log(path: Path) -> dict[str, object]:
+    scores = replayed(path)
+    alerts, dates = judge(scores, Monitor()).alerts, scores["scored_at"][scores["live"]]
     return {
-        f"share_within_{DEADLINE}_dates": float(np.mean(np.array(waits) < DEADLINE)),
-        "median_dates": float(np.median(waits)),
-    }
-
-
-def on_market(path: str) -> dict[str, dict[str, float]]:
-    """Alerts and refits a year on real prices, for a forecast of zero."""
-    closes, prices = read_closes(path)
-    start = closes.index[FITTED]
-    years = (closes.index[-1] - start).days / 365.25
-    recipes = {name: RECIPES[name] for name in ("adaptive", "split")}
-    recipes["split, quarterly"] = {"method": "split", "refit": "quarterly"}
-    return {
-        name: {
-            "alerts": len(alerts(happened)) / years,
-            "refits": sum(event.kind == "refit" for event in happened) / years,
-        }
-        for name, happened in events(forward_returns(closes, 5), prices, start, recipes).items()
+        "years": round((dates.max() - dates.min()).days / 365.25, 1),
+        "alerts": [f"{it.as_of:%Y-%m-%d} {it.detail}" for it in alerts],
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prices", nargs="*")
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("logs", nargs="*", type=Path)
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--replays", type=int, default=5)
     arguments = parser.parse_args()
-    figures = {path: on_market(path) for path in arguments.prices}
-    if arguments.runs:
-        figures["false_alerts_in_four_years"] = false_alerts(arguments.runs)
-        figures["doubling"] = detection(arguments.runs)
+    figures: dict[str, object] = {path.stem: on_log(path) for path in arguments.logs}
+    if runs := arguments.runs:
+        figures["false_alerts_in_four_years"] = {
+            name: false_alerts(make, runs) for name, make in CALIBRATED.items()
+        }
+        figures["slice_within_60_dates"] = {
+            f"{symbols} symbols, horizon {horizon}, {'fixed' if fixed else 'random'}": (
+                slice_found(symbols, horizon, fixed, runs)
+            )
+            for symbols, horizon, fixed in SLICED
+        }
+        figures["doubling"] = doubling(runs)
+    if arguments.replays:
+        figures["false_alerts_of_the_default_method"] = false_alerts(
+            default_method, arguments.replays
+        )
     print(json.dumps(figures, indent=2))

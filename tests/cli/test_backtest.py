@@ -116,3 +116,26 @@ def test_a_declared_floor_holds_until_an_outcome_crosses_it(nowhere, tmp_path):
     lower = pd.read_csv(tmp_path / "bands.csv")["band_lower"]
     assert lower[:1200].min() == 0 > lower[1300:].max()
     assert "1 outcome below the `floor` of 0 (first: log.csv line 1202" in result.stderr
+
+
+def test_the_worst_slice_is_in_the_summary_the_alerts_and_the_page(tmp_path):
+    log = simulate(200, 20, horizon=1).log
+    flag = np.random.default_rng(0).random(len(log)) < 0.05
+    log = log.assign(event=np.where(flag, "<b>", "none"), outcome=log["outcome"] * (1 + 3 * flag))
+    log.to_csv(tmp_path / "log.csv", index=False)
+    given = ["backtest", "--forecasts", tmp_path / "log.csv", "--horizon", 1, "--by", "event"]
+    text = Project(tmp_path).text(*given, "--report", tmp_path / "page.html").stdout
+    assert "The worst slice is event <b>" in text and "1 alert," in text and "Lag 0" in text
+    page = (tmp_path / "page.html").read_text()
+    assert "For event &lt;b&gt;, coverage was" in page and "event <b>" not in page
+
+
+def test_a_lag_and_a_shortfall_give_the_python_calls_columns_and_their_tests(tmp_path):
+    log = simulate(90, 4, horizon=1).log
+    log.to_parquet(tmp_path / "log.parquet")
+    given = ["--forecasts", tmp_path / "log.parquet", "--horizon", 1, "--method", "aci"]
+    out = tmp_path / "bands.parquet"
+    found = Project(tmp_path)("backtest", *given, "--lag", 1, "--shortfall", 0.1, "--out", out)
+    expected = trueband.backtest(log, method="aci", horizon=1, lag=1, shortfall=0.1)
+    pd.testing.assert_series_equal(pd.read_parquet(out)["shortfall_0.1"], expected["shortfall_0.1"])
+    assert found["lag"] == 1 and len(found["tails"]) == 4 and found["exceptions"]

@@ -1,7 +1,6 @@
 """The options that say what a calibration may use, and what the outcome can be."""
 
 from collections.abc import Callable
-from typing import Any
 
 import click
 
@@ -45,17 +44,3 @@ def limit_options(body: Callable[..., Reply]) -> Callable[..., Reply]:
     for option in reversed(_LIMIT_OPTIONS):
         option(body)
     return body
-
-
-def given_settings(options: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, as settings to put over those `before`.
-
-    --feature replaces the list of features. --categorical adds its columns to that list.
-    """
-    given = {name: it for name, it in options.items() if it not in (None, (), "")}
-    if given.keys() & {"features", "categorical"}:
-        named = given.get("categorical", ())
-        features = {*given.get("features", before.get("features", ())), *named}
-        categorical = features & {*named, *before.get("categorical", ())}
-        given |= {"features": sorted(features), "categorical": sorted(categorical)}
-    return given

@@ -13,6 +13,7 @@ COMMANDS = {
     "monitor": "pipeline",
     "schedule": "pipeline",
     "backtest": "backtest",
+    "compare": "compare",
     "forecast": "forecast",
     "apply": "serving",
     "serve": "serving",

@@ -8,8 +8,6 @@ import click
 
 from trueband.cli.command import Reply
 from trueband.operations.sources import Reading as Reading
-from trueband.operations.sources import chosen_source as chosen_source
-from trueband.operations.sources import header_of as header_of
 
 _SETTINGS: dict[str, dict[str, Any]] = {
     "table": {"metavar": "NAME", "help": "The table to read from a database."},

@@ -155,6 +155,8 @@ class Project:
         *,
         method: str | Sequence[str] = (),
         quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
+        lag: int | str = 0,
         start: "When | None" = None,
         out: Place | None = None,
         report: Place | None = None,
@@ -168,6 +170,9 @@ class Project:
         Args:
             method: One method, or several to compare. By default, the project's.
             quantiles: Levels, such as [0.01, 0.5], whose quantiles are added to the bands.
+            shortfall: Levels, such as 0.025, whose expected shortfall is added too.
+            lag: Band each forecast with the version of this many dates before. A duration, such as
+                "2d", is how late the actuals are reported.
             start: The date of the first version.
             out, report: Where to write the bands, and the HTML page (by default beside them).
             forecasts, prices, actuals, settings: As in `init`, in place of the project's. The
@@ -178,10 +183,12 @@ class Project:
         return backtest(
             self.folder,
             named_sources(forecasts, prices, actuals),
-            *reading_of(settings),
+            *reading_of(settings | {"lag": lag} if isinstance(lag, str) else settings),
             {},
             methods=several(method),
             quantiles=several(quantiles),
+            shortfall=several(shortfall),
+            lag=0 if isinstance(lag, str) else lag,
             start=time_text(start, "start"),
             out=path(out),
             report=path(report),

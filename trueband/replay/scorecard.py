@@ -1,6 +1,6 @@
 """The figures of a backtest: each method beside the raw bands and a plain baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from trueband.evaluation.metrics import (
     score_difference,
 )
 from trueband.evaluation.pinball import quantile_card
-from trueband.replay.backtest import Backtest, run_backtest
+from trueband.replay.backtest import Backtest
 from trueband.settings.policy import Monitor, Policy
 from trueband.settings.recipe import Recipe
 
@@ -29,15 +29,10 @@ WORST_SYMBOLS = 5
 YEAR = np.timedelta64(365 * 24 + 6, "h")
 
 
-def baseline(
-    history: ModelHistory,
-    policy: Policy,
-    start: np.datetime64 | None,
-    quantiles: Sequence[float] = (),
-) -> dict[str, Backtest]:
-    """Backtest split conformal on residuals over their volatility, refitted each quarter.
+def baseline(history: ModelHistory, policy: Policy) -> tuple[ModelHistory, Policy]:
+    """Return what to backtest for split conformal on residuals over their volatility.
 
-    Horizons that are classifications are left out.
+    It is refitted each quarter. Horizons that are classifications are left out.
     """
     recipe = Recipe(method="normalized", coverage=policy.recipe.coverage)
     plain = policy.model_copy(update={"recipe": recipe, "monitor": Monitor(refit="quarterly")})
@@ -46,9 +41,7 @@ def baseline(
         for horizon, it in history.streams.items()
         if not it.classes
     }
-    return (
-        run_backtest(ModelHistory(without_scale), plain, start, quantiles) if without_scale else {}
-    )
+    return ModelHistory(without_scale), plain
 
 
 def scorecard(

@@ -26,23 +26,28 @@ from trueband.report.section import (
     pictured,
     quantiles_pictured,
 )
-from trueband.report.text import by_model
+from trueband.report.slices import shown, with_worst_slices
+from trueband.report.text import by_model, lag_line
 from trueband.report.track import Track, in_order
 from trueband.settings.moment import now
 from trueband.warehouse.known import Stream
 
+LISTED_SLICES = 30
 Document = dict[str, Any]
 
 
 def write_report(comparison: Comparison, out: Path) -> Path:
     """Of each model, the horizon whose first level is furthest from its target is drawn."""
-    method, policy = next(iter(comparison.policies.items()))
+    policy = comparison.policy
+    methods = {stream.model: next(iter(own)) for stream, own in comparison.results.items()}
     target, models = policy.recipe.coverage[0], by_model(comparison)
     cards: dict[Stream, list[Document]] = {}
     for card in comparison.scorecards:
         if card["methods"]:
             cards.setdefault(Stream(card["model"], card["horizon"]), []).append(card)
-    order = sorted(cards, key=lambda it: -abs(cards[it][0]["methods"][method]["coverage"] - target))
+    order = sorted(
+        cards, key=lambda it: -abs(cards[it][0]["methods"][methods[it.model]]["coverage"] - target)
+    )
     worst = first_of_each_model(order)
     lone = [it for it in worst if len(models[it.model, target]) == 1]
     thin = sum(it.provisional for stream in worst for it in models[stream.model, target])
@@ -50,12 +55,26 @@ def write_report(comparison: Comparison, out: Path) -> Path:
         out,
         "backtest.html",
         written=now(),
-        method=method,
-        verdict=verdict.of_backtest(comparison.scorecards, policy.monitor.tolerance, thin),
+        method=" and ".join(dict.fromkeys(methods.values())),
+        verdict=with_worst_slices(
+            verdict.of_backtest(comparison.scorecards, policy.monitor.tolerance, thin),
+            comparison.watched,
+        ),
+        slices={
+            model: shown(comparison.watched[model].slices, comparison.by, LISTED_SLICES).to_dict(
+                "records"
+            )
+            for model in [it.model for it in worst[:LISTED_MODELS]]
+            if model in comparison.watched
+        },
+        rivals=comparison.rivals,
+        lag=lag_line(comparison.lag),
         monitor=policy.monitor,
         cards=[card for stream in lone[:LISTED_STREAMS] for card in cards[stream]],
         tables=[
-            horizon_table(stream.model, coverage, models[stream.model, coverage], method)
+            horizon_table(
+                stream.model, coverage, models[stream.model, coverage], methods[stream.model]
+            )
             for stream in [it for it in worst if it not in lone][:LISTED_MODELS]
             for coverage in policy.recipe.coverage
         ],
@@ -70,7 +89,7 @@ def write_report(comparison: Comparison, out: Path) -> Path:
 def _section(
     comparison: Comparison, stream: Stream, cards: list[Document], own: list[Horizon]
 ) -> Document:
-    method, policy = next(iter(comparison.policies.items()))
+    method, policy = next(iter(comparison.results[stream])), comparison.policy
     history, results = comparison.inputs.streams[stream][0], comparison.results[stream]
     events, classes = results[method].events, bool(history.classes)
     track = _track(history, list(results.values()), policy.recipe.coverage)

@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from trueband.artifact.codec import Json
 from trueband.comparison import Comparison
+from trueband.evaluation import risk
 from trueband.evaluation.readiness import Matured
 from trueband.report import horizons
 from trueband.report.horizons import Horizon
 from trueband.report.page import level
+from trueband.report.rivals import difference, rival_lines
+from trueband.report.slices import slice_lines
 from trueband.steps.describe import HEADER, figures_row
+from trueband.validation.finding import counted
 from trueband.warehouse.known import Stream
 
+MOST_TESTED = 3  # horizons
 _PROVISIONAL = "Provisional: the history is still short, so these figures are thin evidence."
 
 
 def by_model(comparison: Comparison) -> dict[tuple[str, float], list[Horizon]]:
     """Gather the scorecards by model and coverage, with the horizons in order."""
-    policy = next(iter(comparison.policies.values()))
+    policy = comparison.policy
     found: dict[tuple[str, float], list[Horizon]] = {}
     thin = {
         stream: Matured.on(history, history.issued[-1], policy).provisional
@@ -46,7 +53,29 @@ def described(comparison: Comparison) -> list[str]:
             lines += [*_card(title, cards[0], own[0]), ""]
         else:
             lines += [*_over_horizons(title, cards, own), ""]
-    return lines
+    for model, watched in comparison.watched.items():
+        lines += [*slice_lines(model, watched, comparison.by), ""]
+    if len(comparison.watched) > 1:
+        lines += [
+            "Each model above is on its own rows. They compare only on the rows they share.",
+            "",
+        ]
+    for card in comparison.rivals:
+        lines += [*rival_lines(card), ""]
+    return [*lines, lag_line(comparison.lag)]
+
+
+def lag_line(lag: int) -> str:
+    """Say which version a backtest took each forecast to be served by."""
+    if lag:
+        return f"Lag {lag}: each forecast got the version of {counted(lag, 'date')} before its own."
+    return "Lag 0: each forecast got its own date's version. For the one before, use --lag 1."
+
+
+def tail_lines(tests: pd.DataFrame) -> list[str]:
+    """Describe `risk.tail_tests`, with the horizons pooled where they would not fit a screen."""
+    many = tests["horizon"].nunique() > MOST_TESTED
+    return risk.summary(tests.drop(columns="horizon") if many else tests)
 
 
 def _span(cards: Sequence[Json]) -> str:
@@ -69,23 +98,17 @@ def _card(title: str, card: Json, own: Horizon) -> list[str]:
     ]
     for other, figures in methods.items():
         if against := figures["against_first"]:
-            lines.append(f"  Interval score of {other} against {name}: {_difference(against)}")
+            lines.append(f"  Interval score of {other} against {name}: {difference(against)}")
         if "set_size" in figures:
             lines.append(f"  Mean set size of {other}: {figures['set_size']:.2f}")
     if against := own.quantiles and own.quantiles["against_raw"].get(name):
-        lines.append(f"  Pinball loss of {name} against raw, symbols alike: {_difference(against)}")
+        lines.append(f"  Pinball loss of {name} against raw, symbols alike: {difference(against)}")
     worst = ", ".join(f"{symbol} {share:.1%}" for symbol, share in first["worst_symbols"].items())
     return [
         *lines,
         f"  Symbols furthest from target under {name}: {worst}",
         *_tests(first["tests"]),
     ]
-
-
-def _difference(against: Json) -> str:
-    span = against["interval"]
-    within = f" (95% interval {span[0]:+.1%} to {span[1]:+.1%})" if span else ""
-    return f"{against['difference']:+.1%}{within}"
 
 
 def _quantile_rows(own: Sequence[Horizon]) -> list[str]:
@@ -159,5 +182,5 @@ def _tests(tests: Json) -> list[str]:
     ]
     if any(tests["basel"].values()):
         zones = ", ".join(f"{count} {zone}" for zone, count in tests["basel"].items())
-        lines.append(f"  Basel traffic light on each one's last 250: {zones}.")
+        lines.append(f"  Basel traffic light of the lower tail, on each one's last 250: {zones}.")
     return lines
