@@ -77,13 +77,15 @@ def fit(
     policy = _policy(method, coverage, horizon, options)
     known_by = moment(as_of, "as_of") or datetime.max
     inputs = Inputs.read(log, prices, policy, columns, known_by, actuals=actuals)
-    streams = [
-        stream_record(model, horizon, progress, policy)
+    fitted = {
+        (model, horizon): progress
         for model, history in inputs.models.items()
         for horizon, progress in _first_version(model, history, policy, inputs.as_of).items()
-    ]
+    }
+    streams = [stream_record(*stream, progress, policy) for stream, progress in fitted.items()]
+    files = [progress.errors for progress in fitted.values()]
     config = inputs.policy.model_dump(mode="json")
-    return Calibration(build_artifact(streams=streams, config=config, trigger=FIRST))
+    return Calibration(build_artifact(streams=streams, config=config, trigger=FIRST, files=files))
 
 
 def _first_version(

@@ -32,3 +32,9 @@ def duration(horizon: object) -> timedelta | None:
     """The length of a horizon such as 5d. None for a number of steps."""
     count, unit = _parts(horizon, nowcast=True)
     return timedelta(seconds=count * _UNITS[unit]) if unit else None
+
+
+def by_length(horizon: str) -> tuple[bool, float]:
+    """A key that sorts horizons from the shortest, those in steps before any durations."""
+    count, unit = _parts(horizon, nowcast=True)
+    return unit is not None, count * _UNITS.get(unit or "", 1)

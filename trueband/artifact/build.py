@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from trueband.artifact.aliases import check_aliases
 from trueband.artifact.codec import Json
+from trueband.artifact.hashing import file_hash
 from trueband.artifact.record import Artifact, FindingRecord, Provenance, StreamRecord, Trigger
 
 
@@ -16,6 +17,7 @@ def build_artifact(
     trigger: Trigger,
     validation: Iterable[FindingRecord] = (),
     aliases: Mapping[str, str] | None = None,
+    files: Iterable[bytes | None] = (),
 ) -> Artifact:
     """Make the candidate that `Registry.publish` stores and `Calibration` serves.
 
@@ -27,6 +29,7 @@ def build_artifact(
         trigger: Why this candidate differs from the live version.
         validation: The result of each expectation.
         aliases: Other names for models. One whose model has no stream raises an alert.
+        files: The past errors that the streams name by their hashes.
 
     Raises:
         InputError: An alias has the name of another model that has a stream.
@@ -51,4 +54,5 @@ def build_artifact(
         alerts=(*alerts, *unserved),
         aliases=aliases,
         streams=streams,
+        _files={file_hash(data): data for data in set(files) if data}.get,
     )

@@ -103,7 +103,7 @@ def _defaults(kind: type) -> dict[str, Any]:
     return {
         it.name: it.default if it.default_factory is MISSING else it.default_factory()
         for it in fields(kind)
-        if it.name != "_read"
+        if not it.name.startswith("_")
     }
 
 

@@ -18,6 +18,11 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def file_hash(data: bytes) -> str:
+    """Return the name of a file that lies beside the versions."""
+    return _digest(data)
+
+
 def content_hash(artifact: Artifact) -> str:
     """Hash what decides the bands. Provenance, evidence and stream order are left out."""
     streams = sorted(artifact.streams, key=lambda stream: (stream.model, stream.horizon))

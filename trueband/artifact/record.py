@@ -3,7 +3,7 @@
 Times are ISO 8601 text in UTC. To change a record, make another with `dataclasses.replace`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
@@ -140,6 +140,7 @@ class Fit(Record):
         lead: `History.lead`: what to add to a row's `time` to find the time that it is for.
         raw_levels: The levels of the log's raw quantiles, which the SQL export looks for.
         provisional: The evidence is still thin.
+        errors: The hash of the file of its model's past errors, which totals and paths read.
         expected_range: It moves no band, so fits that differ in it alone are equal.
         stale_symbols: Those whose outcomes have stopped, while the stream's go on. It moves no
             band either.
@@ -161,6 +162,7 @@ class Fit(Record):
     lead: Lead | None = None
     raw_levels: tuple[float, ...] = ()
     provisional: bool = False
+    errors: str | None = None
     expected_range: ExpectedRange | None = field(default=None, compare=False)
     stale_symbols: tuple[str, ...] = field(default=(), compare=False)
 
@@ -268,6 +270,8 @@ class Artifact(Record):
     validation: tuple[FindingRecord, ...] = ()
     alerts: tuple[str, ...] = ()
     streams: tuple[StreamRecord, ...]
+    # No part of the JSON: finds a file by its hash, in the store or among a candidate's own.
+    _files: Callable[[str], bytes | None] | None = field(default=None, repr=False, compare=False)
 
     def stream(self, name: str) -> StreamRecord | None:
         """The stream called "model/horizon", if there is one."""
@@ -281,3 +285,12 @@ class Artifact(Record):
     def widening_of(self, model: str) -> Widening | None:
         """The widening of one model's bands, whether or not it has expired."""
         return self.model_widenings.get(model, self.widening)
+
+    @property
+    def file_hashes(self) -> list[str]:
+        """The hashes of the files that lie beside it."""
+        return sorted({it.fit.errors for it in self.streams if it.fit.errors})
+
+    def file(self, digest: str) -> bytes | None:
+        """Read one of those files. None if it is not at hand, or not intact."""
+        return self._files(digest) if self._files else None

@@ -126,6 +126,15 @@ class Calibrator:
         quantiles = ranked[max(ranked)].record(stream, served) if ranked else None
         return fit_record(stream, served, quantiles)
 
+    @property
+    def fitted_on(self) -> np.datetime64 | None:
+        """The date of the newest fit, where all horizons share one."""
+        return None
+
+    def fitted_quantiles(self, horizon: str, rows: Ints) -> Floats | None:
+        """Return what that fit makes of past rows, `grid.LEVELS` by rows. None for offsets."""
+        return None
+
     def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
         """Yield the distributions that rows were issued, before bounds and rounding, in batches.
 

@@ -88,7 +88,9 @@ def _symbols(
 ) -> tuple[tuple[str, ...], Ints]:
     """List the symbols of these rows by name, and give the place there of each of the history's."""
     names = next(iter(streams.values())).history.symbols
-    used = {code for it, rows in matured.items() for code in pd.unique(streams[it].history.symbol[rows])}
+    used = {
+        code for it, rows in matured.items() for code in pd.unique(streams[it].history.symbol[rows])
+    }
     symbols = tuple(sorted(names[code] for code in used))
     return symbols, pd.Index(symbols).get_indexer(pd.Index(names))
 

@@ -1,4 +1,4 @@
-"""Puts forecasts' own quantiles on joint scenarios, for the quantiles of a sum or a path's bands."""
+"""Puts forecasts' own quantiles on joint scenarios, for a sum's quantiles or a path's bands."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -67,7 +67,9 @@ def weighted_sum(copula: Copula, parts: Sequence[Marginal], weights: Sequence[fl
     return Sum(sums[_SUM_RANKS].tolist(), (floor, cap, whole), scenarios)
 
 
-def band_coverage(copula: Copula, series: Sequence[Series], coverage: float) -> tuple[float, Scenarios]:
+def band_coverage(
+    copula: Copula, series: Sequence[Series], coverage: float
+) -> tuple[float, Scenarios]:
     """Find the coverage of each series' band at which all of them hold with `coverage`.
 
     It lies between `coverage` and Bonferroni's, which serves where their dependence is unknown.
@@ -87,6 +89,8 @@ def band_coverage(copula: Copula, series: Sequence[Series], coverage: float) -> 
 @lru_cache(maxsize=64)
 def _brackets(levels: tuple[float, ...]) -> tuple[Ints, Floats]:
     """`grid.bracket` for every rank: how many each pair of levels serves, and their weights."""
-    wanted, kept = (np.log(it / (1 - it)) for it in (np.arange(1, COUNT + 1) / (COUNT + 1), np.array(levels)))
+    wanted, kept = (
+        np.log(it / (1 - it)) for it in (np.arange(1, COUNT + 1) / (COUNT + 1), np.array(levels))
+    )
     left = (kept.searchsorted(wanted, "right") - 1).clip(0, len(levels) - 2)
     return np.bincount(left, minlength=len(levels) - 1), (wanted - kept[left]) / np.diff(kept)[left]

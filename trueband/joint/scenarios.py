@@ -143,7 +143,9 @@ class _Peers(NamedTuple):
         weights = np.concatenate([it.weights for it in peers]) / len(peers)
         count, noise = min(len(weights), DRAWS // 2), float(variances.mean())
         scores = np.hstack([it.scores for it in peers])
-        pooled = _Dates(scores, weights) if count == len(weights) else _sample(scores, weights, count)
+        pooled = (
+            _Dates(scores, weights) if count == len(weights) else _sample(scores, weights, count)
+        )
         # A handful of symbols cannot show that they are alike.
         spread = max(float(means.var()) - noise, 0.0) if len(peers) >= FEWEST else np.inf
         return cls(pooled, float(means.mean()), spread, noise, max(len(it.weights) for it in peers))
@@ -181,7 +183,10 @@ def _from_pairs(scores: Floats, weights: Floats, series: Sequence[Series]) -> Sc
     mean = values * weights @ known.T / total
     spread = np.sqrt(np.maximum(values**2 * weights @ known.T / total - mean**2, QUIET**2))
     correlation = (values * weights @ values.T / total - mean * mean.T) / (spread * spread.T)
-    symbols, pairs = np.unique([it[0] for it in series], return_inverse=True)[1], ~np.eye(len(series), dtype=bool)
+    symbols, pairs = (
+        np.unique([it[0] for it in series], return_inverse=True)[1],
+        ~np.eye(len(series), dtype=bool),
+    )
     dates, lacking = int(common[pairs].min()), pairs & (common < FEWEST)
     same = symbols[:, None] == symbols
     for kind in (pairs & same, ~same):
@@ -199,7 +204,9 @@ def _from_pairs(scores: Floats, weights: Floats, series: Sequence[Series]) -> Sc
     return Scenarios(ranks, dates, bool(lacking.any()))
 
 
-def _ranked(series: Sequence[Series], past: NDArray[np.float32], loadings: Floats) -> NDArray[np.int16]:
+def _ranked(
+    series: Sequence[Series], past: NDArray[np.float32], loadings: Floats
+) -> NDArray[np.int16]:
     """Rank past + g and past - g, where g has the covariance loadings @ loadings.T.
 
     Random signs and phases are a rotation, so g is near Gaussian and has that very covariance. A

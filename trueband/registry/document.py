@@ -1,11 +1,14 @@
 """Reads the store's JSON files, and checks their format and hash."""
 
 import json
+from dataclasses import replace
+from functools import partial
 
 from trueband.artifact.codec import Json
 from trueband.artifact.hashing import check_format, is_intact
 from trueband.artifact.record import FORMAT, Artifact
 from trueband.errors import StoreError
+from trueband.registry.files import read_file
 from trueband.registry.store import Blob, Store
 
 
@@ -46,6 +49,7 @@ def read_version(store: Store, version: int, expected_hash: str | None = None) -
     if members.get("version") != version or expected_hash not in (None, members["hash"]):
         raise CorruptError(f"{name} is corrupt: it is not the file that was published.")
     try:
-        return Artifact.from_json(members)
+        # By its address, since a version may outlive the connection, or go to another process.
+        return replace(Artifact.from_json(members), _files=partial(read_file, store.address))
     except (TypeError, AttributeError) as error:
         raise CorruptError(f"{name} is corrupt: it is not an artifact ({error}).") from None

@@ -5,6 +5,7 @@ from trueband.artifact.record import Artifact
 from trueband.errors import StoreError
 from trueband.registry import history
 from trueband.registry.document import CorruptError, numbers, read_version
+from trueband.registry.files import file_key, read_file
 from trueband.registry.store import Store
 
 _LEFT_BY = {"rollback": "rolled back", "repair": "corrupt"}
@@ -63,7 +64,7 @@ def _unrecorded(store: Store, version: int, status: str) -> Json:
 
 
 def find_faults(store: Store) -> list[str]:
-    """Check the pointer, every entry of the history, and every version against its entry."""
+    """Check the pointer, every entry of the history, every version and the files beside it."""
     head = history.read_head(store)
     faults = [head.fault] if head.fault else []
     entries = [head.entry]
@@ -73,9 +74,16 @@ def find_faults(store: Store) -> list[str]:
         except StoreError as error:
             faults.append(str(error))
     hashes = {entry.summary["version"]: entry.summary["hash"] for entry in entries if entry.summary}
+    files: dict[str, int] = {}
     for version in sorted({*hashes, *numbers(store, "versions")}):
         try:
-            read_version(store, version, hashes.get(version))
+            artifact = read_version(store, version, hashes.get(version))
+            files |= dict.fromkeys(artifact.file_hashes, version)
         except StoreError as error:
             faults.append(str(error))
-    return faults
+    return faults + [
+        f"{file_key(digest)} in {store.address} is missing or altered. The totals and paths of "
+        f"version {version}, and of any earlier one that names it, cannot be served."
+        for digest, version in files.items()
+        if read_file(store, digest) is None
+    ]

@@ -17,6 +17,7 @@ from trueband.artifact.record import Artifact, Trigger
 from trueband.errors import InputError, StoreError
 from trueband.registry import history
 from trueband.registry.document import CorruptError, numbered, numbers, read_version
+from trueband.registry.files import write_files
 from trueband.registry.history import Entry, State
 from trueband.registry.listing import find_faults, list_versions, summarise
 from trueband.registry.models import check_removals, earlier_streams, with_streams_of
@@ -115,7 +116,8 @@ class Registry:
             corrects: Let it replace a version with a later `as_of`, because the source has taken
                 back its newest rows.
         """
-        candidate, recorded = as_stored(candidate), None
+        given, candidate, recorded = candidate, as_stored(candidate), None
+        write_files(self.store, given)  # first, so that no version names a file that is not there
         for state in self._attempts():
             now, live = state.entry, state.artifact
             # Not `now.latest` on a retry: a rival may have recorded a number above ours.

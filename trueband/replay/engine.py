@@ -17,7 +17,8 @@ from trueband.conformal.volatility import MEMORY
 from trueband.conformal.wild import LOOKBACK
 from trueband.conformal.window import InSample
 from trueband.evaluation.readiness import Readiness
-from trueband.horizon import duration
+from trueband.horizon import by_length, duration
+from trueband.joint.measure import measure
 from trueband.replay import state
 from trueband.replay.live import LiveStream, rolling_window
 from trueband.replay.progress import Progress
@@ -86,6 +87,7 @@ class Replay:
         self._starts, self._forced = starts, forced
         self._readiness = Readiness(self.calibrator.streams, policy) if gated else None
         self._refused_on: dict[str, np.datetime64] = {}
+        self._errors: tuple[str, bytes | None] = "", None  # as of when, and the file
         if before:
             self._load(before)
 
@@ -113,20 +115,38 @@ class Replay:
 
     def streams(self) -> dict[str, Progress]:
         """Return where each horizon that has made its first version stands."""
+        errors, record = self.past_errors(), self.calibrator.record
         return {
-            horizon: Progress.of(live, self.policy, self.calibrator.record(horizon, live.date))
+            horizon: Progress.of(live, self.policy, record(horizon, live.date), errors)
             for horizon in self.history.horizons
             if (live := self.live.get(horizon))
         }
 
+    def past_errors(self) -> bytes | None:
+        """Return the file that totals and paths read. It is made anew only after a refit.
+
+        Where each horizon has a fit of its own, that is a refit of the shortest.
+        """
+        if not self.live:
+            return None
+        as_of = self.calibrator.fitted_on
+        if as_of is None:
+            as_of = np.datetime64(self.live[min(self.live, key=by_length)].refit.as_of)
+        if self._errors[0] != iso(as_of):
+            errors = measure(self.calibrator, as_of, self.policy.window)
+            self._errors = iso(as_of), errors.to_bytes() if errors else None
+        return self._errors[1]
+
     def save(self) -> bytes:
         """Write out what a later replay needs to go on from here."""
+        self.past_errors()
         return state.encode(
             {
                 "signature": state.signature(self.calibrator, self.policy),
                 "symbols": self.history.symbols,
                 "regimes": self.history.regimes,
                 "method": self.calibrator.save(),
+                "errors": self._errors,
                 "live": {horizon: live.save() for horizon, live in self.live.items()},
                 "refused_on": {horizon: iso(time) for horizon, time in self._refused_on.items()},
             }
@@ -135,6 +155,7 @@ class Replay:
     def _load(self, saved: dict[str, Any]) -> None:
         state.check(saved["signature"], state.signature(self.calibrator, self.policy))
         self.calibrator.load(saved["method"])
+        self._errors = tuple(saved["errors"])
         self._refused_on = {name: np.datetime64(it) for name, it in saved["refused_on"].items()}
         for horizon, own in saved["live"].items():
             stream = self.calibrator.streams[horizon]

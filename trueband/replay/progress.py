@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.hashing import file_hash
 from trueband.artifact.record import Fit, Refit
 from trueband.conformal.arrays import Times
 from trueband.conformal.base import name_of
@@ -33,6 +34,7 @@ class Progress:
             `lower`, `upper`, `outcome`, `coverage`, `band_lower` and `band_upper`.
         last_outcome: The last date on which an outcome became known. Before any, `as_of`.
         patience: How long without an outcome is too long.
+        errors: The file of the model's past errors, which `fit` names by its hash.
     """
 
     as_of: datetime
@@ -46,9 +48,10 @@ class Progress:
     scores: pd.DataFrame
     last_outcome: datetime
     patience: timedelta
+    errors: bytes | None
 
     @classmethod
-    def of(cls, live: LiveStream, policy: Policy, fit: Fit) -> "Progress":
+    def of(cls, live: LiveStream, policy: Policy, fit: Fit, errors: bytes | None) -> "Progress":
         """Describe a live horizon, given the calibrator's record of it."""
         stream, history, recipe = live.stream, live.history, policy.recipe
         outcome_times = history.dates[history.outcome_dates_by(live.date)]
@@ -68,6 +71,7 @@ class Progress:
         fit = replace(
             servable(live, fit),
             raw_levels=tuple(raw),
+            errors=file_hash(errors) if errors and stream.gives_quantiles else None,
             stale_symbols=stale_symbols(history, live.date, policy.window, wait, fit.symbols),
             provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
             expected_range=expected_range(history, rows) if len(rows) else None,
@@ -84,6 +88,7 @@ class Progress:
             scores=_scores(live),
             last_outcome=(outcome_times[-1] if len(outcome_times) else as_of).item(),
             patience=wait,
+            errors=errors,
         )
 
 

@@ -44,6 +44,32 @@ class Band(NamedTuple):
     provisional: bool
 
 
+class PathBands(list[Band]):
+    """A band for each horizon, shortest first, such that the outcomes stay inside all of them.
+
+    Attributes:
+        horizons: The horizon of each band.
+        coverage: The chance that the whole path stays inside.
+        band_coverage: The chance for each band by itself.
+    """
+
+    def __init__(
+        self, bands: Sequence[Band], horizons: Sequence[str], coverage: float, band_coverage: float
+    ) -> None:
+        super().__init__(bands)
+        self.horizons, self.coverage, self.band_coverage = horizons, coverage, band_coverage
+
+    @property
+    def lower(self) -> list[float]:
+        """Each band's lower bound."""
+        return [band.lower for band in self]
+
+    @property
+    def upper(self) -> list[float]:
+        """Each band's upper bound."""
+        return [band.upper for band in self]
+
+
 class ClassSet(NamedTuple):
     """The classes that cannot be ruled out at the coverage. There may be none."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from trueband.artifact.ops import SCALARS
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
 from trueband.serving import row
-from trueband.serving.answers import Band, ClassSet, Distribution
+from trueband.serving.answers import Band, ClassSet, Distribution, PathBands
 from trueband.serving.fields import OVERFLOW, number, optional, text
 from trueband.serving.quantiles import widened_grid
 from trueband.serving.rules import SUM_TOLERANCE, Rule, Rules
@@ -213,6 +214,84 @@ class Calibration:
                 it.coverage: it.confidence.threshold if it.confidence else None
                 for it in rule.stream.fit.levels
             },
+        )
+
+    def total(
+        self,
+        forecasts: Any,
+        weights: Any = None,
+        *,
+        model: str | None = None,
+        horizon: str | int | None = None,
+        columns: dict[str, str] | None = None,
+        issued: str | date | None = None,
+        calendar: str | None = None,
+    ) -> Distribution:
+        """Return the distribution of a weighted sum of outcomes, such as a portfolio's return.
+
+        Args:
+            forecasts: One model's forecasts of one date, for any symbols and horizons. A data frame
+                or a file as for `bands`, or a list of dicts with the arguments of `distribution`.
+            weights: A number for each forecast, a mapping or a Series by symbol, or the name of a
+                column. By default the column `weight`, or without one 1 for each.
+            model, horizon, columns, issued, calendar: As in `bands`.
+
+        Raises:
+            InputError: As for `distribution`, or a symbol is unknown, or the weights do not match
+                the forecasts, or the version is older than totals.
+            StoreError: The version's file of past errors is missing or altered.
+        """
+        from trueband.serving.together import total
+
+        held = copy(self)  # one version throughout, also while following a store
+        stream = {"model": model, "horizon": horizon}
+        reading = {"columns": columns, "issued": issued, "calendar": calendar}
+        return total(held._rules, held.distribution, forecasts, weights, stream, reading)
+
+    def path(
+        self,
+        symbol: str | int | None = None,
+        predictions: Any = None,
+        coverage: float | None = None,
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        scale: Any = None,
+        regime: Any = None,
+        model: str | None = None,
+        horizons: Sequence[str | int] | None = None,
+        time: str | date | None = None,
+        target_time: Any = None,
+        quantiles: Any = None,
+        features: Any = None,
+    ) -> PathBands:
+        """Return a band for each horizon, such that one symbol's whole path stays inside them.
+
+        Args:
+            symbol, model, time: As in `band`.
+            predictions, lower, upper, scale, target_time: A value for each horizon, shortest
+                first, or a mapping by horizon.
+            coverage: The chance that no outcome leaves its band. By default, the first target.
+            horizons: Those that the values are for. By default, all of the model's.
+            quantiles: A mapping by level for each horizon, or one such as {0.1: [...], 0.9: [...]}.
+            features, regime: Likewise. A single value stands for all horizons.
+
+        Raises:
+            InputError: As for `distribution`, or the values do not match the horizons, or the
+                version is older than paths.
+            StoreError: As for `total`.
+        """
+        from trueband.serving.together import path
+
+        held = copy(self)
+        return path(
+            held._rules,
+            held.distribution,
+            {"symbol": symbol, "model": model, "time": time},
+            {"predictions": predictions, "lower": lower, "upper": upper, "scale": scale},
+            dict(quantiles=quantiles, features=features, regime=regime, target_time=target_time),  # noqa: C408
+            horizons,
+            coverage,
         )
 
     def classes(

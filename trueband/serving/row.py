@@ -50,8 +50,7 @@ def read_forecast(
     lower, upper = optional(lower, "lower"), optional(upper, "upper")
     raw = {} if quantiles is None else fields.raw_quantiles(quantiles)
     if raw:
-        used = reads_raw(fit.conditional) if fit.conditional else _has_raw_starts(rule)
-        if prediction is not None and not used:
+        if prediction is not None and not uses_quantiles(rule):
             raise InputError(
                 f"Stream {rule.stream.name} was calibrated without raw quantiles, so it cannot use "
                 "`quantiles`. Leave them out, or log them and run again."
@@ -63,7 +62,10 @@ def read_forecast(
     return Forecast(prediction, lower, upper, raw, known)
 
 
-def _has_raw_starts(rule: Rule) -> bool:
+def uses_quantiles(rule: Rule) -> bool:
+    """Whether a forecast's raw quantiles can move its distribution."""
+    if model := rule.stream.fit.conditional:
+        return reads_raw(model)
     return not {"prediction", "midpoint"}.issuperset(quantile_record(rule.stream).starts)
 
 

@@ -74,6 +74,7 @@ class Rules:
         }
         # Keyed by the symbol alone where a call gives nothing else, which is the common case.
         self.kept: dict[object, Rule] = {}
+        self.copulas: dict[str, Any] = {}  # of `trueband.serving.together`, by their files' hashes
 
     @cached_property
     def document(self) -> Json:

@@ -34,6 +34,7 @@ def publish(
         aliases=project.settings.aliases,
         trigger=_trigger(ingested, results, records),
         validation=[FindingRecord(stream=stream, **asdict(it)) for stream, it in findings],
+        files=[it.errors for own in results.passed.values() for it in own.fitted.streams.values()],
     )
     return Registry(project.store).publish(
         candidate,

@@ -140,6 +140,18 @@ class SharedCalibrator(Calibrator):
         model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
         return replace(record, conditional=model)
 
+    @property
+    def fitted_on(self) -> np.datetime64:
+        date: np.datetime64 = self.rows.dates[self._fitted_on]
+        return date
+
+    def fitted_quantiles(self, horizon: str, rows: Ints) -> Floats:
+        assert self._fitted
+        taken = rows + self.rows.first[self._numbers[horizon]]
+        parts = np.array_split(taken, len(taken) // 20_000 + 1)
+        grid = np.hstack([self._fitted.quantiles(self.panel, it) for it in parts])
+        return np.sort(grid, axis=0)
+
     def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
         for own in np.array_split(np.arange(len(rows)), len(rows) // 20_000 + 1):
             taken = rows[own] + self.rows.first[self._numbers[horizon]]
