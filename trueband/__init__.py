@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from trueband.evaluating import evaluate
     from trueband.evaluation.risk import exceptions, tail_tests
     from trueband.operations.project import Project
-    from trueband.serving.answers import Band, Distribution
+    from trueband.serving.answers import Band, Distribution, PathBands
     from trueband.serving.calibration import Calibration
     from trueband.serving.reader import load
 
@@ -27,6 +27,7 @@ __all__ = [
     "EmbargoedSplit",
     "InputError",
     "Method",
+    "PathBands",
     "Project",
     "RefusedError",
     "StoreError",
@@ -51,7 +52,7 @@ _HOMES = {
     "evaluation.risk": ("exceptions", "tail_tests"),
     "operations.project": ("Project",),
     "evaluating": ("evaluate",),
-    "serving.answers": ("Band", "Distribution"),
+    "serving.answers": ("Band", "Distribution", "PathBands"),
     "serving.calibration": ("Calibration",),
     "serving.reader": ("load",),
 }

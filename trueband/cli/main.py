@@ -16,6 +16,8 @@ COMMANDS = {
     "compare": "compare",
     "forecast": "forecast",
     "apply": "serving",
+    "total": "joint",
+    "path": "joint",
     "serve": "serving",
     "export": "serving",
     "status": "status",

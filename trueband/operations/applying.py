@@ -12,6 +12,7 @@ from trueband.errors import InputError
 from trueband.inputs.compound_keys import has_columns
 from trueband.inputs.names import folded
 from trueband.inputs.read import read_requests
+from trueband.inputs.table import Table
 from trueband.inputs.write import check_output, write_table
 from trueband.operations.reply import Reply
 from trueband.operations.results import Applied
@@ -43,19 +44,9 @@ def apply(
     reading: Reading,
 ) -> Applied:
     """Band a file, reading it as the project reads its log, and write the result to `out`."""
-    if out:
-        check_output(out)
-        if out.resolve() == Path(file).resolve():
-            raise InputError(f"{out} is the input. Give --out another name.")
-    calibration = load(store, version, at)
-    settings = ProjectFolder.open(project).settings if (project / FILE_NAME).is_file() else None
-    if settings and not calibration.document["config"].get("calendar"):
-        calendar = calendar or settings.calendar
-    source = reading.source(
-        _like_the_log(file, settings.forecasts if settings else None, reading), "requests"
-    )
-    requests = read_requests(
-        source, version=calibration.artifact, calendar=calendar, issued=issued, horizon=horizon
+    dated = {"horizon": horizon, "issued": issued, "calendar": calendar}
+    calibration, requests = open_requests(
+        project, store, file, out, version=version, at=at, reading=reading, **dated
     )
     rows = requests.accepted()
     added = calibration.band_columns(
@@ -79,6 +70,37 @@ def apply(
     document["warnings"] = [*requests.notes(), *warnings, *filter(None, [calibration.notice])]
     done = f"Wrote {_rows(len(rows))} to {out}" if out else f"Banded {_rows(len(rows))}"
     return Applied.of(Reply(f"{done}, from version {calibration.version}.", document), bands=bands)
+
+
+def open_requests(
+    project: Path,
+    store: str,
+    file: str,
+    out: Path | None,
+    *,
+    horizon: str | None,
+    issued: str | None,
+    calendar: str | None,
+    version: int | None,
+    at: str | None,
+    reading: Reading,
+) -> tuple[Calibration, Table]:
+    """Load a version, and read a file of new forecasts for it, once `out` is known to be usable."""
+    if out:
+        check_output(out)
+        if out.resolve() == Path(file).resolve():
+            raise InputError(f"{out} is the input. Give --out another name.")
+    calibration = load(store, version, at)
+    settings = ProjectFolder.open(project).settings if (project / FILE_NAME).is_file() else None
+    if settings and not calibration.document["config"].get("calendar"):
+        calendar = calendar or settings.calendar
+    source = reading.source(
+        _like_the_log(file, settings.forecasts if settings else None, reading), "requests"
+    )
+    requests = read_requests(
+        source, version=calibration.artifact, calendar=calendar, issued=issued, horizon=horizon
+    )
+    return calibration, requests
 
 
 def _json_list(classes: list[str]) -> str:

@@ -51,9 +51,9 @@ def read_members(
     features = rules.artifact.config.get("features", ())
     if as_they_are and isinstance(given, pd.DataFrame) and _is_plain(given, features, column):
         rows = given.rename(columns={it: PREFIX + it for it in features}) if features else given
-        return Members(_from_rows(rules, rows, stream), given, given.index)
+        return Members(from_rows(rules, rows, stream), given, given.index)
     table = read_requests(given, version=rules.artifact, horizon=stream["horizon"], **reading)
-    forecasts, own = _from_rows(rules, table.accepted(), stream), table.own_rows()
+    forecasts, own = from_rows(rules, table.accepted(), stream), table.own_rows()
     return Members(forecasts, own, own.index)
 
 
@@ -98,7 +98,7 @@ def _from_dicts(
     return Members(forecasts, own, pd.RangeIndex(len(given)))
 
 
-def _from_rows(rules: Rules, rows: pd.DataFrame, stream: Arguments) -> list[Arguments]:
+def from_rows(rules: Rules, rows: pd.DataFrame, stream: Arguments) -> list[Arguments]:
     """Turn rows with our names and types into arguments."""
     for name, offset in OFFSETS.items():
         if name in rows and offset in rows:
@@ -120,8 +120,14 @@ def _from_rows(rules: Rules, rows: pd.DataFrame, stream: Arguments) -> list[Argu
     return forecasts
 
 
-def read_weights(weights: Any, members: Members, symbols: Sequence[str]) -> list[float]:
+def read_weights(
+    weights: Any, members: Members, symbols: Sequence[str], rules: Rules
+) -> list[float]:
     """Return each forecast's weight, from a column's name, a sequence, or a mapping by symbol."""
+    if weights is None:
+        if WEIGHT not in members.own or WEIGHT in rules.artifact.config.get("features", ()):
+            return [1.0] * len(symbols)
+        weights = WEIGHT
     if isinstance(weights, str):
         if weights not in members.own:
             raise InputError(f"`weights` is {weights!r}, and the forecasts have no such column.")

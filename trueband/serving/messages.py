@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trueband.errors import InputError
+from trueband.serving import answers
 from trueband.serving.answers import Band, ClassSet
 from trueband.serving.calibration import Calibration
 from trueband.serving.fields import fraction
@@ -15,6 +16,11 @@ from trueband.serving.fields import fraction
 MAX_BYTES = 4 * 1024 * 1024
 MAX_ROWS = 10_000
 MAX_ASKED = 200  # levels, or values, of one forecast
+MAX_MEMBERS = 2_000  # forecasts of a total, which holds up all other requests while it is made
+
+_Asked = Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)]
+_Along = list[float | None] | None
+_Feature = str | bool | int | float | None
 
 
 class _Row(Struct, forbid_unknown_fields=True, gc=False):
@@ -33,7 +39,7 @@ class _Numbers(_Row):
     scale: float | None = None
     target_time: str | None = None
     quantiles: dict[str, float | None] | None = None
-    features: dict[str, str | bool | int | float | None] | None = None
+    features: dict[str, _Feature] | None = None
 
 
 class Forecast(_Numbers):
@@ -45,13 +51,46 @@ class Forecast(_Numbers):
 class Question(_Numbers):
     """A forecast, with `levels` for quantiles, `values` for the CDF and levels for `shortfall`."""
 
-    levels: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
-    values: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] = ()
-    shortfall: Annotated[tuple[float, ...], Meta(max_length=MAX_ASKED)] | float = ()
+    levels: _Asked = ()
+    values: _Asked = ()
+    shortfall: _Asked | float = ()
 
-    @property
-    def shortfall_levels(self) -> tuple[float, ...]:
-        return self.shortfall if isinstance(self.shortfall, tuple) else (self.shortfall,)
+
+class Member(_Numbers):
+    """One forecast of a total, with its weight if `weights` is not given."""
+
+    weight: float | None = None
+
+
+class TotalQuestion(Struct, forbid_unknown_fields=True):
+    """Forecasts to add up. `model` and `horizon` are for those that name none."""
+
+    forecasts: Annotated[list[Member], Meta(max_length=MAX_MEMBERS)]
+    weights: list[float] | dict[str, float] | None = None
+    model: str | None = None
+    horizon: str | int | None = None
+    coverage: float | None = None
+    levels: _Asked = ()
+    values: _Asked = ()
+    shortfall: _Asked | float = ()
+
+
+class PathQuestion(Struct, forbid_unknown_fields=True):
+    """One symbol's forecasts. A list has an item for each horizon, shortest first."""
+
+    symbol: str | int | None = None
+    predictions: _Along = None
+    coverage: float | None = None
+    lower: _Along = None
+    upper: _Along = None
+    scale: _Along = None
+    regime: str | int | list[str | int | None] | None = None
+    model: str | None = None
+    horizons: Annotated[list[str | int], Meta(max_length=MAX_MEMBERS)] | None = None
+    time: str | None = None
+    target_time: list[str | None] | None = None
+    quantiles: list[dict[str, float | None]] | dict[str, list[float | None]] | None = None
+    features: list[dict[str, _Feature]] | dict[str, _Feature | list[_Feature]] | None = None
 
 
 class Classification(_Row):
@@ -105,6 +144,25 @@ class Distributions(Struct):
     distributions: list[Distribution]
 
 
+class Total(Distribution):
+    """A sum's band at `coverage`, and the answers to whatever else was asked."""
+
+    lower: float
+    upper: float
+
+
+class Path(Struct):
+    """Bands that hold together with `coverage`, and each by itself with `band_coverage`."""
+
+    version: int | None
+    coverage: float
+    band_coverage: float
+    horizons: list[str]
+    bands: list[_Band]  # type: ignore[valid-type]
+    fallback: bool
+    out_of_range: bool
+
+
 class Refusal(Struct):
     """The reply to a bad request. `error` names the field."""
 
@@ -120,15 +178,48 @@ def _band(calibration: Calibration, row: Forecast) -> Any:
 
 
 def _distribution(calibration: Calibration, row: Question) -> Distribution:
-    if not (row.levels or row.values or row.shortfall_levels):
+    if not (row.levels or row.values or shortfall_levels(row)):
         raise InputError("Give `levels` for quantiles, `values` for the CDF, or `shortfall`.")
     found = calibration.distribution(**{it: getattr(row, it) for it in _Numbers.__struct_fields__})
-    return Distribution(
+    return Distribution(*_answers(found, row))
+
+
+def shortfall_levels(row: Question | TotalQuestion) -> tuple[float, ...]:
+    """The levels of a request's `shortfall`, which may be one number."""
+    return row.shortfall if isinstance(row.shortfall, tuple) else (row.shortfall,)
+
+
+def _answers(found: answers.Distribution, row: Question | TotalQuestion) -> list[Any]:
+    """The fields of a `Distribution`."""
+    tails = shortfall_levels(row)
+    return [
         [found.quantile(fraction(level, "levels")) for level in row.levels],
         [found.cdf(value) for value in row.values],
-        [found.shortfall(fraction(level, "shortfall")) for level in row.shortfall_levels],
-        any(map(found.extrapolated, (*row.levels, *row.shortfall_levels))),
+        [found.shortfall(fraction(level, "shortfall")) for level in tails],
+        any(map(found.extrapolated, (*row.levels, *tails))),
         *(getattr(found, flag) for flag in Distribution.__struct_fields__[4:]),
+    ]
+
+
+def _total(calibration: Calibration, row: TotalQuestion) -> Total:
+    given = (msgspec.structs.asdict(it).items() for it in row.forecasts)
+    forecasts = [{name: it for name, it in own if it is not None} for own in given]
+    if row.weights is not None and any("weight" in it for it in forecasts):
+        raise InputError("Give `weights`, or a `weight` in each forecast, and not both.")
+    found = calibration.total(forecasts, row.weights, model=row.model, horizon=row.horizon)
+    return Total(*_answers(found, row), *found.band(row.coverage)[:2])
+
+
+def _path(calibration: Calibration, row: PathQuestion) -> Path:
+    found = calibration.path(**msgspec.structs.asdict(row))
+    return Path(
+        version=calibration.version,
+        coverage=found.coverage,
+        band_coverage=found.band_coverage,
+        horizons=list(found.horizons),
+        bands=[_Band(*it) for it in found],
+        fallback=any(it.fallback for it in found),
+        out_of_range=any(it.out_of_range for it in found),
     )
 
 
@@ -144,6 +235,7 @@ class Endpoint(NamedTuple):
     reply: Any
     answer: Callable[[Calibration, Any], Any]
     key: str | None  # the list in a batch's reply; None where a request is one row
+    logged: bool = True  # the log is of single forecasts
 
 
 ENDPOINTS = (
@@ -158,6 +250,10 @@ ENDPOINTS = (
         "distributions",
     ),
     Endpoint("/v1/sets", "Sets for classifications.", Classifications, _Sets, _set, "sets"),
+    Endpoint(
+        "/v1/total", "A weighted sum of forecasts.", TotalQuestion, Total, _total, None, False
+    ),
+    Endpoint("/v1/path", "Bands that hold together.", PathQuestion, Path, _path, None, False),
 )
 
 

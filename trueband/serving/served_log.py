@@ -13,6 +13,7 @@ import msgspec
 from trueband.errors import InputError
 from trueband.registry.times import stamp
 from trueband.serving.calibration import Calibration
+from trueband.serving.messages import shortfall_levels
 
 FOLDER = "served"
 _log = logging.getLogger("trueband")
@@ -84,7 +85,7 @@ def _line(now: str, calibration: Calibration, row: Any, answer: Any) -> dict[str
         line["coverage"] = None
         line["quantiles"] = dict(zip(row.levels, answer.quantiles, strict=True))
         line["cdf"] = dict(zip(row.values, answer.cdf, strict=True))
-        line["shortfall"] = dict(zip(row.shortfall_levels, answer.shortfall, strict=True))
+        line["shortfall"] = dict(zip(shortfall_levels(row), answer.shortfall, strict=True))
     return line
 
 

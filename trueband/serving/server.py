@@ -24,7 +24,7 @@ from prometheus_client import (
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from trueband.errors import InputError
+from trueband.errors import InputError, StoreError
 from trueband.serving import messages
 from trueband.serving.calibration import Calibration
 from trueband.serving.messages import MAX_BYTES, MAX_ROWS, Endpoint
@@ -102,7 +102,7 @@ class _Service:
             rows = asked.rows if endpoint.key else [asked]
             results = _results(endpoint, calibration, rows)
             # Before the reply, so that no kill can leave a caller with a band that is not logged.
-            if self.log and not self.log.record(calibration, rows, results):
+            if endpoint.logged and self.log and not self.log.record(calibration, rows, results):
                 self.unlogged.inc(len(rows))
             served.inc()
             self.rows.inc(len(results))
@@ -172,6 +172,8 @@ def _results(endpoint: Endpoint, calibration: Calibration, rows: list[Any]) -> l
     except InputError as error:
         where = f"rows[{len(results)}]: " if endpoint.key else ""
         raise HTTPException(422, f"{where}{error}"[:1000]) from None
+    except StoreError as error:  # the file that totals and paths read
+        raise HTTPException(503, str(error)) from None
     return results
 
 

@@ -39,24 +39,9 @@ def total(
     read = members.read_members(rules, given, column, stream, reading)
     if not (forecasts := read.forecasts):
         raise InputError("`forecasts` is empty. A total needs at least one.")
-    if weights is None:
-        has_own = WEIGHT in read.own and WEIGHT not in rules.artifact.config.get("features", ())
-        weights = WEIGHT if has_own else [1.0] * len(forecasts)
-    return total_of(
-        rules, distribute, forecasts, lambda it: members.read_weights(weights, read, it)
-    )
-
-
-def total_of(
-    rules: Rules,
-    distribute: Distribute,
-    forecasts: Sequence[Arguments],
-    weigh: Callable[[list[str]], list[float]],
-) -> Distribution:
-    """Add up some forecasts. `weigh` gives their weights, from their symbols."""
     found, parts = _distributions(rules, distribute, forecasts)
     _refuse_strangers(rules, found)
-    weights = weigh([str(rule.symbol) for rule in found])
+    weights = members.read_weights(weights, read, [str(rule.symbol) for rule in found], rules)
     if weights == [1.0]:
         return parts[0]
     copula = _copula(rules, [rule.stream for rule in found])
