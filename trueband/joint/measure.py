@@ -44,8 +44,8 @@ def measure(calibrator: Calibrator, as_of: np.datetime64, window: int) -> PastEr
         return None
     fullest = max(matured, key=lambda name: len(matured[name]))
     history, newest = streams[fullest].history, matured[fullest][-50_000:]
-    unit = _period(history.symbol[newest], history.time[newest])
-    issued = {it: _periods(streams[it].history.time[rows], unit) for it, rows in matured.items()}
+    unit = choose_period(history.symbol[newest], history.time[newest])
+    issued = {it: periods(streams[it].history.time[rows], unit) for it, rows in matured.items()}
     symbols, places = _symbols(streams, matured)
     dates = np.unique(np.concatenate([pd.unique(it) for it in issued.values()]))
     wanted = np.clip(CELLS // (len(symbols) * len(matured)), FEWEST_DATES, MOST_DATES)
@@ -64,13 +64,13 @@ def measure(calibrator: Calibrator, as_of: np.datetime64, window: int) -> PastEr
     )
 
 
-def _periods(times: Times, unit: str) -> Ints:
+def periods(times: Times, unit: str) -> Ints:
     """Number the period of each time. Weeks begin on Saturdays."""
     start = np.timedelta64(2 * (unit == "W"), "D")
     return (times - start).astype(f"datetime64[{unit}]").astype(np.int64)
 
 
-def _period(symbol: Ints, times: Times) -> str:
+def choose_period(symbol: Ints, times: Times) -> str:
     """Find the coarsest unit of time in which a symbol seldom has two forecasts.
 
     Markets that close at different hours then share their days.
@@ -78,7 +78,7 @@ def _period(symbol: Ints, times: Times) -> str:
     order = np.argsort(symbol, kind="stable")
     same = np.diff(symbol[order]) == 0
     for unit in PERIODS:
-        if np.count_nonzero(same & (np.diff(_periods(times, unit)[order]) == 0)) <= same.sum() / 20:
+        if np.count_nonzero(same & (np.diff(periods(times, unit)[order]) == 0)) <= same.sum() / 20:
             break
     return unit
 

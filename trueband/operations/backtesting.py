@@ -12,6 +12,7 @@ from trueband.comparison import compare
 from trueband.errors import InputError
 from trueband.evaluation import risk
 from trueband.inputs.write import check_output, write_table
+from trueband.operations.backtesting_declared import declared_figures
 from trueband.operations.reply import Reply
 from trueband.operations.results import Backtest
 from trueband.operations.sources import Reading, chosen_source, given_settings
@@ -65,6 +66,9 @@ def backtest(
         tests = risk.tail_tests(tails := comparison.tails())
         lines += [*tail_lines(tests), ""]
         document |= {"tails": _records(tests), "exceptions": _records(risk.exceptions(tails))}
+    policy = next(iter(comparison.policies.values()))
+    told, document["declared"] = declared_figures(settings, comparison.inputs, policy, start, lag)
+    lines += told
     lines += [f"Wrote the bands to {out}."] if out else []
     lines += [f"Report: {written}"] if written else []
     return Backtest.of(Reply("\n".join(lines), document), comparison=comparison)

@@ -107,6 +107,10 @@ class Settings(Policy):
             fields |= {"features": (), "categorical": ()}
         return Policy(**fields)
 
+    def declared(self, models: Collection[str]) -> list[joint.Declared]:
+        """The totals and paths, each with the one of these models that it is of."""
+        return joint.declared(self.totals, self.paths, self.aliases, models)
+
     def refuse_unknown_models(self, models: Collection[str]) -> None:
         """Refuse a recipe or a pause for a model that the log does not have."""
         named = {it.model: "[[pauses]]" for it in self.pauses} | dict.fromkeys(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from trueband.registry.versions import Registry
 from trueband.settings.moment import now
+from trueband.steps.declared import stand_declared
 from trueband.steps.health import Status, read_status, write_status
 from trueband.steps.ingest import Ingested
 from trueband.steps.pauses import excuse
@@ -50,6 +51,14 @@ def assess(ingested: Ingested, results: Results, stored: Stored) -> Status:
     }
     for stream, why in unserved.items():
         watched[stream] |= {"state": "not served", "reason": why}
+    if ingested.declared:
+        with connect(project.warehouse) as connection:
+            declared = list(
+                stand_declared(connection, ingested, results.validated, watched, before)
+            )
+        for stream, health, own, last_judged in declared:
+            watched[stream], standings[stream.model] = health, own
+            judged |= {stream.model: last_judged} if last_judged else {}
     status = {
         "last_check": now().isoformat(timespec="seconds"),
         "as_of": ingested.as_of.isoformat(timespec="seconds"),

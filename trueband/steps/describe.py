@@ -34,7 +34,8 @@ def describe(summary: dict[str, Any]) -> str:
         lines += ["", *_stream(stream)]
     if len(streams) > MOST_STREAMS:
         lines += ["", f"And {len(streams) - MOST_STREAMS} more streams: --json lists them all."]
-    notes = [f"Warning: {text}" for text in dict.fromkeys(summary["warnings"])]
+    notes = [f"{it['stream']}: {it['state']}. {it['reason']}" for it in summary["declared"]]
+    notes += [f"Warning: {text}" for text in dict.fromkeys(summary["warnings"])]
     notes += [f"Alert: {text}" for text in summary["alerts"]]
     notes += [f"Report: {summary['report']}"] if summary.get("report") else []
     return "\n".join([*lines, "", *notes] if notes else lines)

@@ -10,6 +10,7 @@ from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Times
 from trueband.errors import InputError, TruebandError
 from trueband.registry.versions import Pointer, Registry
+from trueband.settings.joint import Declared
 from trueband.settings.moment import now
 from trueband.settings.policy import Policy
 from trueband.settings.project import ProjectFolder
@@ -65,6 +66,7 @@ class Ingested:
 
     project: ProjectFolder
     request: Request
+    declared: tuple[Declared, ...]
     policy: Policy  # with the calendar that the log was read on
     batch: int
     signature: str | None
@@ -146,7 +148,8 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
             "The sources have no rows to calibrate. `trueband check` shows what is read."
         )
 
-    settings.refuse_unknown_models({it.model for it in streams_now} | read.refusals.keys())
+    logged = {it.model for it in streams_now} | read.refusals.keys()
+    settings.refuse_unknown_models(logged)
 
     if passed >= last + settings.step_length:  # the source has taken back its newest rows
         passed = last
@@ -156,6 +159,7 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
     return Ingested(
         project=project,
         request=request,
+        declared=tuple(settings.declared(logged - set(settings.retired))),
         policy=settings.policy().model_copy(update={"calendar": read.calendar}),
         batch=batch,
         signature=signature,

@@ -17,6 +17,7 @@ from trueband.errors import InputError
 from trueband.registry.document import CorruptError
 from trueband.registry.versions import Registry
 from trueband.serving.past import bounds, served_columns
+from trueband.steps.declared import score_declared
 from trueband.steps.ingest import Ingested
 from trueband.steps.served import Issued, Servings, servings
 from trueband.steps.server_log import read_server_log
@@ -68,6 +69,7 @@ def score(
                 )
         if scored:
             scores.write_served(connection, model, ingested.batch, pd.concat(scored))
+        warnings += score_declared(connection, ingested, validated, served, read)
     return tuple(warnings)
 
 

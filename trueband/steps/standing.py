@@ -97,15 +97,20 @@ def _shares(sums: pd.DataFrame) -> tuple[float | None, float | None]:
     return served, policy
 
 
-def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> Entry:
-    """Word a verdict, with the longest gap in its window and what the policy would have done."""
-    entry: Entry = {
-        **{it: getattr(verdict, it) for it in ("state", "coverage", "dates", "below", "above")},
+def verdict_entry(verdict: Verdict) -> Entry:
+    """Put a verdict as status.json has it."""
+    named = ("state", "reason", "coverage", "dates", "below", "above")
+    return {
+        **{it: getattr(verdict, it) for it in named},
         "worst": verdict.worst and verdict.worst._asdict(),
         "policy_coverage": None,
         "gap": None,
     }
-    reason = [verdict.reason]
+
+
+def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> Entry:
+    """Word a verdict, with the longest gap in its window and what the policy would have done."""
+    entry, reason = verdict_entry(verdict), [verdict.reason]
     if sums is not None and verdict.coverage is not None:
         recent = sums[sums["scored_at"] >= np.unique(sums["scored_at"])[-verdict.dates :][0]]
         entry["policy_coverage"] = _shares(recent)[1]

@@ -47,6 +47,12 @@ def summarise(
             *stored.warnings,
         ],
         "streams": streams,
+        "declared": [
+            entry
+            for it in ingested.declared
+            for name, entry in health.items()
+            if name.rpartition("/")[0] == it.name
+        ],
     }
 
 
