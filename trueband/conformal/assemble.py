@@ -83,6 +83,9 @@ def assemble(
         _numbered(prices["symbol"], symbols),
         _times(prices["time"]),
         prices["price"].to_numpy(np.float64),
+        prices["high_low"].to_numpy(np.float64)
+        if "high_low" in prices
+        else np.full(len(prices), np.nan),
     )
     quote, price_times = pd.factorize(quotes.time, sort=True)
     size = np.timedelta64(policy.step_length)
@@ -99,6 +102,7 @@ def assemble(
         )
     known = np.full(len(time), len(dates))
     known[has_outcome] = np.searchsorted(dates, outcome_times)[arrival]
+    returns, ranges = _moves(quotes, quote, price_times, dates, len(symbols))
     crossed = lower > upper
     maps, adjusted = rows.get("quantiles"), "adjustment" in rows
     return History(
@@ -123,7 +127,8 @@ def assemble(
         probabilities=probabilities,
         quantile_maps=None if maps is None or maps.isna().all() else maps,
         prices=quotes,
-        returns=_returns(quotes, quote, price_times, dates, len(symbols)) if len(prices) else None,
+        returns=returns,
+        ranges=ranges,
         outcome_time=told,
         stated=_stated(rows, position, lead),
         numbers={
@@ -190,14 +195,26 @@ def _calendar(size: np.timedelta64, moments: Times) -> Times:
     return np.unique(np.append(dates, (moments - into_date).min()))
 
 
-def _returns(prices: Prices, quote: Ints, times: Times, dates: Times, symbols: int) -> Floats:
-    """Dates by symbols: the log return from the price before to each date's last, else 0."""
+def _moves(
+    prices: Prices, quote: Ints, times: Times, dates: Times, symbols: int
+) -> tuple[Floats | None, Floats | None]:
+    """Dates by symbols: the log return to each date's last price, and its log range, else 0."""
+    if not len(quote):
+        return None, None
     first_dates = np.searchsorted(dates, times)
     order = slice(None) if (dates[first_dates] == times).all() else np.argsort(quote)
-    table = np.full((len(dates), symbols), np.nan)
-    table[first_dates[quote][order], prices.symbol[order]] = prices.price[order]
+
+    def last(values: Floats) -> Floats:
+        table = np.full((len(dates), symbols), np.nan)
+        table[first_dates[quote][order], prices.symbol[order]] = values[order]
+        return table
+
+    def logged(ratios: Floats) -> Floats:
+        return np.ascontiguousarray(np.nan_to_num(np.log(ratios), copy=False))
+
+    table, has_ranges = last(prices.price), not np.isnan(prices.high_low).all()
     before = pd.DataFrame(table).ffill().shift().to_numpy()
-    return np.ascontiguousarray(np.nan_to_num(np.log(table / before), copy=False))
+    return logged(table / before), logged(last(prices.high_low)) if has_ranges else None
 
 
 def _classes(

@@ -44,7 +44,10 @@ def by_date(history: "History") -> Hashes:
         columns |= zip(names, history.probabilities.T, strict=True)
     forecasts = _of_rows(key + _of_names(history.regimes)[history.regime], columns)
     outcomes = _of_rows(key, {"outcome": np.where(history.logarithm, np.nan, history.outcome)})
-    quotes = _of_rows(_key(symbols[prices.symbol], prices.time), {"price": prices.price})
+    quotes = _of_rows(
+        _key(symbols[prices.symbol], prices.time),
+        {"price": prices.price, "high_low": prices.high_low},
+    )
     totals = np.zeros(len(history.dates) + 1, np.uint64)  # the last is for unknown outcomes
     known: Ints = history.issued + (history.time > history.dates[history.issued])
     np.add.at(totals, known, forecasts)

@@ -45,6 +45,7 @@ class Prices(NamedTuple):
     symbol: Ints
     time: Times
     price: Floats
+    high_low: Floats  # the bar's high over its low, or NaN
 
 
 class Categories(NamedTuple):
@@ -86,6 +87,7 @@ class History:
     quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`
     prices: Prices
     returns: Floats | None  # dates by symbols: the log return that became known on each date
+    ranges: Floats | None  # likewise log(high / low) of each date's last price, or 0
     outcome_time: Times  # like the outcome, known only once the row has matured
     stated: targets.Stated
     # The features by name. A feature with no value yet is among the numbers, all NaN.
@@ -220,10 +222,14 @@ class History:
     def renumbered(self, symbols: tuple[str, ...], regimes: tuple[str, ...]) -> Self:
         """Number the symbols and regimes by these lists, which hold all of them."""
         symbol = pd.Index(symbols).get_indexer(pd.Index(self.symbols))
-        returns = None
-        if self.returns is not None:
-            returns = np.zeros((len(self.dates), len(symbols)))
-            returns[:, symbol] = self.returns
+
+        def moved(table: Floats | None) -> Floats | None:
+            if table is None:
+                return None
+            wider = np.zeros((len(self.dates), len(symbols)))
+            wider[:, symbol] = table
+            return wider
+
         return replace(
             self,
             symbols=symbols,
@@ -231,7 +237,8 @@ class History:
             symbol=symbol[self.symbol],
             regime=pd.Index(regimes).get_indexer(pd.Index(self.regimes))[self.regime],
             prices=self.prices._replace(symbol=symbol[self.prices.symbol]),
-            returns=returns,
+            returns=moved(self.returns),
+            ranges=moved(self.ranges),
         )
 
 

@@ -26,7 +26,7 @@ _EVERY_ROW = {
     "file": _TEXT,
     "line": pa.int64(),
 }
-PRICES = {**_EVERY_ROW, "price": _NUMBER, "close": _NUMBER}
+PRICES = {**_EVERY_ROW, "price": _NUMBER, "close": _NUMBER, "high_low": _NUMBER}
 ACTUALS = {**_EVERY_ROW, "value": _NUMBER, "known_at": _TIME}
 FORECASTS = {
     **_EVERY_ROW,
@@ -71,6 +71,9 @@ def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
     if name in SLICES:
         own = {it: it.removeprefix(SLICE) for it in sorted(rows.columns) if it.startswith(SLICE)}
         return _maps(rows, own, kind) if own else pa.nulls(len(rows), kind)
+    if name == "high_low" and {"high", "low"} <= set(rows.columns):
+        ratio = rows["high"] / rows["low"].where(rows["low"] > 0)
+        return pa.array(ratio.where((ratio > 1) & (ratio < np.inf)), kind, from_pandas=True)
     if name not in rows or rows[name].isna().all():
         return pa.nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)

@@ -134,10 +134,10 @@ class SharedCalibrator(Calibrator):
         fit, stream = self._fitted, self.streams[horizon]
         assert fit
         trackers = self.walk.trackers_on(self.now)
-        record = publish(stream, self._numbers[horizon], self.now, self.panel, fit, trackers)
+        stretch, number = self.walk.stretch(trackers, fit, self.now), self._numbers[horizon]
+        record = publish(stream, number, self.now, self.panel, fit, trackers, self._watch, stretch)
         assert record.conditional
-        stretch = self.walk.stretch(trackers, fit, self.now)
-        model = replace(record.conditional, stretch=stretch, widen_only=self._widen_only)
+        model = replace(record.conditional, widen_only=self._widen_only)
         return replace(record, conditional=model)
 
     @property

@@ -33,6 +33,8 @@ class Fitted:
         shift_names, shift: The formula's terms of the shift, and `bases` by those terms and then
             `Recall.shift_terms`. Empty for no shift.
         per_return: See `open_forecasts.outcome_per_return`.
+        errors_are_returns: There are no prices, but the shortest errors look like one step's returns.
+        tilts: Whether the lower tail follows `motion.tilt`.
     """
 
     model: Conditional
@@ -45,6 +47,13 @@ class Fitted:
     shift_names: list[str] = field(default_factory=list)
     shift: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     per_return: float = 0.0
+    errors_are_returns: bool = False
+    tilts: bool = False
+
+    @property
+    def of_returns(self) -> bool:
+        """Whether the outcomes are returns, as far as prices or their look tell."""
+        return self.per_return > 0 or self.errors_are_returns
 
     def near(self, length: Floats) -> Floats | None:
         """Return the shortest horizon over each of these, or None if only one was fitted."""
@@ -74,7 +83,7 @@ class Fitted:
     def state(self, recall: Recall, length: Floats) -> SeriesState:
         """Return what the formula reads of these series, but for their season and trackers."""
         state, none = SeriesState(recall), np.zeros(len(length))
-        parts = recall.scale_terms(self.near(length), hurdle=bool(self.odds))
+        parts = recall.scale_terms(self.near(length), bool(self.odds), self.errors_are_returns)
 
         def total(coefficients: dict[str, float], terms: dict[str, Floats]) -> Floats:
             return sum((coefficients.get(name, 0) * it for name, it in terms.items()), none)
@@ -102,6 +111,10 @@ class Fitted:
             ARRAYS, self.at(length), rows.said(taken), state, effects
         ).quantiles
         return found
+
+    def tilt(self, recall: Recall) -> Floats:
+        """Return the log of the factor on each lower tail."""
+        return recall.tilt() if self.tilts else np.zeros(len(recall.date))
 
     def save(self) -> State:
         return vars(self) | {"model": self.model.to_json()}

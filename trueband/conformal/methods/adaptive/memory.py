@@ -20,7 +20,6 @@ from trueband.conformal.wild import LOOKBACK
 
 # Half-lives, in a cell's own observations.
 NEWEST, FAST, MEDIUM, SLOW = 0, 2, 12, 250
-PRICE_FAST, PRICE_MEDIUM = 4, 20
 ZERO_LIVES, SEASON_LIFE, USUAL_LIFE = (2, 8, 40), 3, 6
 ENOUGH = 3  # observations that give a usual size
 LARGE, WILD, LARGE_MOVE = 10, 100, 15  # in usual sizes: the most that counts, and what is skipped
@@ -34,7 +33,8 @@ class Memory:
 
     Attributes:
         own: By series. Its columns are the "error" e, its "root" sqrt(abs(e)), the forecast's
-            "size" and "spread", whether it "has raw" quantiles, and the "outcome".
+            "size" and "spread", whether it "has raw" quantiles, and the "outcome". As a
+            return, the error is also a "move" with a "square".
         lead: The same columns, by symbol.
         lead_rows: The rows that `lead` took, in the order in which they matured.
     """
@@ -90,16 +90,24 @@ class Memory:
 
     @cached_property
     def moves(self) -> Averages | None:
-        """By symbol: each log return as a "move", and its "root". None without prices."""
+        """By symbol: each log return as a "move", its "root" and its "square". None without prices.
+
+        "range" is the square of log(high / low), or of the move if that is larger, and 0 unless the
+        move "has range".
+        """
         if (returns := self.rows.returns) is None:
             return None
         date, symbol = np.nonzero(returns)
         move = returns[date, symbol]
         limit = LARGE_MOVE * self._usual(symbol, date, np.abs(move))[0]
         move = np.clip(move, -limit, limit)
-        return Averages(
-            symbol, date, self._since, lambda name: move if name == "move" else np.abs(move) ** 0.5
-        )
+        columns = {"move": move, "root": np.sqrt(np.abs(move)), "square": move**2}
+        if self.rows.ranges is not None:
+            span = self.rows.ranges[date, symbol]
+            columns["has range"] = 1.0 * (span > 0)
+            span = np.maximum(np.minimum(span, limit), np.abs(move))
+            columns["range"] = columns["has range"] * span**2
+        return Averages(symbol, date, self._since, columns.__getitem__)
 
     @cached_property
     def growth(self) -> Floats:
@@ -119,6 +127,8 @@ class Memory:
         columns: dict[str, Callable[[], Floats]] = {
             "root": lambda: np.sqrt(np.abs(error[taken])),
             "error": lambda: error[taken],
+            "move": lambda: error[taken],
+            "square": lambda: error[taken] ** 2,
             "size": lambda: np.abs(rows.centre[taken]),
             "spread": lambda: rows.spread[taken],
             "has raw": lambda: rows.has_raw[taken],

@@ -1,7 +1,9 @@
 """The adaptive method's options. docs/adaptive.md has its equations and what it guarantees.
 
 memory.py        moving averages of each series, symbol and price, which depend on no fit
+motion.py        what the moves of prices say of the next return's size and skew
 refit.py         the scale, the shift, the shape and the chance of a zero, for all horizons
+tails.py         what moves the tails of returns apart from their middle
 walk.py          each date's quantiles, and the steps of trackers.py
 calibrator.py    what the replay drives; published.py writes what serving reads
 """
@@ -30,7 +32,7 @@ class Adaptive(Method):
         widen_only: Never serve a band narrower than the raw one.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     online: ClassVar[bool] = True
     default_window: ClassVar[int] = 1008  # four years, for the regressions
     growth: ClassVar[float] = 1.25

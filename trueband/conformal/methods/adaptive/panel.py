@@ -15,14 +15,12 @@ from trueband.conformal.methods.adaptive.memory import (
     FAST,
     MEDIUM,
     NEWEST,
-    PRICE_FAST,
-    PRICE_MEDIUM,
     SLOW,
     Memory,
 )
+from trueband.conformal.methods.adaptive.motion import Motion, ranged_share
 
 ERRORS = ("fast", "medium", "newest error", "fast error", "growth", "newest miss", "fast miss")
-MOTIONS = ("fast", "medium", "fast trend", "medium trend")
 RECENT = 10  # days with forecasts, for which the panel's last news stands
 BATCH = 100_000  # readings at a time
 
@@ -31,12 +29,10 @@ class Market(NamedTuple):
     """The market on some dates.
 
     Attributes:
-        motion: MOTIONS by dates: their means over the symbols that moved.
         gap: Horizons by dates: the mean log of a series' level of error over its level of move.
         belief: How far symbols' own departures from `gap` are real, from 0 to 1.
     """
 
-    motion: Floats
     gap: Floats
     belief: Floats
 
@@ -53,7 +49,7 @@ class Panel:
         self._last_news = self._latest(np.diff(self._news_starts) > 0)
         self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), len(shared))
         series = len(shared) * len(rows.horizons)
-        self._motions = _ByDate(self._mean_motions, len(MOTIONS), len(dates), len(shared))
+        self._motions = _ByDate(self._mean_motions, len(Motion._fields), len(dates), len(shared))
         self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
         if rows.returns is not None:
             self._moved = (rows.returns != 0) & shared
@@ -66,7 +62,12 @@ class Panel:
     def market(self, date: Ints) -> Market:
         """Return the market on these dates. There must be prices."""
         gaps = self._gaps.read(date)
-        return Market(self._motions.read(self._last_move[date]), gaps[:-1], gaps[-1])
+        return Market(gaps[:-1], gaps[-1])
+
+    def motion(self, date: Ints) -> Motion:
+        """Return the mean over the symbols that moved last, or without prices had outcomes last."""
+        latest = self._last_news if self.memory.moves is None else self._last_move
+        return Motion(*self._motions.read(latest[date]))
 
     def is_priced(self, date: int) -> bool:
         """Whether any price has moved of late."""
@@ -77,11 +78,16 @@ class Panel:
         last = np.maximum.accumulate(np.where(happened, np.arange(len(happened)), -1))
         return np.where(last >= self._recent, last, -1)
 
-    def _mean_errors(self, dates: Ints) -> Floats:
+    def _symbols_with_news(self, dates: Ints) -> tuple[Ints, Ints]:
+        """For each outcome that came in on these dates: its date's place, and its symbol."""
         starts, counts = self._news_starts[dates], np.diff(self._news_starts)[dates]
         place = np.repeat(np.arange(len(dates)), counts)
         news = self._news[np.arange(len(place)) + (starts + counts - np.cumsum(counts))[place]]
-        lead = self.memory.lead.at(self.memory.rows.symbol[news], dates[place])
+        return place, self.memory.rows.symbol[news]
+
+    def _mean_errors(self, dates: Ints) -> Floats:
+        place, symbol = self._symbols_with_news(dates)
+        lead = self.memory.lead.at(symbol, dates[place])
         level, errors = lead.level(FAST), [lead.mean("error", it) for it in (NEWEST, FAST)]
         size = lead.mean("size", FAST) + level
         growth = lead.mean("outcome", NEWEST) - lead.mean("outcome", FAST)
@@ -90,15 +96,18 @@ class Panel:
             *(np.clip(it / level, -3, 3) for it in errors),
             *(np.clip(it / size, -1, 1) for it in (growth, *errors)),
         ]
-        means: Floats = np.array([np.bincount(place, it) for it in values]) / counts
+        means: Floats = np.array([np.bincount(place, it) for it in values]) / np.bincount(place)
         return means
 
     def _mean_motions(self, dates: Ints) -> Floats:
-        assert self.memory.moves
-        place, symbol = np.nonzero(self._moved[dates])
-        moves = self.memory.moves.at(symbol, dates[place])
+        memory = self.memory
+        place, symbol = (
+            np.nonzero(self._moved[dates]) if memory.moves else self._symbols_with_news(dates)
+        )
+        moves = (memory.moves or memory.lead).at(symbol, dates[place])
+        motion = Motion.of(moves, None if memory.rows.ranges is None else ranged_share(moves))
         counts = np.maximum(np.bincount(place, moves.count >= ENOUGH), 1)
-        means: Floats = np.array([np.bincount(place, it) for it in motion(moves)]) / counts
+        means: Floats = np.array([np.bincount(place, it) for it in motion]) / counts
         return means
 
     def _mean_gaps(self, dates: Ints) -> Floats:
@@ -137,16 +146,6 @@ def log_ratio(above: Floats, below: Floats) -> Floats:
     ratio = np.divide(above, below, out=np.ones(np.shape(above)), where=(above > 0) & (below > 0))
     clipped: Floats = np.minimum(np.maximum(np.log(ratio), -4), 4)
     return clipped
-
-
-def motion(moves: Reading) -> list[Floats]:
-    """Return MOTIONS: the log level of moves over the slow one, and mean moves over levels."""
-    seen, speeds = moves.count >= ENOUGH, (PRICE_FAST, PRICE_MEDIUM)
-    slow, levels = moves.level(SLOW), {it: np.where(seen, moves.level(it), 1) for it in speeds}
-    return [
-        *(seen * log_ratio(level, slow) for level in levels.values()),
-        *(np.where(seen, np.clip(moves.mean("move", it) / levels[it], -2, 2), 0) for it in speeds),
-    ]
 
 
 def error_gap(own: Reading, moves: Reading) -> Floats:

@@ -13,12 +13,20 @@ from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import SLOTS
-from trueband.conformal.methods.adaptive.trackers import Trackers
+from trueband.conformal.methods.adaptive.tails import Tails
+from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.stream import Stream
 
 
 def publish(
-    stream: Stream, horizon: int, date: int, panel: Panel, fit: Fitted, trackers: Trackers
+    stream: Stream,
+    horizon: int,
+    date: int,
+    panel: Panel,
+    fit: Fitted,
+    trackers: Trackers,
+    watch: Watch,
+    stretch: float,
 ) -> Fit:
     """Record every symbol's state, with only the columns that the formula reads."""
     rows = panel.memory.rows
@@ -30,7 +38,8 @@ def publish(
     state |= dict.fromkeys(SEASON, none)
     modelled(ARRAYS, model, Row(none), state, [])  # the state keeps what is read of it
     columns = {name: state[name] for name in sorted(state) if name not in SEASON}
-    columns |= zip(NUDGES, trackers.nudges(symbol, recall.horizon), strict=True)
+    tails = Tails(fit, watch).nudges(fit.tilt(recall), stretch)
+    columns |= zip(NUDGES, trackers.nudges(symbol, recall.horizon) + tails, strict=True)
     if model.blends:
         columns |= zip(RAW_SHARES, trackers.raw_shares(symbol), strict=True)
     table = np.column_stack(list(columns.values())).tolist()
@@ -53,6 +62,7 @@ def publish(
         levels=tuple(Level(coverage=coverage) for coverage in stream.coverage),
         conditional=replace(
             model,
+            stretch=stretch,
             columns=tuple(columns),
             symbols={name: table[code] for name, code in listed},
             unseen=tuple(table[0]),

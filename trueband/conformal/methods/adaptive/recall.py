@@ -16,17 +16,12 @@ from trueband.conformal.methods.adaptive.memory import (
     SLOW,
     ZERO_LIVES,
 )
-from trueband.conformal.methods.adaptive.panel import (
-    ERRORS,
-    MOTIONS,
-    Panel,
-    departure,
-    log_ratio,
-    motion,
-)
+from trueband.conformal.methods.adaptive.motion import Motion, jumpiness, ranged_share, tilt
+from trueband.conformal.methods.adaptive.panel import ERRORS, Panel, departure, log_ratio
 from trueband.conformal.methods.adaptive.rows import SLOTS
 
 YOUNG = 2  # observations that a series' own unit needs to count as much as a newcomer's
+FADING = 0.2  # a symbol's motion tells of a horizon as its length to the minus this
 
 
 class Recall:
@@ -36,20 +31,21 @@ class Recall:
         unit: The series' slow level of error, or 0 for none. With prices, the symbol's slow level
             of move times the market's error per move, and the series' own departure from that.
         bare: 1 where the unit does not come from prices, else 0.
-        price_terms: The terms that take the place of the fast errors where it does.
     """
 
     def __init__(self, panel: Panel, symbol: Ints, horizon: Ints, date: Ints) -> None:
         memory = self._memory = panel.memory
+        self._panel = panel
         self.symbol, self.horizon, self.date = symbol, horizon, date
         self.own = memory.own.at(memory.series(symbol, horizon), date)
         self.lead = self.own if memory.lead is memory.own else memory.lead.at(symbol, date)
         self.panel = dict(zip(ERRORS, panel.errors(date), strict=True))
         self.unit, self.count = self.own.level(SLOW), self.own.count
         self.bare: Floats = np.ones(len(date))
-        self.price_terms: dict[str, Floats] = {}
+        self._price_terms: dict[str, Floats] = {}
+        self._moves = self.lead if memory.moves is None else memory.moves.at(symbol, date)
         if memory.moves is not None:
-            self._use_prices(panel, memory.moves.at(symbol, date))
+            self._use_prices(panel, self._moves)
 
     @classmethod
     def at_issue(cls, panel: Panel, rows: Ints) -> "Recall":
@@ -70,10 +66,34 @@ class Recall:
             np.where(priced, 0.0, 1.0),
             np.maximum(self.count, moves.count * priced),
         )
-        terms = {f"price {name}": it for name, it in zip(MOTIONS, motion(moves), strict=True)}
-        terms |= {"price apart": apart, "price errors": _over_slow(self.own, MEDIUM)}
-        terms |= {f"market {name}": it for name, it in zip(MOTIONS, market.motion, strict=True)}
-        self.price_terms = {name: priced * values for name, values in terms.items()}
+        terms = {"price apart": apart, "price errors": _over_slow(self.own, MEDIUM)}
+        terms |= self._own_motion_terms() | self._market_terms()
+        self._price_terms = {name: priced * values for name, values in terms.items()}
+
+    @cached_property
+    def _ranged(self) -> Floats | None:
+        return None if self._memory.rows.ranges is None else ranged_share(self._moves)
+
+    @cached_property
+    def _motions(self) -> tuple[Motion, Motion]:
+        """The symbol's and the market's: of prices, or without them of the lead's errors."""
+        return Motion.of(self._moves, self._ranged), self._panel.motion(self.date)
+
+    def _own_motion_terms(self) -> dict[str, Floats]:
+        own, fade = self._motions[0], np.maximum(self._memory.rows.lengths, 1) ** -FADING
+        terms = {f"price {name}": fade[self.horizon] * it for name, it in own._asdict().items()}
+        if self._ranged is not None:  # ranges are less noisy, so their news counts for more
+            terms |= {
+                f"range {it}": self._ranged * terms[f"price {it}"] for it in ("fast", "medium")
+            }
+        return terms | {"price jumps": jumpiness(self._moves)}
+
+    def _market_terms(self) -> dict[str, Floats]:
+        return {f"market {name}": it for name, it in self._motions[1]._asdict().items()}
+
+    def tilt(self) -> Floats:
+        """Return the log of the factor on each lower tail, for outcomes that are returns."""
+        return tilt(*self._motions)
 
     @property
     def is_priced(self) -> bool:
@@ -99,10 +119,13 @@ class Recall:
             "season weight": 1 - 1 / (season.weight(SEASON_LIFE) + 1),
         }
 
-    def scale_terms(self, near: Floats | None, hurdle: bool) -> dict[str, dict[str, Floats]]:
+    def scale_terms(
+        self, near: Floats | None, hurdle: bool, errors_are_returns: bool
+    ) -> dict[str, dict[str, Floats]]:
         """Return the terms of the log scale, under each of `formula.STATE_PARTS`.
 
-        `near` is the shortest horizon over each one's own, where a fit has several.
+        `near` is the shortest horizon over each one's own, where a fit has several. With
+        `errors_are_returns`, there are no prices, and the lead's errors stand for their moves.
         """
         bare = self.bare
         baseline = {"one": np.ones(len(bare))}
@@ -115,11 +138,17 @@ class Recall:
         if near is not None:
             baseline |= {"near": near, "far": np.log(near) / 2}
             errors |= {f"near {name}": near * errors[name] for name in ("own fast", "lead fast")}
+        panel = {f"panel {it}": bare * self.panel[it] for it in ("fast", "medium")}
+        if errors_are_returns:
+            errors, panel = (
+                {"youth": errors["youth"]} | self._own_motion_terms(),
+                self._market_terms(),
+            )
         return {
             "baseline": baseline,
             "own errors": errors,
-            "panel errors": {f"panel {it}": bare * self.panel[it] for it in ("fast", "medium")},
-            "prices": self.price_terms,
+            "panel errors": panel,
+            "prices": self._price_terms,
             "zeros": self._zero_terms() if hurdle else {},
         }
 

@@ -35,7 +35,15 @@ FIRMNESS, GIVEN_FIRMNESS = 30, 3  # a prior's weight in rows: less for what the 
 PRIOR = {
     **{"own fast": 0.15, "own medium": 0.4, "newcomer": 0.7, "scale": 0.5},
     **{"size over medium": 0.3, "spread over medium": 0.3},
-    **{"price fast": 0.15, "price medium": 0.45, "price apart": 0.5},
+    "price apart": 0.5,
+}
+# Markets are alike, and a window holds few storms to learn from. These are rounded from decades of
+# funds, stocks, indices and currencies, so they are firmer.
+MARKET_FIRMNESS = 200
+MARKET_PRIOR = {
+    **{"price fast": 0.22, "price medium": 0.47, "price trend": -0.15, "price slow_trend": 0.0},
+    **{"market fast": 0.27, "market medium": 0.05, "market trend": -0.22, "market slow_trend": 0.0},
+    **{"range fast": 0.35, "range medium": -0.2, "price jumps": 0.3},
 }
 
 
@@ -56,12 +64,16 @@ def refit(
     hurdle = floored and not symmetric and ZEROS < zero.mean() < 1
     above = ~zero if hurdle else np.ones(len(taken), bool)
     fit = _for_newcomers(rows, taken, above, recall, floored, symmetric, coverage)
-    fit = replace(fit, per_return=outcome_per_return(memory, taken))
+    per_return, centre = outcome_per_return(memory, taken), rows.centre[taken]
+    unpriced = rows.returns is None and not floored and min(fit.delays.values()) < 1.5
+    like_returns = unpriced and not is_level(centre, rows.outcome[taken] - centre)
+    fit = replace(fit, per_return=per_return, errors_are_returns=like_returns)
     if hurdle:
         odds = float(np.log((zero.sum() + 0.5) / (above.sum() + 0.5)))
         fit = replace(fit, model=replace(fit.model, odds={}), new_odds=odds)
     scaled = above & (recall.unit > 0)
     if scaled.sum() >= FEWEST_SCALED:
+        fit = replace(fit, tilts=fit.of_returns and not symmetric)
         return _regress(fit, rows, taken, recall, scaled, symmetric)
     # Where every forecast was exact so far, the first errors must open the band by themselves.
     return fit if any(fit.model.by_size.shape) else replace(fit, scale={"one": 0.0})
@@ -127,7 +139,7 @@ def _regress(
 ) -> Fitted:
     """Add the regressions to a fit for newcomers. The scale and the shift use the `scaled` rows."""
     terms, tick = Terms.of(fit, rows, taken, recall), rows.tick[rows.arrivals.date[taken]]
-    recency = PRICED_RECENCY if recall.is_priced else RECENCY
+    recency = PRICED_RECENCY if recall.is_priced or fit.errors_are_returns else RECENCY
     weight = 0.5 ** ((tick[-1] - tick) / (recency * (tick[-1] - tick[0] + 10)))
     hurdle, odds = fit.model.odds is not None, np.zeros(len(terms.scale))
     if hurdle:
@@ -175,9 +187,12 @@ def _alternate(
     """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores."""
     block = (tick - tick[0]) // int(2 * delay)
     fold = (tick[-1] - tick) // max((tick[-1] - tick[0] + 1) // 10, 1) % 5
-    prior = np.array([PRIOR.get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both))
+    prior = np.array(
+        [(PRIOR | MARKET_PRIOR).get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both)
+    )
     given = [name == "scale" for name in terms.names] + terms.effects.given
     firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
+    firmness[np.flatnonzero([name in MARKET_PRIOR for name in terms.names])] = MARKET_FIRMNESS
     firmness[0], yields = 1e-9, np.arange(len(prior)) >= len(terms.names)
     gamma, offset = None, np.zeros(len(unit))
     for _ in range(2):

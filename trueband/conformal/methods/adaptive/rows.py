@@ -31,6 +31,7 @@ class ModelRows:
         tick: For each date, how many of `issues` came before it.
         target: The time that a row's outcome measures. Read it only once the row has matured.
         returns: Dates by symbols: the log return that became known on each. None without prices.
+        ranges: Likewise log(high / low), or 0. None where no price has them.
     """
 
     def __init__(self, histories: Mapping[str, History], band_coverage: float) -> None:
@@ -66,7 +67,8 @@ class ModelRows:
         if len(regimes := own[0].regimes[1:]):
             self._labels["regime"] = Categories(_joined(it.regime for it in own) - 1, regimes)
         self.given = tuple(self._labels)
-        self.returns = _returns(own, places, len(self.dates))
+        self.returns = _merged([it.returns for it in own], places, len(self.dates))
+        self.ranges = _merged([it.ranges for it in own], places, len(self.dates))
         # The same symbol and time fall differently at each horizon, so that more dates are drawn.
         keys = _joined(digests.row_keys(it).astype(np.uint32) for it in own)
         self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
@@ -147,12 +149,12 @@ def _said(histories: list[History], coverage: float) -> Row:
     return raw_rows(prediction, lower, upper, quantiles, coverage)
 
 
-def _returns(histories: list[History], places: list[Ints], dates: int) -> Floats | None:
-    pairs = zip(histories, places, strict=True)
-    given = [(it.returns, place) for it, place in pairs if it.returns is not None]
-    if not given or len(histories) == 1:
-        return histories[0].returns
-    table = np.zeros((dates, len(histories[0].symbols)))
-    for returns, place in given:
-        table[place] = np.where(returns == 0, table[place], returns)
+def _merged(tables: list[Floats | None], places: list[Ints], dates: int) -> Floats | None:
+    """Put each horizon's table of dates by symbols on the model's calendar."""
+    given = [(it, place) for it, place in zip(tables, places, strict=True) if it is not None]
+    if not given or len(tables) == 1:
+        return tables[0]
+    table = np.zeros((dates, given[0][0].shape[1]))
+    for own, place in given:
+        table[place] = np.where(own == 0, table[place], own)
     return table

@@ -61,7 +61,9 @@ class Terms:
         varies, has_raw = bool(np.ptp(said.centre) > 0), bool(np.any(said.has_raw))
         has = {"forecast size": varies, "raw spread": has_raw, "scale": bool(scale_unit)}
         of_row = [name for part, it in SCALE_PARTS.items() if has.get(part, True) for name in it]
-        parts = recall.scale_terms(fit.near(length), hurdle=fit.model.odds is not None).values()
+        parts = recall.scale_terms(
+            fit.near(length), fit.model.odds is not None, fit.errors_are_returns
+        ).values()
         of_state = {name: values for terms in parts for name, values in terms.items()}
         names = [*ERROR_TERMS, *FORECAST_TERMS] if varies else [*ERROR_TERMS]
         names = [it for it in names if season or "season" not in it] + ["raw skew"] * has_raw

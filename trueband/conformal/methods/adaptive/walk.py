@@ -1,6 +1,7 @@
 """The default method's walk through the dates: it bands each date's rows and steps the trackers."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from trueband.conformal.arrays import Bools, Floats, Ints, State
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, return_by
 from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.recall import Recall
+from trueband.conformal.methods.adaptive.tails import Tails
 from trueband.conformal.methods.adaptive.trackers import (
     Feedback,
     Trackers,
@@ -23,6 +26,16 @@ from trueband.conformal.methods.adaptive.trackers import (
 
 AHEAD, AHEAD_ROWS = 32, 8_000  # the fit is applied to this many dates at once, or rows if fewer
 _KEPT = ("served", "free", "width", "unblended")
+
+
+class _Ahead(NamedTuple):
+    """What a fit gives a batch of rows, from the `first` on in the order of dates."""
+
+    fit: Fitted
+    first: int
+    quantiles: Floats
+    tilt: Floats
+    tails: Tails
 
 
 class Walk:
@@ -59,14 +72,14 @@ class Walk:
         self.served, self.free = np.zeros(shape), np.zeros(shape, bool)
         self.unblended = np.zeros((shape[0], shape[1] * bool(self.rows.has_raw.any())))
         self.width = np.full(shape[0], np.nan)
-        self._ahead: tuple[Fitted, int, Floats] | None = None
+        self._ahead: _Ahead | None = None
 
     def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats]:
         """Serve the rows of a date of issue. Returns them, and their quantiles by level."""
         rows = self.rows
         self._step(self.trackers, date)
         self.stepped = date
-        taken, quantiles = rows.issued(date, date + 1), self._modelled(fit, date)
+        taken, (quantiles, tilt, tails) = rows.issued(date, date + 1), self._modelled(fit, date)
         symbol, floor, cap = rows.symbol[taken], self.floor[taken], self.cap[taken]
         if self.unblended.size:
             self.unblended[taken] = quantiles.T
@@ -76,7 +89,7 @@ class Walk:
         width = self.width[taken] = formula.half_width(ARRAYS, quantiles)
         self.free[taken] = ((quantiles > floor) & (quantiles < cap) & (width > 0)).T
         stretch = self.stretch(self.trackers, fit, date)
-        nudges = self.trackers.nudges(symbol, rows.horizon[taken])
+        nudges = self.trackers.nudges(symbol, rows.horizon[taken]) + tails.nudges(tilt, stretch)
         quantiles = formula.tracked(ARRAYS, quantiles, stretch, nudges, floor, cap)
         self.served[taken] = quantiles.T
         return taken, quantiles
@@ -143,20 +156,18 @@ class Walk:
             if saved[name].shape[1:] == getattr(self, name).shape[1:]:
                 getattr(self, name)[late[found[found >= 0]]] = saved[name][found >= 0]
 
-    def _modelled(self, fit: Fitted, date: int) -> Floats:
-        """The fit's quantiles of a date's rows. They read no tracker, so come in batches."""
-        starts = self.rows.starts
+    def _modelled(self, fit: Fitted, date: int) -> tuple[Floats, Floats, Tails]:
+        """The fit's quantiles and tilts of a date's rows. They read no tracker, so are batched."""
+        starts, ahead = self.rows.starts, self._ahead
         start, end = starts[date], starts[date + 1]
-        if (
-            not self._ahead
-            or self._ahead[0] is not fit
-            or end > self._ahead[1] + self._ahead[2].shape[1]
-        ):
+        if not ahead or ahead.fit is not fit or end > ahead.first + len(ahead.tilt):
             later = self.rows.issues[self.rows.tick[date] :][:AHEAD]
-            last = later[starts[later] < start + AHEAD_ROWS][-1]
-            self._ahead = fit, start, fit.quantiles(self.panel, self.rows.issued(date, last + 1))
-        _, first, quantiles = self._ahead
-        return quantiles[:, start - first : end - first]
+            taken = self.rows.issued(date, later[starts[later] < start + AHEAD_ROWS][-1] + 1)
+            recall, tails = Recall.at_issue(self.panel, taken), Tails(fit, self._watch)
+            quantiles = fit.quantiles(self.panel, taken, recall)
+            ahead = self._ahead = _Ahead(fit, start, quantiles, fit.tilt(recall), tails)
+        own = slice(start - ahead.first, end - ahead.first)
+        return ahead.quantiles[:, own], ahead.tilt[own], ahead.tails
 
     def _step(self, trackers: Trackers, date: int) -> None:
         rows = self.rows

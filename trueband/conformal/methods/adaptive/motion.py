@@ -1,0 +1,80 @@
+"""How a symbol has been moving: what foretells the size and the skew of its next return.
+
+With r its moves and E[.] their moving average at a half-life, v = E[r^2] and V is v at SLOW:
+
+    fast, medium        log(0.9 v / V + 0.1) / 2
+    trend, slow trend   E[r] / sqrt(0.9 v + 0.1 V)
+
+Squares, unlike a level's roots, answer one large move at once, as a tail must. Where prices have
+highs and lows, a day's range takes the place of r in `fast` and `medium`: it measures that day's
+volatility with a fraction of the noise (Parkinson 1980).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trueband.conformal.arrays import Floats
+from trueband.conformal.methods.adaptive.averages import Reading
+from trueband.conformal.methods.adaptive.memory import ENOUGH, SLOW
+
+FAST, MEDIUM, TREND = 3, 20, 60  # half-lives, in moves
+LASTING = 0.1  # the share of the slow variance that no calm takes away
+# What deepens the lower tail, in logs. Crashes follow long rises (Chen, Hong and Stein 2001), and
+# a shock to the whole market more often goes on down than up.
+AFTER_RISE, AFTER_SHOCK = 0.3, 0.2
+
+
+class Motion(NamedTuple):
+    """Some symbols' motion, or the market's. Each is 0 for a symbol with too few moves."""
+
+    fast: Floats
+    medium: Floats
+    trend: Floats
+    slow_trend: Floats
+
+    @classmethod
+    def of(cls, moves: Reading, ranged: Floats | None = None) -> "Motion":
+        """Read it off the columns "move" and "square", and "range" as far as they are `ranged`."""
+        seen, speeds = moves.count >= ENOUGH, (FAST, MEDIUM)
+        slow = np.where(seen, moves.mean("square", SLOW), 1)
+        fast, medium = (_over(moves.mean("square", it), slow) for it in speeds)
+        sizes = [np.log(fast) / 2, np.log(medium) / 2]
+        if ranged is not None:
+            *recent, usual = (_range(moves, it) for it in (*speeds, SLOW))
+            for size, own in zip(sizes, recent, strict=True):
+                size += ranged * (np.log(_over(own, np.where(usual > 0, usual, 1))) / 2 - size)
+        trend = moves.mean("move", FAST) / np.sqrt(fast * slow)
+        slow_trend = moves.mean("move", TREND) / np.sqrt((medium + 1) * slow / 2)
+        young = moves.weight(TREND) / (moves.weight(TREND) + MEDIUM)  # a few moves are no trend
+        return cls(*(seen * it for it in (*sizes, trend, young * slow_trend)))
+
+
+def ranged_share(moves: Reading) -> Floats:
+    """Return how far ranges can stand for moves: 1 if all have one, and less if few or no new do."""
+    return moves.mean("has range", FAST) * moves.mean("has range", SLOW)
+
+
+def jumpiness(moves: Reading) -> Floats:
+    """Return the log of the moves' root mean square over their level. It is 0 for normal ones."""
+    seen = moves.count >= ENOUGH
+    ratio = (
+        np.where(seen, moves.mean("square", SLOW), 1) / np.where(seen, moves.level(SLOW), 1) ** 2
+    )
+    found: Floats = seen * (np.log(ratio) / 2 - 0.39)
+    return found
+
+
+def tilt(own: Motion, market: Motion) -> Floats:
+    """Return the log of the factor on the lower tail."""
+    rise, shock = own.slow_trend + market.slow_trend, market.fast - market.medium
+    return AFTER_RISE * rise + AFTER_SHOCK * shock
+
+
+def _over(variance: Floats, slow: Floats) -> Floats:
+    return (1 - LASTING) * np.maximum(variance, 0) / slow + LASTING
+
+
+def _range(moves: Reading, half_life: float) -> Floats:
+    """The mean squared range, over the moves that had one."""
+    return moves.mean("range", half_life) / np.maximum(moves.mean("has range", half_life), 1e-6)
