@@ -21,7 +21,9 @@ with by_symbol as (
     group by batch, model, horizon, symbol, regime, label
     union all
     select batch, concat_ws('|', 'price', symbol, sum(xor(
-        bits(price) + 3 * bits(close) + coalesce(epoch(utc_offset), 0)::bigint, epoch_us(time)
+        bits(price) + 3 * bits(close) + 5 * (bits(high_low) - 1)
+            + coalesce(epoch(utc_offset), 0)::bigint,
+        epoch_us(time)
     )))
     from price_revisions
     group by batch, symbol

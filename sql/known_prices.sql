@@ -1,2 +1,2 @@
 -- One row for each price that was known at $as_of, under the time at which it became known.
-select symbol, time, price, file, line, batch from released_prices where time <= $as_of
+select symbol, time, price, high_low, file, line, batch from released_prices where time <= $as_of

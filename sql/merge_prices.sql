@@ -35,9 +35,10 @@ revised as (
         and pulled.utc_offset is not distinct from stored.utc_offset
         and same_price(pulled.price, stored.price)
         and same_price(pulled.close, stored.close)
+        and same_price(coalesce(pulled.high_low, 1), coalesce(stored.high_low, 1))
     union all by name
     select
-        stored.symbol, stored.time, stored.utc_offset, stored.file, stored.line,
+        stored.symbol, stored.time, stored.utc_offset, stored.file, stored.line, stored.high_low,
         stored.price * factor as price, stored.close * close_factor as close
     from stored
     join rescaling on stored.symbol = rescaling.symbol and stored.time < rescaling.first_time

@@ -1,6 +1,6 @@
 -- One row for each price, as it stood after a batch. It starts a month before the forecasts, so
 -- that the first of them has a price to start from.
-select symbol, time, utc_offset, price, close, file, line, batch
+select symbol, time, utc_offset, price, close, high_low, file, line, batch
 from price_revisions
 where time >= getvariable('since') - interval 31 days
     and batch <= getvariable('batch')

@@ -8,5 +8,6 @@ create table price_revisions (
     file varchar,
     line bigint,
     utc_offset interval,
-    close double  -- unadjusted, where the source has it beside the adjusted price
+    close double,  -- unadjusted, where the source has it beside the adjusted price
+    high_low double  -- the bar's high over its low, which no split or dividend changes
 );

@@ -80,7 +80,7 @@ COLUMNS: dict[Kind, list[str]] = {
 }
 PRICE_COLUMNS = ("adj_close", "price", "close")  # the first that is found gives the price
 FORECAST_COLUMNS = ("prediction", "lower", "upper")
-BAR_COLUMNS = ("open", "high", "low", "volume")  # which only signals read
+BAR_COLUMNS = ("open", "high", "low", "volume")  # which decide no outcome
 # An append-only log writes a forecast once without these, and again when they are known.
 FILLED_LATER = ("outcome", "label", "outcome_time", "target_time", "band_version")
 USUAL_COVERAGE = 0.8
