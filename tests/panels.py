@@ -60,3 +60,11 @@ def shock(dates, at, factor, length=None):
     path = np.ones(dates)
     path[at : None if length is None else at + length] = factor
     return path
+
+
+def with_ranges(prices, volatility=1.0, seed=0):
+    """Add a `high` and a `low`, about as far apart as a day of this `volatility` would put them."""
+    days = prices.groupby("date").ngroup()
+    usual = DAILY * np.broadcast_to(volatility, days.max() + 1)[days]
+    reach = np.exp(usual * np.random.default_rng(seed).uniform(0.5, 1.1, len(prices)))
+    return prices.assign(high=prices["close"] * reach, low=prices["close"] / reach)

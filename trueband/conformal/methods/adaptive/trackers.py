@@ -29,6 +29,7 @@ from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
 FADE, LIMIT = 0.03, math.log(10)
 NEAR = 0.2  # of the way from a quantile to its nearer neighbour on the grid
 PANEL_NOISE = 0.3  # the noise of a date in a typical panel of markets; a lone series has 1
+PRICED_GAIN = 0.83  # prices move the scale at once, which leaves less for `fast` to do
 SLOW, SERIES = 0.001, 0.7
 # Where a date is less noisy than SLOW_NOISE, as in a wide panel of shops, `slow` can be quicker.
 SLOW_NOISE, BROADEST = 0.2, 100
@@ -114,12 +115,12 @@ class Trackers:
         grown: State = {name: padded(saved[name], symbols) for name in by_symbol}
         return cls(**saved | grown)
 
-    def gain(self, delay: Floats | Ints, watch: Watch) -> Floats:
+    def gain(self, delay: Floats | Ints, watch: Watch, priced: bool) -> Floats:
         """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
         if watch.fixed:
             return np.full(len(delay), watch.gain)
         quiet = min(1, math.sqrt(PANEL_NOISE * self.noise[1] / self.noise[0]))
-        gain: Floats = np.minimum(watch.gain, 1 / delay) * quiet
+        gain: Floats = np.minimum(watch.gain, 1 / delay) * quiet * (PRICED_GAIN if priced else 1)
         return gain
 
     def step(self, feedback: Feedback, watch: Watch, by_series: bool) -> None:
@@ -130,7 +131,8 @@ class Trackers:
         share = feedback.shared / max(shared, 1)
         if shared:
             excess = share * (gradient[watch.high] - gradient[watch.low])
-            fast = (1 - FADE) * self.fast + float(self.gain(feedback.delay, watch) @ excess)
+            gain = self.gain(feedback.delay, watch, feedback.priced)
+            fast = (1 - FADE) * self.fast + float(gain @ excess)
             self.fast = min(max(fast, -LIMIT), LIMIT)
             self.missed += (float(share @ feedback.missed) - self.missed) / 10
             variance = watch.coverage * (1 - watch.coverage)

@@ -130,7 +130,7 @@ class Walk:
         # As in a step, each date of issue counts as the mean of its rows.
         issued = rows.date[taken] - rows.date[taken[0]]
         share = 1 / np.bincount(issued).max()
-        return trackers.fast + float(share * trackers.gain(delay, self._watch) @ excess)
+        return trackers.fast + float(share * trackers.gain(delay, self._watch, True) @ excess)
 
     def save(self) -> State:
         """Write out the trackers, and the rows that were served but have not yet taught them."""
