@@ -25,6 +25,7 @@ COMMANDS = {
     "show": "versions",
     "diff": "versions",
     "explain": "explain",
+    "risk": "risk",
     "promote": "actions",
     "rollback": "actions",
     "release": "actions",

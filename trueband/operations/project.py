@@ -258,6 +258,37 @@ class Project:
             self.folder, str(symbol), time, model=model, horizon=horizon, coverage=coverage
         )
 
+    def risk(
+        self,
+        quantiles: float | Sequence[float] = (),
+        shortfall: float | Sequence[float] = (),
+        *,
+        symbol: str | int | None = None,
+        model: str | None = None,
+        horizon: str | int | None = None,
+        since: "When | None" = None,
+        until: "When | None" = None,
+    ) -> results.Risk:
+        """Test the quantiles and shortfalls that were served, and list the exceptions.
+
+        Args:
+            quantiles, shortfall: The levels. With neither, the quantile at 0.01 and the shortfall
+                at 0.025. A shortfall's own quantile is tested too.
+            symbol, model, horizon, since, until: As in `scores`.
+        """
+        from trueband.operations.risk import risk
+
+        return risk(
+            self.folder,
+            quantiles,
+            shortfall,
+            symbol=None if symbol is None else str(symbol),
+            model=model,
+            horizon=horizon,
+            since=time_text(since, "since"),
+            until=time_text(until, "until"),
+        )
+
     def versions(self, last: int | None = None) -> results.Versions:
         """List the versions: all of them, or the `last` ones."""
         return self._listing(last, history=False)

@@ -171,6 +171,20 @@ class Explanation(Reply):
 
 
 @result
+class Risk(Reply):
+    """How the tails that were served have held.
+
+    Attributes:
+        rows: Each scored forecast, with its version's quantiles and shortfalls.
+        tests, exceptions: What `trueband.tail_tests` and `trueband.exceptions` give for them.
+    """
+
+    rows: pd.DataFrame
+    tests: pd.DataFrame
+    exceptions: pd.DataFrame
+
+
+@result
 class Difference(Reply):
     """How two versions differ. `changes` has a row for each field: its stream, old and new."""
 
