@@ -13,9 +13,8 @@ from tests.conformal.streams import BOUNDS, model, served
 from tests.long import mostly_long
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
+from trueband.serving.past import bounds, served_columns
 from trueband.settings.recipe import METHODS
-from trueband.steps.served import bands_from
-from trueband.warehouse.known import Stream
 
 RAW = {level: f"q{level}" for level in (0.05, 0.1, 0.5, 0.9, 0.95)}
 LEVELS = (0.05, 0.1, 0.25, 0.5, 0.9)
@@ -100,5 +99,8 @@ def test_a_kept_version_is_scored_on_all_that_its_rows_say(method):
     replay.advance(START)
     stream, artifact = history.streams["3"], served(replay).artifact
     rows, issued = np.flatnonzero(stream.time == START), replay.calibrator.streams["3"].issued
-    found = bands_from(artifact, Stream("default", "3"), stream, rows, (0.8,))
+    columns = served_columns(
+        artifact, artifact.stream("default/3"), stream, rows, stream.time[rows]
+    )
+    found = bounds(stream, rows, columns)[:, None]
     np.testing.assert_allclose(found, [issued.lower[:, rows], issued.upper[:, rows]], rtol=1e-9)
