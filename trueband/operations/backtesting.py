@@ -66,7 +66,7 @@ def backtest(
         tests = risk.tail_tests(tails := comparison.tails())
         lines += [*tail_lines(tests), ""]
         document |= {"tails": _records(tests), "exceptions": _records(risk.exceptions(tails))}
-    policy = next(iter(comparison.policies.values()))
+    policy = comparison.policy
     told, document["declared"] = declared_figures(settings, comparison.inputs, policy, start, lag)
     lines += told
     lines += [f"Wrote the bands to {out}."] if out else []
