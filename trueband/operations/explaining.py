@@ -72,10 +72,8 @@ def explain(
             server_log=read_server_log(connection, project.served, since),
             scored=scored[scored["time"].isin(rows["time"])].astype(dict.fromkeys(_KEY[:2], "str")),
         )
-    streams = [
-        record.explain(Stream(*map(str, name)), own, coverage)
-        for name, own in rows.groupby(_KEY[:2])
-    ]
+    by_stream = {Stream(*map(str, name)): own for name, own in rows.groupby(_KEY[:2])}
+    streams = [record.explain(it, own.tail(1), coverage) for it, own in by_stream.items()]
     usual = resolve(live, None) if live else None
     streams.sort(
         key=lambda it: (
@@ -85,7 +83,8 @@ def explain(
             it["horizon"].zfill(10),
         )
     )
-    first, *others = streams
+    chosen = Stream(streams[0]["model"], streams[0]["horizon"])
+    first, others = record.explain(chosen, by_stream[chosen], coverage), streams[1:]
     document = {"symbol": symbol, **first, "others": others}
     return Explanation.of(
         Reply(describe(document), document),
@@ -116,9 +115,10 @@ class _Record:
         found: list[Json] = []
         for row in reversed(range(len(rows))):
             own = scored[scored["time"] == issued.history.time[row]]
-            told = _UNSERVED | _forecast(issued, row, own)
+            request = _request(issued, row)
+            told = _UNSERVED | _forecast(issued, row, request, own)
             try:
-                told |= self._serving(stream, issued, served, row, own, coverage)
+                told |= self._serving(stream, issued, served, row, request, own, coverage)
             except InputError as error:
                 if not found:
                     raise
@@ -146,6 +146,7 @@ class _Record:
         issued: Issued,
         served: Servings,
         row: int,
+        request: Json,
         scored: pd.DataFrame,
         coverage: float | None,
     ) -> Json:
@@ -171,7 +172,7 @@ class _Record:
         }
         if record is None:
             return told | {"not_served": f"Version {number} did not serve {stream}."}
-        request, rows = _request(issued, row), np.array([row])
+        rows = np.array([row])
         rule = rules.find(request["symbol"], request.get("regime"), *stream, coverage)
         coverage = rules.level(record, coverage).coverage
         band = served_columns(artifact, record, issued.history, rows, when, coverage).iloc[0]
@@ -233,15 +234,16 @@ def _pins(entry: history.Entry, model: str) -> bool:
 
 def _request(issued: Issued, row: int) -> dict[str, Any]:
     """The fields that a caller gave for one row."""
-    given = requests(issued.history, np.array([row])).to_dict("records")[0]
-    return {str(name): it for name, it in given.items() if pd.notna(it)}
+    given = requests(issued.history, np.array([row])).iloc[0]
+    fields = given.dropna().items()
+    return {str(name): float(it) if isinstance(it, float) else it for name, it in fields}
 
 
-def _forecast(issued: Issued, row: int, scored: pd.DataFrame) -> Json:
+def _forecast(issued: Issued, row: int, request: Json, scored: pd.DataFrame) -> Json:
     """Describe a row apart from what served it: its time, its inputs and any outcome."""
     inputs = {
         name: it.isoformat() if isinstance(it, datetime) else it
-        for name, it in _request(issued, row).items()
+        for name, it in request.items()
         if name not in ("symbol", "time")
     }
     outcome: float | str | None = float(scored["outcome"].iloc[0]) if len(scored) else None

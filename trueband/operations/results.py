@@ -132,7 +132,7 @@ class Version(Reply):
 
 @result
 class Explanation(Reply):
-    """What one stream served for a symbol, and why. `to_json` has the same for the `others`.
+    """What one stream served for a symbol, and why. `to_json` also has the `others`.
 
     Attributes:
         time: When the forecast was issued.
