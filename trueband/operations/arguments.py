@@ -46,7 +46,7 @@ def several(given: _Item | Iterable[_Item] | None) -> tuple[_Item, ...]:
     """Gather what may be given as one value, as several, or not at all."""
     if isinstance(given, Iterable) and not isinstance(given, str):
         return tuple(given)
-    return () if given is None else (given,)  # type: ignore[arg-type]
+    return () if given is None else (given,)
 
 
 def source_text(source: Place, name: str) -> str:

@@ -252,6 +252,7 @@ def _forecast(issued: Issued, row: int, request: Json, scored: pd.DataFrame) -> 
         outcome = None if np.isnan(number) else classes[int(number)]
     return {
         "time": issued.history.time[row].item().isoformat(),
+        "local_time": request["time"].isoformat(),
         "inputs": inputs,
         "matured": bool(len(scored)),
         "outcome": outcome,

@@ -50,6 +50,8 @@ def describe(document: Json) -> str:
     """Tell the first stream in full, and some of the others in a line each."""
     title = f"{cell(document['symbol'])}, {cell(document['model'])}/{document['horizon']}"
     lines = [f"{title}, issued {_time(document['time'])}"]
+    if document["local_time"] != document["time"]:
+        lines[0] += f" ({minute(document['local_time'])} on the log's clock)"
     lines += [f"{label + ':':<9}{text}" for label, text in _facts(document)]
     if document["parts"]:
         lines += ["", *_parts(document)]

@@ -49,7 +49,7 @@ def find_forecasts(
     """
     _point_at_log(connection, project, end_of(at))
     wanted = {"symbol": symbol, "model": model, "horizon": horizon}
-    condition, given = "true", []
+    condition, given = "true", list[str]()
     for name, asked in wanted.items():
         if asked is not None:
             query = f"select list(distinct {name}) from logged where {condition}"
