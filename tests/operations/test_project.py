@@ -67,6 +67,7 @@ def test_each_method_answers_as_its_command_does_and_prints_nothing(project, cap
         ("show", 1): project.show(1),
         ("diff", 1, 3): project.diff(1, 3),
         ("explain", "S00"): project.explain("S00"),
+        ("compare", "a", HOSTILE): project.compare("a", HOSTILE),
         ("splits", "--out", out): project.splits(out=out),
         ("apply", new, "--out", out): project.apply(new, out),
         ("export", "--out", out): project.export(str(out)),

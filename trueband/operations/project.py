@@ -289,6 +289,43 @@ class Project:
             until=time_text(until, "until"),
         )
 
+    def compare(
+        self,
+        first: str,
+        second: str,
+        *,
+        on: str | None = None,
+        since: "When | None" = None,
+        forecasts: Place | None = None,
+        prices: Place | None = None,
+        actuals: Place | None = None,
+        **settings: Any,
+    ) -> results.ModelComparison:
+        """Set two models side by side, on the rows that both have.
+
+        Args:
+            first, second: Models or aliases.
+            on: The bands to compare: "served", "policy" or "backtest". By default, the first of
+                these on which the two have rows in common.
+            since: Only the forecasts issued from this date on.
+            forecasts, prices, actuals, settings: As in `backtest`. Any of them asks for one.
+        """
+        from trueband.operations.comparing import compare
+
+        reading, given = reading_of(settings)
+        reply = compare(
+            self.folder,
+            first,
+            second,
+            on=on,
+            since=time_text(since, "since"),
+            named=named_sources(forecasts, prices, actuals),
+            reading=reading,
+            given=given,
+        )
+        table = pd.json_normalize(reply.document["comparisons"])
+        return results.ModelComparison.of(reply, comparisons=table)
+
     def versions(self, last: int | None = None) -> results.Versions:
         """List the versions: all of them, or the `last` ones."""
         return self._listing(last, history=False)

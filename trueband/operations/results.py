@@ -185,6 +185,22 @@ class Risk(Reply):
 
 
 @result
+class ModelComparison(Reply):
+    """Two `models` on the rows that both have.
+
+    Attributes:
+        on: The bands that were compared: "served", "policy" or "backtest".
+        comparisons: A row for each target coverage over all horizons, then for each horizon. The
+            second model's difference from the first is in `interval_score.difference` and
+            `covered.difference`, each with its 95% `.interval`.
+    """
+
+    models: list[str]
+    on: str
+    comparisons: pd.DataFrame
+
+
+@result
 class Difference(Reply):
     """How two versions differ. `changes` has a row for each field: its stream, old and new."""
 
