@@ -21,7 +21,7 @@ _MEANINGS = {
     "baseline": "the stream's constant",
     "own errors": "its recent errors against its usual ones",
     "panel errors": "all symbols' recent errors",
-    "prices": "recent moves in prices",
+    "prices": "recent moves and ranges of prices",
     "zeros": "its recent zeros",
     "short history": "it has few outcomes",
     "forecast size": "the size of this forecast",

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar, dataclass_transform
 
 from trueband.artifact.codec import Json
+from trueband.operations.actions import ActionResult
 from trueband.operations.reply import Reply
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trueband.artifact.record import Artifact, Widening
+    from trueband.artifact.record import Artifact
     from trueband.comparison import Comparison
 
 _Result = TypeVar("_Result", bound=Reply)
@@ -91,23 +92,8 @@ class Status(Reply):
 
 
 @result
-class Action(Reply):
-    """What is served after a promotion, rollback, release or widening.
-
-    Attributes:
-        version, previous: The live version, now and before.
-        pinned, pinned_models: Whether new versions are held, and the models that are pinned alone.
-        widening, model_widenings: The widenings in force: of every model, and of single ones.
-        removed: The models, streams and aliases that are no longer served.
-    """
-
-    version: int
-    previous: int | None
-    pinned: bool
-    pinned_models: dict[str, int]
-    widening: Widening | None
-    model_widenings: dict[str, Widening]
-    removed: tuple[str, ...]
+class Action(Reply, ActionResult):
+    """What is served after a promotion, rollback, release or widening: see `ActionResult`."""
 
 
 @result
