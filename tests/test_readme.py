@@ -35,11 +35,12 @@ def test_the_commands_lead_from_the_demo_to_a_served_band(tmp_path, monkeypatch,
 
     assert -0.2 < names["band"].lower < 0 < names["band"].upper < 0.2
     assert "Published version 1" in printed["run"]
-    raw, frozen, monitored = map(
+    raw, served, daily = map(
         int, re.findall(r"(\d+)%", re.search("  2020-03 .*", printed["demo"])[0])
     )
-    assert max(raw, frozen) < 55 and monitored > 70
-    assert re.search("2020-0[23]-.. +refit +(Volatility|Coverage)", printed["demo"])
+    assert raw < 55 and min(served, daily) > 65
+    assert "The last column was not served" in printed["demo"]
+    assert re.search("2020-0[23]-.. +refit +(?!The scheduled)", printed["demo"])
 
 
 def test_every_link_between_the_pages_leads_somewhere():

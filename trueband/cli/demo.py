@@ -14,8 +14,12 @@ from trueband.steps.health import read_status
 if TYPE_CHECKING:
     from trueband.settings.project import ProjectFolder
 
-FIRST = "2019-07-01"
-CHECKS = ("2019-10-01", "2020-01-02", "2020-02-28", "2020-03-16", "2020-04-01", "2020-07-01")
+FIRST = "2019-10-01"
+# A real project runs each day. These few runs keep the demo short.
+CHECKS = (
+    *("2020-01-02", "2020-02-28", "2020-03-06", "2020-03-13"),
+    *("2020-04-01", "2020-04-22", "2020-05-20", "2020-07-01"),
+)
 CRASH = ("2020-01-01", "2020-07-01")
 SETTINGS = """\
 # Made by `trueband demo`.
@@ -33,7 +37,7 @@ source = "prices.parquet"
 @command
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="demo")
 def demo(project: Path, folder: Path) -> Reply:
-    """Forecast, calibrate and monitor 20 stocks for a year, in a new project FOLDER."""
+    """Forecast and calibrate 20 stocks through the crash of 2020, in a new project FOLDER."""
     from trueband.operations import running
     from trueband.report.project import write_report
     from trueband.serving.reader import load
@@ -52,21 +56,20 @@ def demo(project: Path, folder: Path) -> Reply:
     months, events = _crash(opened)
     lines = [
         f"80% bands for cohort forecasts of 20 stocks' 5-day returns, {FIRST} to {CHECKS[-1]}.",
-        f"{live.version} versions were published to {folder / 'artifacts'}.",
+        f"{len(CHECKS) + 1} runs published {live.version} versions to {folder / 'artifacts'}.",
         "",
         "The live version's recipe, on symbols and dates that it never saw:",
         HEADER,
         *(figures_row(name, level[name]) for name in ("raw", "calibrated")),
         "",
-        "What the monitor did in the first half of 2020:",
-        *(f"  {it['as_of']}  {it['kind']:<6} {it['detail']}" for it in events),
+        "What the runs found in the first half of 2020, by the date on which it was due:",
+        *(f"  {it['as_of']}  {it['kind']:<6} {it['detail'].split('. ')[0].rstrip('.')}" for it in events),
         "",
         "Coverage, by month of issue:",
-        f"{'raw':>17}{'January version':>18}{'monitored':>12}",
-        *(
-            f"  {it['month']}{it['raw']:>8.0%}{it['frozen']:>18.0%}{it['live']:>12.0%}"
-            for it in months
-        ),
+        f"{'raw':>17}{'served':>10}{'with daily runs':>18}",
+        *(f"  {it['month']}{it['raw']:>8.0%}{it['served']:>10.0%}{it['daily']:>18.0%}" for it in months),
+        "The demo runs weeks apart, and between runs an old version is served: the report calls",
+        "those gaps. The last column was not served. It is what `trueband schedule` would have done.",
         "",
         f'trueband.load("{folder / "artifacts"}").band(symbol="AAPL", prediction=0.002)',
         f"  {band.lower:+.2%} to {band.upper:+.2%}, from version {band.version}"
@@ -96,28 +99,23 @@ def _project(folder: Path) -> "ProjectFolder":
 
 
 def _crash(project: "ProjectFolder") -> tuple[list[Any], list[Any]]:
-    """Monthly coverage, with and without the monitor, and the monitor's refits and alerts."""
-    import pandas as pd
-
-    from trueband.registry.versions import Registry
-    from trueband.serving.reader import load
+    """Find each month's coverage, and the refits and alerts, through the crash."""
     from trueband.warehouse.connection import connect, frame
 
     with connect(project.warehouse) as connection:
-        rows = frame(connection, "from scores where live and time between ? and ?", CRASH)
+        months = frame(
+            connection,
+            """select strftime(time, '%Y-%m') as month,
+                avg((outcome between lower and upper)::integer) as raw,
+                avg((outcome between band_lower and band_upper)::integer) as served,
+                avg((policy_outcome between policy_lower and policy_upper)::integer) as daily
+            from scores where live and time between ? and ? group by all order by month""",
+            CRASH,
+        )
         events = frame(
             connection,
             """select strftime(as_of, '%Y-%m-%d') as as_of, kind, cause, detail from events
             where as_of between ? and ? order by as_of, kind""",
             CRASH,
         )
-    versions = Registry(project.store).versions()
-    january = next(it["version"] for it in versions if it["as_of"] >= CRASH[0])
-    frozen = load(project.store, january).band_columns(rows)
-    held = {
-        "raw": rows["outcome"].between(rows["lower"], rows["upper"]),
-        "frozen": rows["outcome"].between(frozen["band_lower"], frozen["band_upper"]),
-        "live": rows["outcome"].between(rows["band_lower"], rows["band_upper"]),
-    }
-    months = pd.DataFrame(held).groupby(rows["time"].dt.strftime("%Y-%m").rename("month")).mean()
-    return months.reset_index().to_dict("records"), events.to_dict("records")
+    return months.to_dict("records"), events.to_dict("records")

@@ -1,12 +1,13 @@
 """The report's charts. Users' text stays in the page's captions, where it can wrap."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -17,7 +18,7 @@ from trueband.report.fans import FAN_LEVELS
 
 STRETCHES = 200
 CROWD = 40  # more marks than this are drawn smaller
-MISS = "#b3261e"
+MISS, POLICY, GAP = "#b3261e", COLORS[2], "#fdf1d8"
 _WIDE = 10.0  # inches
 # Each kind of event's height in the chart, marker, colour and size.
 _MARKS = {
@@ -32,16 +33,19 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
     with charts.house_style():
         # Fixed margins: solving a layout would take longer than the drawing.
         figure = Figure(figsize=(width, height))
-        left, bottom, top = 0.6 / width, 0.44 / height, (0.3 if wide else 0.45) / height
-        axes = figure.add_axes((left, bottom, 1 - left - 0.2 / width, 1 - bottom - top))
+        axes = figure.subplots()
         axes.margins(x=0.005)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         paint(axes)
         if axes.xaxis.have_units():
             _date_ticks(axes, *((5, 13) if wide else (2, 7)))
+        entries = len(axes.get_legend_handles_labels()[1])
+        columns = entries if wide or entries < 5 else 3
+        top = 0.1 + 0.19 * -(-entries // columns)
+        figure.subplots_adjust(0.6 / width, 0.44 / height, 1 - 0.2 / width, 1 - top / height)
         figure.legend(
             loc="upper left",
-            ncols=3 if len(axes.get_legend_handles_labels()[1]) > 4 and not wide else 6,
+            ncols=columns,
             borderpad=0,
             borderaxespad=0.2,
             columnspacing=1,
@@ -64,24 +68,46 @@ def both_widths(paint: Callable[[Axes], None], description: str) -> list[Markup]
 
 
 def coverage(
-    axes: Axes, rolling: pd.DataFrame, target: float, tolerance: float, events: Sequence[Event]
+    axes: Axes,
+    rolling: pd.DataFrame,
+    target: float,
+    tolerance: float,
+    events: Sequence[Event],
+    gaps: Sequence[tuple[datetime, datetime]] = (),
+    label: str = "calibrated",
 ) -> None:
+    """Draw `coverage` as `label`, and any `policy`, `raw` and `tied`. Shade the gaps."""
     axes.axhspan(target - tolerance, min(target + tolerance, 1), color=MUTED, alpha=0.12, lw=0)
-    axes.plot(_thinned(rolling["coverage"]), color=CALIBRATED, lw=1.8, label="calibrated", zorder=3)
+    axes.plot(_thinned(rolling["coverage"]), color=CALIBRATED, lw=1.8, label=label, zorder=3)
+    if "tied" in rolling:
+        inside = _thinned(rolling["coverage"] - rolling["tied"])
+        axes.plot(inside, color=CALIBRATED, lw=1.2, ls=":", label="without ties")
+    if "policy" in rolling:
+        axes.plot(_thinned(rolling["policy"]), color=POLICY, ls="--", label="policy, not served")
     if "raw" in rolling:
         axes.plot(_thinned(rolling["raw"]), color=RAW, lw=1.2, label="raw")
+    if gaps:
+        axes.broken_barh(
+            [(date2num(first), (last - first) / timedelta(days=1)) for first, last in gaps],
+            (0, 1),
+            color=GAP,
+            lw=0,
+            zorder=0,
+            label="gap",
+            transform=axes.get_xaxis_transform(),
+        )
     axes.axhline(target, color=INK, lw=0.8, ls="--", label="target")
     low, high = axes.get_ylim()
     axes.set_ylim(low - 0.1 * (high - low), high)  # room for the marks
-    for label, (height, marker, color, size) in _MARKS.items():
-        if times := [it.as_of for it in events if _mark(it) == label]:
+    for kind, (height, marker, color, size) in _MARKS.items():
+        if times := [it.as_of for it in events if _mark(it) == kind]:
             axes.plot(
                 np.array(times),
                 np.full(len(times), height),
                 marker,
                 color=color,
                 ms=size * (0.65 if len(times) > CROWD else 1),
-                label=label,
+                label=kind,
                 transform=axes.get_xaxis_transform(),
                 scaley=False,
                 clip_on=False,
@@ -150,6 +176,7 @@ def _mark(event: Event) -> str:
 
 def _thinned(line: pd.Series) -> pd.Series:
     """The ends, and the lowest and highest point of each stretch, so that no dip is lost."""
+    line = line.dropna()
     stretches = line.groupby(np.arange(len(line)) * STRETCHES // len(line))
     kept = {line.index[0], *stretches.idxmin(), *stretches.idxmax(), line.index[-1]}
     return line[sorted(kept)]

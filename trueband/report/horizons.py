@@ -29,7 +29,7 @@ class Horizon:
     methods: Mapping[str, Json]
     quantiles: Json | None = None
     provisional: bool = False
-    live: float | None = None  # the monitor's recent coverage
+    live: float | None = None  # the recent coverage of what was served
 
     @classmethod
     def held_out(cls, stream: StreamRecord, health: Json | None) -> "Horizon":

@@ -80,6 +80,11 @@ def along(time: str, first: str, last: str) -> float:
     return round(100 * ((at - start) / (end - start)), 2)
 
 
+def cause(name: str) -> str:
+    """Name the cause of a refit in words that suit any data, prices or not."""
+    return "spike" if name == "volatility" else name
+
+
 def worded(message: str) -> Markup:
     """Escape a message written for a terminal, and set its `commands` as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
@@ -95,7 +100,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (percent, level, fixed, signed, change, whole, number, date, along, worded)
+    filters = (percent, level, fixed, signed, change, whole, number, date, along, cause, worded)
     found.filters.update({f.__name__: f for f in filters})
     return found
 

@@ -7,28 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from trueband.artifact.codec import Json
 from trueband.errors import TruebandError
+from trueband.evaluation.rolling import rolling_mean
 from trueband.replay import Event
-from trueband.replay.monitor import SHORT
 from trueband.report import horizons
 from trueband.report.fans import Fan
 from trueband.report.horizons import Horizon
+from trueband.report.record import Record
 from trueband.report.track import WORST_SYMBOLS, Track
 from trueband.settings.policy import Monitor
 from trueband.warehouse.known import Stream
+from trueband.watch.shortfalls import tolerance
+from trueband.watch.windows import Windows
 
 DRAWN_STREAMS = 3
 LISTED_STREAMS = 100
 LISTED_MODELS = 10  # that get a table over their horizons
 LISTED_EVENTS = 40
+VISIBLE = 0.01  # the least share that gets a line or a sentence of its own
 _log = logging.getLogger(__name__)
-
-
-def fewest_dates(monitor: Monitor) -> int:
-    """Return the fewest dates that a report judges by. The monitor needs as many for drift."""
-    return max(monitor.window // SHORT, 1)
 
 
 def first_of_each_model(streams: Iterable[Stream]) -> list[Stream]:
@@ -49,6 +49,53 @@ def attempt(write: Callable[[], Path]) -> str | None:
         return None
 
 
+def coverage_pictured(
+    name: str,
+    daily: pd.DataFrame,
+    target: float,
+    events: Sequence[Event],
+    monitor: Monitor,
+    record: Record | None = None,
+) -> Json | None:
+    """Draw the rolling coverage over the judge's window. None with under two dates.
+
+    Args:
+        daily: As `Track.daily` or `Record.daily` gives it.
+        record: Given if the bands were served. Its gaps are shaded.
+    """
+    from trueband.report import drawings  # matplotlib is slow to import
+
+    windows = record.windows if record else Windows.of(daily.index.to_numpy(), monitor)
+    rolling = daily.transform(lambda it: rolling_mean(it.to_numpy(), windows.long))
+    # The first few dates are mostly noise, and would set the scale.
+    rolling = rolling[min(windows.short - 1, len(daily) // 12) :].dropna(axis=1, how="all")
+    if len(rolling) < 2 or "coverage" not in rolling:
+        return None
+    if "policy" in rolling and (rolling["policy"] - rolling["coverage"]).abs().max() < VISIBLE:
+        del rolling["policy"]
+    if "tied" in rolling and rolling["tied"].max() < VISIBLE:
+        del rolling["tied"]
+    first, last = rolling.index[[0, -1]]
+    gaps = [(max(it.first, first), it.last) for it in (record.gaps if record else ())]
+    gaps, allowed = [it for it in gaps if it[0] < it[1]], tolerance(1 - target, monitor)
+    paint = partial(
+        drawings.coverage,
+        rolling=rolling,
+        target=target,
+        tolerance=allowed,
+        events=[it for it in events if first <= it.as_of <= last],
+        gaps=gaps,
+        label="served" if record else "calibrated",
+    )
+    return {
+        "charts": drawings.both_widths(paint, f"Rolling coverage of {name}"),
+        "rolling": rolling,
+        "window": windows.long,
+        "tolerance": allowed,
+        "gaps": gaps,
+    }
+
+
 def pictured(
     name: str,
     track: Track,
@@ -56,38 +103,32 @@ def pictured(
     monitor: Monitor,
     classes: bool,
     symbol: str | None = None,
+    record: Record | None = None,
 ) -> dict[str, Any]:
-    """Draw a stream's charts, with the bands of `symbol` or else of the least covered one."""
-    from trueband.report import drawings  # matplotlib is slow to import
+    """Draw a stream's charts, with the bands of `symbol` or else of the least covered one.
 
-    target, symbols = track.calibrated.coverage, track.by_symbol()
-    rolling, drawn = track.rolling(monitor.window, fewest_dates(monitor)), dict[str, Any]()
-    first, last = track.time.min(), track.time.max()
-    if len(rolling) > 1:
-        marked = [it for it in events if first <= it.as_of <= rolling.index[-1]]
-        drawn["coverage"] = drawings.both_widths(
-            partial(
-                drawings.coverage,
-                rolling=rolling,
-                target=target,
-                tolerance=monitor.tolerance,
-                events=marked,
-            ),
-            f"Rolling coverage of {name}",
-        )
-        if not classes:
-            tails = partial(drawings.tails, rolling=rolling, target=target)
-            drawn["tails"] = drawings.draw(tails, f"Misses in each tail of {name}")
-            widths = partial(drawings.widths, daily=track.widths())
-            drawn["widths"] = drawings.draw(widths, f"Mean width of {name}")
+    `record` is that of its model, if the track's bands were served.
+    """
+    from trueband.report import drawings
+
+    target, symbols, drawn = track.calibrated.coverage, track.by_symbol(), dict[str, Any]()
+    daily = record.daily(name.rpartition("/")[2]) if record else track.daily()
+    daily = daily.drop(columns=["tied"] * classes)
+    coverage = coverage_pictured(name, daily, target, events, monitor, record)
+    if coverage and not classes:
+        tails = partial(drawings.tails, rolling=coverage["rolling"], target=target)
+        drawn["tails"] = drawings.draw(tails, f"Misses in each tail of {name}")
+        widths = partial(drawings.widths, daily=track.widths())
+        drawn["widths"] = drawings.draw(widths, f"Mean width of {name}")
     shown = symbol if symbol and symbol in track.symbols else symbols[0]["symbol"]
     if not classes and len(rows := track.of_symbol(shown)) > 1:
         drawn["bands"] = drawings.both_widths(
             partial(drawings.bands, rows=rows), f"Bands and outcomes of {shown} in {name}"
         )
     return {
-        "first": first,
-        "last": last,
+        "first": track.time.min(),
+        "last": track.time.max(),
+        "coverage": coverage,
         "charts": drawn,
         "symbol": shown,
         "chosen": shown == symbol,

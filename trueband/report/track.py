@@ -11,7 +11,6 @@ import pandas as pd
 from trueband.conformal.arrays import Floats, Ints, Times
 from trueband.conformal.regimes import TERCILES
 from trueband.evaluation.metrics import Scored, measure
-from trueband.evaluation.rolling import rolling_mean
 
 MOST_REGIMES = 8
 WORST_SYMBOLS = 6
@@ -98,19 +97,16 @@ class Track:
         rows: list[Any] = judged.sort_values(["coverage", "symbol"]).to_dict("records")
         return rows
 
-    def rolling(self, window: int, fewest: int) -> pd.DataFrame:
-        """Each date's mean, averaged over the last `window` dates as the monitor does."""
+    def daily(self) -> pd.DataFrame:
+        """Each date's shares of outcomes inside the band, below it, above it and inside raw."""
         scored = self.calibrated
         values: dict[str, Any] = {
             "coverage": scored.covered,
             "below": scored.outcome < scored.lower,
             "above": scored.outcome > scored.upper,
+            "tied": scored.tied,
         }
-        if self.raw:
-            values["raw"] = self.raw.covered
-        daily = self._daily(values)
-        rolled = {name: rolling_mean(daily[name].to_numpy(), window) for name in values}
-        return pd.DataFrame(rolled, daily.index).iloc[max(fewest - 1, 0) :]
+        return self._daily(values | ({"raw": self.raw.covered} if self.raw else {}))
 
     def widths(self) -> pd.DataFrame:
         """Each date's mean width."""
