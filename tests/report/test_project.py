@@ -1,5 +1,7 @@
 import json
+import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,17 +18,17 @@ def reported(project, *options):
 def test_a_first_report_has_the_held_out_evidence_and_a_labelled_warm_up(lived):
     page, level = lived.first_page, lived.first["streams"][0]["evidence"]["levels"][0]
     assert lived.first["report"] == str(lived.project.folder / "reports" / "report.html")
-    assert page.headline.endswith("It is too early to judge them live")
+    assert page.headline.endswith("No served band has an outcome yet")
     assert f"never saw, the 80% bands covered {level['calibrated']['coverage']:.1%}" in page.text
     assert f"the raw bands covered {level['raw']['coverage']:.1%}" in page.text
     assert "Rolling coverage in the warm-up" in page.text
-    assert "Live coverage" not in page.text
+    assert "Served, " not in page.text
 
 
 def test_the_verdict_comes_first_and_every_part_follows(lived):
     page = lived.page
     parts = (
-        *(page.headline, "Rolling coverage", "Refits and alerts", "Raw beside calibrated"),
+        *(page.headline, "Rolling coverage", "Refits and alerts", "Slices", "Raw beside calibrated"),
         *(
             "Quantiles",
             "Tails and width",
@@ -44,12 +46,12 @@ def test_the_verdict_comes_first_and_every_part_follows(lived):
     page.assert_self_contained()
 
 
-def test_live_figures_are_those_of_the_warehouse_without_the_warm_up(lived):
+def test_served_figures_are_those_of_the_warehouse_without_the_warm_up(lived):
     rows = lived.project.query("from scores where live")
     held = rows["outcome"].between(rows["band_lower"], rows["band_upper"])
     raw = rows["outcome"].between(rows["lower"], rows["upper"])
     text = lived.page.text
-    assert f"the live 80% bands covered {held.mean():.1%} of {len(rows):,} outcomes" in text
+    assert f"the served bands covered {held.mean():.1%} of {len(rows):,} outcomes" in text
     assert f"the raw bands covered {raw.mean():.1%}" in text
     for column in ("symbol", "regime"):
         shares, before = held.groupby(rows[column]).mean(), raw.groupby(rows[column]).mean()
@@ -69,14 +71,73 @@ def test_the_chart_draws_the_rolling_coverage_that_the_monitor_stored(project, m
 
     project("report")
     stored = project.query(
-        "from rolling_coverage where regime is null and dates >= 20 order by as_of"
-    )
+        "from rolling_coverage where regime is null order by as_of"
+    )[-len(drawn["rolling"]) :]
+    (health,) = json.loads((project.folder / "status.json").read_text())["streams"]
+    assert len(stored) > 100
+    assert drawn["rolling"]["coverage"].iloc[-1] == pytest.approx(health["coverage"])
+    assert drawn["rolling"]["policy"].iloc[-1] == pytest.approx(health["policy_coverage"])
+    assert [it[1].isoformat() for it in drawn["gaps"]] == [health["gap"]["last"]]
     assert list(drawn["rolling"].index) == list(stored["as_of"])
     assert list(drawn["rolling"]["coverage"]) == pytest.approx(list(stored["covered"]))
-    assert len(drawn["events"]) == len(project.query("from events"))
+    assert len(drawn["events"]) == len(project.query(f"from events where as_of >= '{stored['as_of'].min()}'"))
 
 
-def test_live_figures_outlast_a_change_of_method_and_ignore_its_warm_up(lived, project):
+def test_the_verdict_gives_what_was_served_then_the_gap_then_the_policy(lived):
+    (health,) = json.loads((lived.project.folder / "status.json").read_text())["streams"]
+    gap, text = health["gap"], lived.page.text
+    parts = (
+        f"a gap of {gap['dates']} dates with no run",
+        f"Over the last 60 dates, the 80% bands that were served covered {health['coverage']:.1%}",
+        f"It covered {gap['coverage']:.1%} of those forecasts",
+        "Not served. With a run on each date, the policy would have covered "
+        f"{gap['policy_coverage']:.1%} in that gap",
+        "Rolling coverage",
+        f"all rows at 80% {health['coverage']:.1%}",
+    )
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert lived.page.tone != "good"
+
+
+def test_monthly_counts_get_a_window_of_a_year_their_worst_slice_and_no_word_of_markets(
+    prefect_server, tmp_path
+):
+    months = pd.date_range("2010-01-01", periods=90, freq="MS")
+    log = pd.MultiIndex.from_product([range(60), months], names=["symbol", "time"]).to_frame(False)
+    north = log["symbol"] < 10
+    mean = np.where(north & (log["time"] >= months[72]), 9, 3)
+    log = log.assign(
+        region=np.where(north, "north", "south"),
+        prediction=3.0,
+        outcome=np.random.default_rng(0).poisson(mean),
+        outcome_time=log["time"] + pd.DateOffset(months=1),
+    )
+    project = Project.make(tmp_path, log, horizon=1, by=["region"])
+    project("run", as_of=months[70].date())
+    (health,) = project("monitor", as_of=months[-1].date())["streams"]
+    page, served = reported(project), "the 80% bands that were served covered"
+    assert f"Over the last 12 dates, {served} {health['coverage']:.1%}" in page.text
+    assert "a window of up to 12 dates" in page.text
+    assert "Worst slice. For region “north”" in page.text
+    assert "region: north *" in page.text
+    assert "lay just on a bound" in page.text
+    assert page.tone == "bad"
+    assert not re.search("market|volatil|crash|return|delist|price", page.text, re.IGNORECASE)
+
+
+def test_an_entry_that_is_no_stream_of_the_version_is_listed_with_its_reason(project):
+    path = project.folder / "status.json"
+    status = json.loads(path.read_text())
+    total = {"stream": "book", "state": "breach", "reason": "It missed.", "refused": None}
+    status["streams"].append(total | {"stale_days": 7})
+    path.write_text(json.dumps(status))
+    page = reported(project)
+    assert page.tone == "bad"
+    assert "book: breach. It missed." in page.text
+
+
+def test_served_figures_outlast_a_change_of_method_and_ignore_its_warm_up(lived, project):
     served = len(project.query("from scores where live"))
     project.configure(method="aci", gate={"worse_by": 10})
     page = Page(project("run", as_of=lived.dates[-2].date())["report"])
@@ -160,14 +221,16 @@ def test_a_classifier_has_sets_and_no_tails(prefect_server, tmp_path):
     project = Project.make(tmp_path, class_log())
     project("run", as_of="2018-09-03")
     page = Page(project("run")["report"])
-    assert "the live 80% sets covered" in page.text
+    assert "the 80% sets that were served covered" in page.text
     assert not any(word in page.text for word in ("Tails and", "Interval score", "The bands of"))
 
 
 def test_streams_past_the_cap_are_listed_and_can_be_asked_for(awkward, tmp_path):
     page = Page(awkward.path)
     assert "Of 4 streams, this page draws 3" in page.text
-    assert page.text.count("calibrated 95%") == 6  # live and held out, for each
+    assert page.text.count("calibrated 95%") == 6  # served and held out, for each
+    assert (page.text.count("raw 80%"), page.text.count("raw 95%")) == (6, 0)
+    assert "they do not rank the models" in page.text
     assert "y/5" in page.text
     assert "Rolling coverage of y/5" not in page.charts
     options = ("--stream", "y/5", "--symbol", f"S03{AWKWARD}", "--out", tmp_path / "y.html")

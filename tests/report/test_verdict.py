@@ -3,16 +3,22 @@ from dataclasses import replace
 import pytest
 
 from tests.serving.artifacts import candidate, stream
+from trueband.artifact.record import Widening
 from trueband.registry.versions import Pointer
 from trueband.report.section import standing
 from trueband.report.verdict import of_backtest, of_project
 from trueband.settings.moment import now
 from trueband.settings.policy import Monitor
+from trueband.watch.shortfalls import Finding
 
 
 def health(**changes):
     usual = {"stream": "a/5", "state": "ok", "reason": "Why.", "target": 0.8, "coverage": 0.8}
     return usual | {"dates": 60, "stale_days": 7, "refused": None} | changes
+
+
+NEW = health(state="no evidence", dates=0, coverage=None)
+EVENING = Finding("hour", "18:00", 0.8, 0.5, 0.1, 0.4, 60, 60, True)._asdict()
 
 
 def judged(*streams, held_out=(0.8, None), stale_after="2999-01-01", **changes):
@@ -28,7 +34,14 @@ def judged(*streams, held_out=(0.8, None), stale_after="2999-01-01", **changes):
     [
         ([health()], {}, "are on target", "good"),
         ([health()], {"stale_after": "2020-01-09"}, "are on target", "warn"),
-        ([health(), health(dates=3)], {}, "where there are enough outcomes", "good"),
+        ([health(), health(state="no evidence")], {}, "on target in 1 of 2", "warn"),
+        ([health(state="no evidence")], {}, "too little evidence", "warn"),
+        ([health(state="paused")], {}, "feed is paused", "warn"),
+        ([health(state="not served")], {}, "has no bands for", "bad"),
+        ([health(gap={"dates": 9})], {}, "a gap of 9 dates", "warn"),
+        ([health(state="watch")], {}, "lately missed too often", "warn"),
+        ([health(state="watch", worst=EVENING)], {}, "below target for hour 18:00", "warn"),
+        ([health(state="breach", worst=EVENING)], {}, "explains for hour 18:00", "bad"),
         ([health(state="watch", coverage=0.85)], {}, "above target, but", "warn"),
         ([health(), health(state="watch", coverage=0.75)], {}, "below target in 1 of 2", "warn"),
         ([health(), health(state="breach")], {}, "more often than chance", "bad"),
@@ -36,10 +49,10 @@ def judged(*streams, held_out=(0.8, None), stale_after="2999-01-01", **changes):
         ([health(refused="Worse.")], {}, "gate refused", "bad"),
         ([health()], {"error": "No file."}, "last run failed", "bad"),
         ([health()], {"last_check": "2020-01-01T00:00:00"}, "checks have stopped", "bad"),
-        ([health(dates=3, coverage=0.2)], {}, "held on unseen data. It is too early", "good"),
-        ([health(dates=0)], {"held_out": (0.7, (0.65, 0.75))}, "fell short", "bad"),
-        ([health(dates=0)], {"held_out": (0.75, (0.65, 0.85))}, "chance may explain", "warn"),
-        ([health(dates=0)], {"held_out": (0.9, (0.85, 0.95))}, "more than they need", "warn"),
+        ([NEW], {}, "held on unseen data. No served band", "good"),
+        ([NEW], {"held_out": (0.7, (0.65, 0.75))}, "fell short", "bad"),
+        ([NEW], {"held_out": (0.75, (0.65, 0.85))}, "chance may explain", "warn"),
+        ([NEW], {"held_out": (0.9, (0.85, 0.95))}, "more than they need", "warn"),
     ],
 )
 def test_the_headline_names_the_worst_thing_known(streams, changes, words, tone):
@@ -49,9 +62,24 @@ def test_the_headline_names_the_worst_thing_known(streams, changes, words, tone)
 
 
 def test_many_problems_are_counted_and_not_all_listed():
-    notes = judged(*[health(state="breach")] * 20).notes
+    notes = judged(*[health(state="breach", stream=f"{n}/5") for n in range(20)]).notes
     assert len(notes) == 9
     assert notes[-1].startswith("And 12 more")
+
+
+def test_one_horizon_speaks_for_those_of_its_model_in_the_same_state():
+    notes = judged(*[health(state="stale", stream=f"a/{n}") for n in range(168)]).notes
+    assert notes == ["a/0 and 167 more: stale. Why."]
+
+
+def test_the_pin_and_the_widening_of_one_model_are_named():
+    widening = Widening(factor=2, reason="A strike.", until="2999-01-01T00:00:00Z")
+    live = replace(candidate(stream()), stale_after="2999", model_widenings={"b": widening})
+    status = {"last_check": now().isoformat(), "error": None, "streams": [health()]}
+    verdict = of_project(status, Pointer(2, pinned_models={"a": 1}), live, None, Monitor(), (), ["Lost."])
+    assert verdict.headline == "An alert has not been delivered"
+    assert verdict.notes[1].startswith("Model a is pinned at version 1")
+    assert verdict.notes[2].startswith("The bands of b are widened 2 times")
 
 
 @pytest.mark.parametrize(("tied", "expected"), [(0.0, "over"), (0.2, "near")])

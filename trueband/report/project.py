@@ -70,7 +70,7 @@ def write_report(
     shown = live or (registry.read(newest["version"]) if newest and waiting else None)
     fitted = {it.name: it for it in (shown.streams if shown else ())}
     health = {it["stream"]: it for it in status["streams"]}
-    names = sorted(fitted | health, key=lambda name: -verdict.severity(health.get(name)))
+    names = sorted(fitted | health, key=lambda name: verdict.urgency(health.get(name)))
     _check_choice(fitted, streams, symbol)
     known = [fitted[name] for name in names if name in fitted]
     firsts = first_of_each_model(Stream(it.model, it.horizon) for it in known if it.evidence)
@@ -186,6 +186,8 @@ def _served(
         "states": Counter(it["state"] for it in streams),
         "slices": slice_table(record, findings),
         "window": record.windows.long,
+        "events": (events or [])[::-1][:LISTED_EVENTS],
+        "event_count": len(events or []),
         "coverage": None
         if events is None
         else coverage_pictured(name, record.daily(), target, events, monitor, record),

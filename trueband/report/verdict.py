@@ -41,6 +41,12 @@ def severity(health: Json | None) -> int:
     return len(STATES) if health.get("refused") else STATES.index(health["state"])
 
 
+def urgency(health: Json | None) -> tuple[int, float]:
+    """Sort the streams that most need a person first, and among equals the least covered."""
+    coverage = health and health.get("coverage")
+    return -severity(health), coverage if isinstance(coverage, float) else 1.0
+
+
 def findings(streams: Sequence[Json]) -> list[Json]:
     """List the slices that the judge found short, the worst first."""
     found = [it["worst"] for it in streams if it.get("worst")]
@@ -77,7 +83,7 @@ def of_project(
         for it in _merged(streams)
         if it["state"] == "paused"
     ]
-    notes += _cautions(pointer, live, newest) + (list(live.alerts) if live else [])
+    notes += _cautions(pointer, live, newest) + (_held_out_alerts(live) if live else [])
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [f"And {len(notes) - MOST_NOTES} more: see `trueband status`."]
     if live is None:
@@ -100,6 +106,17 @@ def _merged(streams: Sequence[Json]) -> list[Json]:
     return [
         first | {"stream": first["stream"] + f" and {len(rest)} more" * bool(rest)}
         for first, *rest in alike.values()
+    ]
+
+
+def _held_out_alerts(live: Artifact) -> list[str]:
+    """Give each model's first alert in full, and count the horizons with others."""
+    alerts: dict[str, list[str]] = {}
+    for it in live.alerts:
+        alerts.setdefault(it.partition("/")[0], []).append(it)
+    return [
+        first + f" Its model has {counted(len(rest), 'other such alert')}." * bool(rest)
+        for first, *rest in alerts.values()
     ]
 
 
