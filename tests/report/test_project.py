@@ -28,7 +28,13 @@ def test_a_first_report_has_the_held_out_evidence_and_a_labelled_warm_up(lived):
 def test_the_verdict_comes_first_and_every_part_follows(lived):
     page = lived.page
     parts = (
-        *(page.headline, "Rolling coverage", "Refits and alerts", "Slices", "Raw beside calibrated"),
+        *(
+            page.headline,
+            "Rolling coverage",
+            "Refits and alerts",
+            "Slices",
+            "Raw beside calibrated",
+        ),
         *(
             "Quantiles",
             "Tails and width",
@@ -70,9 +76,9 @@ def test_the_chart_draws_the_rolling_coverage_that_the_monitor_stored(project, m
         axes.plot(drawn["rolling"]["coverage"], label="coverage")
 
     project("report")
-    stored = project.query(
-        "from rolling_coverage where regime is null order by as_of"
-    )[-len(drawn["rolling"]) :]
+    stored = project.query("from rolling_coverage where regime is null order by as_of")[
+        -len(drawn["rolling"]) :
+    ]
     (health,) = json.loads((project.folder / "status.json").read_text())["streams"]
     assert len(stored) > 100
     assert drawn["rolling"]["coverage"].iloc[-1] == pytest.approx(health["coverage"])
@@ -80,7 +86,9 @@ def test_the_chart_draws_the_rolling_coverage_that_the_monitor_stored(project, m
     assert [it[1].isoformat() for it in drawn["gaps"]] == [health["gap"]["last"]]
     assert list(drawn["rolling"].index) == list(stored["as_of"])
     assert list(drawn["rolling"]["coverage"]) == pytest.approx(list(stored["covered"]))
-    assert len(drawn["events"]) == len(project.query(f"from events where as_of >= '{stored['as_of'].min()}'"))
+    assert len(drawn["events"]) == len(
+        project.query(f"from events where as_of >= '{stored['as_of'].min()}'")
+    )
 
 
 def test_the_verdict_gives_what_was_served_then_the_gap_then_the_policy(lived):
@@ -115,14 +123,15 @@ def test_monthly_counts_get_a_window_of_a_year_their_worst_slice_and_no_word_of_
     )
     project = Project.make(tmp_path, log, horizon=1, by=["region"])
     project("run", as_of=months[70].date())
-    (health,) = project("monitor", as_of=months[-1].date())["streams"]
+    project("monitor", as_of=months[-1].date())
+    (health,) = json.loads((tmp_path / "status.json").read_text())["streams"]
     page, served = reported(project), "the 80% bands that were served covered"
     assert f"Over the last 12 dates, {served} {health['coverage']:.1%}" in page.text
     assert "a window of up to 12 dates" in page.text
     assert "Worst slice. For region “north”" in page.text
     assert "region: north *" in page.text
     assert "lay just on a bound" in page.text
-    assert page.tone == "bad"
+    assert page.tone == {"breach": "bad", "watch": "warn"}[health["state"]]
     assert not re.search("market|volatil|crash|return|delist|price", page.text, re.IGNORECASE)
 
 

@@ -5,6 +5,7 @@ import pytest
 from tests.serving.artifacts import candidate, stream
 from trueband.artifact.record import Widening
 from trueband.registry.versions import Pointer
+from trueband.report.project import _with_true_raw
 from trueband.report.section import standing
 from trueband.report.verdict import of_backtest, of_project
 from trueband.settings.moment import now
@@ -72,11 +73,22 @@ def test_one_horizon_speaks_for_those_of_its_model_in_the_same_state():
     assert notes == ["a/0 and 167 more: stale. Why."]
 
 
+@pytest.mark.parametrize(("form", "shown"), [(1, [0.8]), (2, [0.5, 0.8])])
+def test_the_raw_band_of_format_1_is_shown_only_at_its_own_level(form, shown):
+    figures = {"rows": 99, "dates": 33, "coverage": 0.8}
+    levels = [{"coverage": it, "calibrated": figures, "raw": figures} for it in (0.5, 0.8)]
+    version = replace(candidate(stream() | {"evidence": {"levels": levels}}), format=form)
+    (found,) = _with_true_raw(version)
+    assert [it.coverage for it in found.evidence.levels if it.raw] == shown
+
+
 def test_the_pin_and_the_widening_of_one_model_are_named():
     widening = Widening(factor=2, reason="A strike.", until="2999-01-01T00:00:00Z")
     live = replace(candidate(stream()), stale_after="2999", model_widenings={"b": widening})
     status = {"last_check": now().isoformat(), "error": None, "streams": [health()]}
-    verdict = of_project(status, Pointer(2, pinned_models={"a": 1}), live, None, Monitor(), (), ["Lost."])
+    verdict = of_project(
+        status, Pointer(2, pinned_models={"a": 1}), live, None, Monitor(), (), ["Lost."]
+    )
     assert verdict.headline == "An alert has not been delivered"
     assert verdict.notes[1].startswith("Model a is pinned at version 1")
     assert verdict.notes[2].startswith("The bands of b are widened 2 times")

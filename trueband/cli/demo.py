@@ -63,13 +63,19 @@ def demo(project: Path, folder: Path) -> Reply:
         *(figures_row(name, level[name]) for name in ("raw", "calibrated")),
         "",
         "What the runs found in the first half of 2020, by the date on which it was due:",
-        *(f"  {it['as_of']}  {it['kind']:<6} {it['detail'].split('. ')[0].rstrip('.')}" for it in events),
+        *(
+            f"  {it['as_of']}  {it['kind']:<6} {it['detail'].split('. ')[0].rstrip('.')}"
+            for it in events
+        ),
         "",
         "Coverage, by month of issue:",
         f"{'raw':>17}{'served':>10}{'with daily runs':>18}",
-        *(f"  {it['month']}{it['raw']:>8.0%}{it['served']:>10.0%}{it['daily']:>18.0%}" for it in months),
+        *(
+            f"  {it['month']}{it['raw']:>8.0%}{it['served']:>10.0%}{it['daily']:>18.0%}"
+            for it in months
+        ),
         "The demo runs weeks apart, and between runs an old version is served: the report calls",
-        "those gaps. The last column was not served. It is what `trueband schedule` would have done.",
+        "those gaps. The last column was not served: it is what `trueband schedule` would give.",
         "",
         f'trueband.load("{folder / "artifacts"}").band(symbol="AAPL", prediction=0.002)',
         f"  {band.lower:+.2%} to {band.upper:+.2%}, from version {band.version}"

@@ -1,8 +1,9 @@
 """The report of a project: its live version, and how the bands that were served have done."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from trueband.artifact.codec import Json
 from trueband.artifact.record import Artifact, StreamRecord
+from trueband.conformal.raw import unnamed_coverage
 from trueband.errors import InputError
 from trueband.registry.versions import Registry
 from trueband.replay import Event
@@ -68,7 +70,7 @@ def write_report(
     # Whoever must approve a first version needs its evidence.
     waiting = newest and newest["status"] == "held"
     shown = live or (registry.read(newest["version"]) if newest and waiting else None)
-    fitted = {it.name: it for it in (shown.streams if shown else ())}
+    fitted = {it.name: it for it in (_with_true_raw(shown) if shown else ())}
     health = {it["stream"]: it for it in status["streams"]}
     names = sorted(fitted | health, key=lambda name: verdict.urgency(health.get(name)))
     _check_choice(fitted, streams, symbol)
@@ -83,7 +85,10 @@ def write_report(
     models = {model: horizons.in_order(own) for model, own in models.items()}
     tabled = [model for model, own in models.items() if len(own) > 1][:LISTED_MODELS]
     targets = {it.model: it.fit.levels[0].coverage for it in known}
-    monitor, as_of = project.settings.monitor, datetime.fromisoformat(status["as_of"] or "9999-01-01")
+    monitor, as_of = (
+        project.settings.monitor,
+        datetime.fromisoformat(status["as_of"] or "9999-01-01"),
+    )
     with connect(project.warehouse) if project.warehouse.exists() else nullcontext() as connection:
         chosen = {fitted[name].model: fitted[name] for name in (*map(str, told), *drawn)}
         records = {
@@ -145,6 +150,19 @@ def write_report(
         ],
         caps={"dates": LAST_DATES, "entries": LAST_ENTRIES},
     )
+
+
+def _with_true_raw(version: Artifact) -> Iterator[StreamRecord]:
+    """Yield a version's streams. Format 1 judged the one raw band at every level: undo that."""
+    for stream in version.streams:
+        if version.format > 1 or not stream.evidence:
+            yield stream
+            continue
+        given = unnamed_coverage([it.coverage for it in stream.evidence.levels])
+        levels = tuple(
+            it if it.coverage == given else replace(it, raw=None) for it in stream.evidence.levels
+        )
+        yield replace(stream, evidence=replace(stream.evidence, levels=levels))
 
 
 def _listed(names: list[str], tabled: list[str], health: dict[str, Json]) -> list[str]:
@@ -308,5 +326,7 @@ def _events(connection: Connection | None, model: str, horizon: str | None = Non
         where model = $1 and ($2 is null or horizon in ($2, $3))
         group by all order by all
     """
-    rows = connection.execute(query, [model, horizon, ALL_HORIZONS]).fetchall() if connection else []
+    rows = (
+        connection.execute(query, [model, horizon, ALL_HORIZONS]).fetchall() if connection else []
+    )
     return [Event(np.datetime64(as_of), *rest) for as_of, *rest in rows]

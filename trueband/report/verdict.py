@@ -92,7 +92,9 @@ def of_project(
     headline, tone = (
         (_fault(status, pointer, monitor), "bad") if faults else _coverage(streams, live, monitor)
     )
-    if gap := max((it["gap"]["dates"] for it in streams if it.get("gap")), default=0):
+    gap = max((it["gap"]["dates"] for it in streams if it.get("gap")), default=0)
+    # A gap may explain coverage, but no other fault.
+    if gap and (not faults or any(it["state"] == "breach" for it in streams)):
         headline += f". There was a gap of {gap:,} dates with no run"
     return Verdict(headline, "warn" if (notes or gap) and tone == "good" else tone, notes)
 
@@ -205,7 +207,9 @@ def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> l
     if newest and newest["status"] == "held":
         number = newest["version"]
         found.append(f"Version {number} is held. `trueband promote {number}` makes it live.")
-    widenings = {f"The bands of {model}": it for model, it in live.model_widenings.items()} if live else {}
+    widenings = (
+        {f"The bands of {model}": it for model, it in live.model_widenings.items()} if live else {}
+    )
     for subject, given in ({"Bands": live and live.widening} | widenings).items():
         if widening := in_force(given, time.time()):
             found.append(
