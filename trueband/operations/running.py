@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import os
 import warnings
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from trueband.errors import InputError, PartlyRefusedError, RefusedError
@@ -20,7 +20,7 @@ from trueband.settings.project import ProjectFolder
 from trueband.steps.describe import describe
 from trueband.steps.failures import recorded
 
-Folder = str | os.PathLike[str]
+Folder = str | Path
 Summary = dict[str, Any]
 OLD = timedelta(days=7)
 _log = logging.getLogger(__name__)

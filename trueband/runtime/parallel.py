@@ -51,7 +51,7 @@ def dask_runner(dask: str) -> Any:
 
 
 def _require_reach(scheduler: str) -> None:
-    """Refuse a cluster that cannot report its tasks, because Prefect's server is on our loopback."""
+    """Refuse a cluster that cannot report its tasks to a Prefect server on our loopback."""
     from distributed import Client
     from prefect.settings import PREFECT_API_URL
 
@@ -66,8 +66,9 @@ def _require_reach(scheduler: str) -> None:
                 return True
             return False
 
+        connect: Any = Client  # it has no types
         try:
-            with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+            with connect(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
                 reached = all(client.run(connects).values())
         except (OSError, ValueError):
             raise InputError(

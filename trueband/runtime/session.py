@@ -110,8 +110,8 @@ def _quiet() -> Iterator[None]:
     def others(record: logging.LogRecord) -> bool:
         return not record.name.startswith("prefect")
 
-    handlers = [it for it in logging.root.handlers if isinstance(it, PrefectConsoleHandler)]
-    handlers += logging.getLogger("prefect._internal").handlers
+    consoles = [it for it in logging.root.handlers if isinstance(it, PrefectConsoleHandler)]
+    handlers = [*consoles, *logging.getLogger("prefect._internal").handlers]
     with ExitStack() as stack:
         if not QUIET.keys() & os.environ.keys():
             stack.enter_context(variables(QUIET))
