@@ -20,7 +20,7 @@ from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
 from trueband.inputs.banded import with_settings
 from trueband.inputs.repeats import KEY
-from trueband.inputs.slices import slice_columns
+from trueband.inputs.slices import slice_columns, slice_names
 from trueband.inputs.table import Table
 from trueband.lag import lagged_backtest
 from trueband.reading import read_log
@@ -151,7 +151,7 @@ def backtest(
     """
     policy = _policy(method, coverage, horizon, options)
     levels, tails = quantile_levels(quantiles), quantile_levels(shortfall, "shortfall")
-    inputs = Inputs.read(log, prices, policy, columns, actuals=actuals)
+    inputs = Inputs.read(log, prices, policy, columns, actuals=actuals, by=slice_names(by))
     slice_columns(inputs.table, by)  # a missing column is refused before the replay
     inputs.refuse_quantiles_of_classes(levels + tails)
     results = inputs.backtest(policy, start, levels, tails, lag)
@@ -197,8 +197,11 @@ class Inputs:
         as_of: datetime | None = None,
         folder: Path = Path(),
         actuals: Any = None,
+        by: Sequence[str] = (),
     ) -> "Inputs":
-        read = read_log(log, prices, actuals, policy, columns=columns, as_of=as_of, folder=folder)
+        read = read_log(
+            log, prices, actuals, policy, columns=columns, as_of=as_of, folder=folder, by=by
+        )
         frames: dict[str, dict[str, tuple[pd.DataFrame, pd.DataFrame]]] = {}
         for stream, known in read.streams.items():
             frames.setdefault(stream.model, {})[stream.horizon] = known.rows, known.prices

@@ -226,4 +226,6 @@ def read_inputs(settings: Settings, policy: Policy, folder: Path) -> Inputs:
         log = catalog.forecast(
             model.model, prices, horizons=[settings.horizon], options=model.options
         )
-    return Inputs.read(log, settings.prices, policy, folder=folder, actuals=settings.actuals)
+    return Inputs.read(
+        log, settings.prices, policy, folder=folder, actuals=settings.actuals, by=settings.by
+    )
