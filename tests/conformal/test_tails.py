@@ -38,6 +38,20 @@ def test_ranges_that_start_or_stop_do_not_move_the_width(calm, span):
     assert width(partly[late]) == pytest.approx(width(calm[late]), rel=0.1)
 
 
+def test_prices_and_ranges_that_come_later_change_no_earlier_band():
+    plain, late = trueband.backtest(PANEL.log, **ASKED), PRICES["date"] >= DATES[300]
+    pairs = [
+        (plain, PRICES[late]),
+        (
+            trueband.backtest(PANEL.log, PANEL.prices, **ASKED),
+            PRICES.assign(low=PRICES["low"][late]),
+        ),
+    ]
+    for without, prices in pairs:
+        found = trueband.backtest(PANEL.log, prices, **ASKED)
+        np.testing.assert_allclose(found[~late][SERVED], without[~late][SERVED], rtol=1e-9)
+
+
 def test_impossible_ranges_count_as_none():
     broken = PRICES.assign(low=np.where(PRICES.index % 2, 0.0, 2 * PRICES["high"]))
     found, plain = (trueband.fit(PANEL.log, it, horizon=1) for it in (broken, PANEL.prices))

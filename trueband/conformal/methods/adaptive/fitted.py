@@ -33,7 +33,7 @@ class Fitted:
         shift_names, shift: The formula's terms of the shift, and `bases` by those terms and then
             `Recall.shift_terms`. Empty for no shift.
         per_return: See `open_forecasts.outcome_per_return`.
-        errors_are_returns: There are no prices, but the shortest errors look like one step's returns.
+        errors_are_returns: No row had prices, but the shortest errors look like one step's returns.
         tilts: Whether the lower tail follows `motion.tilt`.
     """
 
@@ -114,7 +114,7 @@ class Fitted:
 
     def tilt(self, recall: Recall) -> Floats:
         """Return the log of the factor on each lower tail."""
-        return recall.tilt() if self.tilts else np.zeros(len(recall.date))
+        return recall.tilt(self.errors_are_returns) if self.tilts else np.zeros(len(recall.date))
 
     def save(self) -> State:
         return vars(self) | {"model": self.model.to_json()}

@@ -20,6 +20,8 @@ from trueband.conformal.methods.adaptive.memory import ENOUGH, SLOW
 
 FAST, MEDIUM, TREND = 3, 20, 60  # half-lives, in moves
 LASTING = 0.1  # the share of the slow variance that no calm takes away
+FADING = 0.2  # a symbol's motion tells of a horizon as its length to the minus this
+NORMAL_JUMPINESS = 0.39
 # What deepens the lower tail, in logs. Crashes follow long rises (Chen, Hong and Stein 2001), and
 # a shock to the whole market more often goes on down than up.
 AFTER_RISE, AFTER_SHOCK = 0.3, 0.2
@@ -50,25 +52,49 @@ class Motion(NamedTuple):
         return cls(*(seen * it for it in (*sizes, trend, young * slow_trend)))
 
 
+class Motions(NamedTuple):
+    """Some symbols' moves, their motion and the market's: the terms of a return's scale."""
+
+    moves: Reading
+    ranged: Floats | None
+    own: Motion
+    market: Motion
+
+    def own_terms(self, length: Floats) -> dict[str, Floats]:
+        """Return the symbols' terms, at horizons of these lengths."""
+        own = Motion(*(np.maximum(length, 1) ** -FADING * np.array(self.own)))
+        # Ranges are less noisy, so their news counts for more. These terms are there even with no
+        # ranges, or a fit would depend on whether any come later.
+        ranged = 0.0 if self.ranged is None else self.ranged
+        return {
+            **{f"price {name}": it for name, it in own._asdict().items()},
+            "range fast": ranged * own.fast,
+            "range medium": ranged * own.medium,
+            "price jumps": _jumpiness(self.moves),
+        }
+
+    def market_terms(self) -> dict[str, Floats]:
+        return {f"market {name}": it for name, it in self.market._asdict().items()}
+
+    def tilt(self) -> Floats:
+        """Return the log of the factor on the lower tail."""
+        rise = self.own.slow_trend + self.market.slow_trend
+        return AFTER_RISE * rise + AFTER_SHOCK * (self.market.fast - self.market.medium)
+
+
 def ranged_share(moves: Reading) -> Floats:
-    """Return how far ranges can stand for moves: 1 if all have one, and less if few or no new do."""
+    """Return how far ranges can stand for moves: 1 if all have one, less if few or no new do."""
     return moves.mean("has range", FAST) * moves.mean("has range", SLOW)
 
 
-def jumpiness(moves: Reading) -> Floats:
-    """Return the log of the moves' root mean square over their level. It is 0 for normal ones."""
+def _jumpiness(moves: Reading) -> Floats:
+    """The log of the moves' root mean square over their level, less that of normal moves."""
     seen = moves.count >= ENOUGH
-    ratio = (
-        np.where(seen, moves.mean("square", SLOW), 1) / np.where(seen, moves.level(SLOW), 1) ** 2
+    square, level = (
+        np.where(seen, it, 1) for it in (moves.mean("square", SLOW), moves.level(SLOW))
     )
-    found: Floats = seen * (np.log(ratio) / 2 - 0.39)
+    found: Floats = seen * (np.log(np.sqrt(square) / level) - NORMAL_JUMPINESS)
     return found
-
-
-def tilt(own: Motion, market: Motion) -> Floats:
-    """Return the log of the factor on the lower tail."""
-    rise, shock = own.slow_trend + market.slow_trend, market.fast - market.medium
-    return AFTER_RISE * rise + AFTER_SHOCK * shock
 
 
 def _over(variance: Floats, slow: Floats) -> Floats:

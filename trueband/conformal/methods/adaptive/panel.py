@@ -49,7 +49,10 @@ class Panel:
         self._last_news = self._latest(np.diff(self._news_starts) > 0)
         self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), len(shared))
         series = len(shared) * len(rows.horizons)
-        self._motions = _ByDate(self._mean_motions, len(Motion._fields), len(dates), len(shared))
+        self._motions, self._error_motions = (
+            _ByDate(make, len(Motion._fields), len(dates), len(shared))
+            for make in (self._mean_motions, self._mean_error_motions)
+        )
         self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
         if rows.returns is not None:
             self._moved = (rows.returns != 0) & shared
@@ -65,9 +68,12 @@ class Panel:
         return Market(gaps[:-1], gaps[-1])
 
     def motion(self, date: Ints) -> Motion:
-        """Return the mean over the symbols that moved last, or without prices had outcomes last."""
-        latest = self._last_news if self.memory.moves is None else self._last_move
-        return Motion(*self._motions.read(latest[date]))
+        """Return the mean over the symbols whose prices moved last. There must be prices."""
+        return Motion(*self._motions.read(self._last_move[date]))
+
+    def error_motion(self, date: Ints) -> Motion:
+        """Return that of the errors, over the symbols whose outcomes came in last."""
+        return Motion(*self._error_motions.read(self._last_news[date]))
 
     def is_priced(self, date: int) -> bool:
         """Whether any price has moved of late."""
@@ -100,15 +106,15 @@ class Panel:
         return means
 
     def _mean_motions(self, dates: Ints) -> Floats:
-        memory = self.memory
-        place, symbol = (
-            np.nonzero(self._moved[dates]) if memory.moves else self._symbols_with_news(dates)
-        )
-        moves = (memory.moves or memory.lead).at(symbol, dates[place])
-        motion = Motion.of(moves, None if memory.rows.ranges is None else ranged_share(moves))
-        counts = np.maximum(np.bincount(place, moves.count >= ENOUGH), 1)
-        means: Floats = np.array([np.bincount(place, it) for it in motion]) / counts
-        return means
+        assert self.memory.moves
+        place, symbol = np.nonzero(self._moved[dates])
+        moves = self.memory.moves.at(symbol, dates[place])
+        ranged = None if self.memory.rows.ranges is None else ranged_share(moves)
+        return _mean_motion(place, moves, ranged)
+
+    def _mean_error_motions(self, dates: Ints) -> Floats:
+        place, symbol = self._symbols_with_news(dates)
+        return _mean_motion(place, self.memory.lead.at(symbol, dates[place]), None)
 
     def _mean_gaps(self, dates: Ints) -> Floats:
         """Each series counts by its observations. The last row is `Market.belief`."""
@@ -139,6 +145,13 @@ class _ByDate:
             batch = new[start : start + self._batch]
             self._table[:, batch], self._made[batch] = self._make(batch), True
         return self._table.take(date, axis=1)
+
+
+def _mean_motion(place: Ints, moves: Reading, ranged: Floats | None) -> Floats:
+    """Average, for each `place`, the motion of the symbols that have enough moves."""
+    counts = np.maximum(np.bincount(place, moves.count >= ENOUGH), 1)
+    means: Floats = np.array([np.bincount(place, it) for it in Motion.of(moves, ranged)]) / counts
+    return means
 
 
 def log_ratio(above: Floats, below: Floats) -> Floats:

@@ -16,12 +16,11 @@ from trueband.conformal.methods.adaptive.memory import (
     SLOW,
     ZERO_LIVES,
 )
-from trueband.conformal.methods.adaptive.motion import Motion, jumpiness, ranged_share, tilt
+from trueband.conformal.methods.adaptive.motion import Motion, Motions, ranged_share
 from trueband.conformal.methods.adaptive.panel import ERRORS, Panel, departure, log_ratio
 from trueband.conformal.methods.adaptive.rows import SLOTS
 
 YOUNG = 2  # observations that a series' own unit needs to count as much as a newcomer's
-FADING = 0.2  # a symbol's motion tells of a horizon as its length to the minus this
 
 
 class Recall:
@@ -35,7 +34,7 @@ class Recall:
 
     def __init__(self, panel: Panel, symbol: Ints, horizon: Ints, date: Ints) -> None:
         memory = self._memory = panel.memory
-        self._panel = panel
+        self._panel, self._length = panel, memory.rows.lengths[horizon]
         self.symbol, self.horizon, self.date = symbol, horizon, date
         self.own = memory.own.at(memory.series(symbol, horizon), date)
         self.lead = self.own if memory.lead is memory.own else memory.lead.at(symbol, date)
@@ -43,9 +42,9 @@ class Recall:
         self.unit, self.count = self.own.level(SLOW), self.own.count
         self.bare: Floats = np.ones(len(date))
         self._price_terms: dict[str, Floats] = {}
-        self._moves = self.lead if memory.moves is None else memory.moves.at(symbol, date)
+        self._of_prices: Motions | None = None
         if memory.moves is not None:
-            self._use_prices(panel, self._moves)
+            self._use_prices(panel, memory.moves.at(symbol, date))
 
     @classmethod
     def at_issue(cls, panel: Panel, rows: Ints) -> "Recall":
@@ -67,33 +66,19 @@ class Recall:
             np.maximum(self.count, moves.count * priced),
         )
         terms = {"price apart": apart, "price errors": _over_slow(self.own, MEDIUM)}
-        terms |= self._own_motion_terms() | self._market_terms()
+        ranged = None if self._memory.rows.ranges is None else ranged_share(moves)
+        self._of_prices = Motions(moves, ranged, Motion.of(moves, ranged), panel.motion(self.date))
+        terms |= self._of_prices.own_terms(self._length) | self._of_prices.market_terms()
         self._price_terms = {name: priced * values for name, values in terms.items()}
 
     @cached_property
-    def _ranged(self) -> Floats | None:
-        return None if self._memory.rows.ranges is None else ranged_share(self._moves)
+    def _of_errors(self) -> Motions:
+        return Motions(self.lead, None, Motion.of(self.lead), self._panel.error_motion(self.date))
 
-    @cached_property
-    def _motions(self) -> tuple[Motion, Motion]:
-        """The symbol's and the market's: of prices, or without them of the lead's errors."""
-        return Motion.of(self._moves, self._ranged), self._panel.motion(self.date)
-
-    def _own_motion_terms(self) -> dict[str, Floats]:
-        own, fade = self._motions[0], np.maximum(self._memory.rows.lengths, 1) ** -FADING
-        terms = {f"price {name}": fade[self.horizon] * it for name, it in own._asdict().items()}
-        if self._ranged is not None:  # ranges are less noisy, so their news counts for more
-            terms |= {
-                f"range {it}": self._ranged * terms[f"price {it}"] for it in ("fast", "medium")
-            }
-        return terms | {"price jumps": jumpiness(self._moves)}
-
-    def _market_terms(self) -> dict[str, Floats]:
-        return {f"market {name}": it for name, it in self._motions[1]._asdict().items()}
-
-    def tilt(self) -> Floats:
+    def tilt(self, errors_are_returns: bool) -> Floats:
         """Return the log of the factor on each lower tail, for outcomes that are returns."""
-        return tilt(*self._motions)
+        motions = self._of_errors if errors_are_returns else self._of_prices
+        return np.zeros(len(self.date)) if motions is None else motions.tilt()
 
     @property
     def is_priced(self) -> bool:
@@ -125,7 +110,7 @@ class Recall:
         """Return the terms of the log scale, under each of `formula.STATE_PARTS`.
 
         `near` is the shortest horizon over each one's own, where a fit has several. With
-        `errors_are_returns`, there are no prices, and the lead's errors stand for their moves.
+        `errors_are_returns`, the lead's errors stand for the moves of prices.
         """
         bare = self.bare
         baseline = {"one": np.ones(len(bare))}
@@ -140,15 +125,13 @@ class Recall:
             errors |= {f"near {name}": near * errors[name] for name in ("own fast", "lead fast")}
         panel = {f"panel {it}": bare * self.panel[it] for it in ("fast", "medium")}
         if errors_are_returns:
-            errors, panel = (
-                {"youth": errors["youth"]} | self._own_motion_terms(),
-                self._market_terms(),
-            )
+            errors = {"youth": errors["youth"]} | self._of_errors.own_terms(self._length)
+            panel = self._of_errors.market_terms()
         return {
             "baseline": baseline,
             "own errors": errors,
             "panel errors": panel,
-            "prices": self._price_terms,
+            "prices": {} if errors_are_returns else self._price_terms,
             "zeros": self._zero_terms() if hurdle else {},
         }
 

@@ -65,7 +65,7 @@ def refit(
     above = ~zero if hurdle else np.ones(len(taken), bool)
     fit = _for_newcomers(rows, taken, above, recall, floored, symmetric, coverage)
     per_return, centre = outcome_per_return(memory, taken), rows.centre[taken]
-    unpriced = rows.returns is None and not floored and min(fit.delays.values()) < 1.5
+    unpriced = bool(recall.bare.all()) and not floored and min(fit.delays.values()) < 1.5
     like_returns = unpriced and not is_level(centre, rows.outcome[taken] - centre)
     fit = replace(fit, per_return=per_return, errors_are_returns=like_returns)
     if hurdle:
