@@ -40,7 +40,7 @@ def test_the_commands_lead_from_the_demo_to_a_served_band(tmp_path, monkeypatch,
     )
     assert raw < 55 and min(served, daily) > 65
     assert "The last column was not served" in printed["demo"]
-    assert re.search("2020-0[23]-.. +refit +(?!The scheduled)", printed["demo"])
+    assert re.search("2020-0[23]-.. +refit +(Volatility|Recent moves|Coverage)", printed["demo"])
 
 
 def test_every_link_between_the_pages_leads_somewhere():

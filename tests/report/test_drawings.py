@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from trueband.report import drawings
+from trueband.report.page import cause
 
 
 def test_a_long_line_is_thinned_and_keeps_every_dip():
@@ -19,6 +20,12 @@ def test_a_long_line_is_thinned_and_keeps_every_dip():
     drawings.draw(paint, "Coverage")
     assert len(drawn) < 500
     assert set(drawn) == {0.5, 0.6, 0.8}
+
+
+def test_a_stored_spike_is_told_in_words_for_any_data():
+    stored = "volatility", "Volatility is 2.2 times its usual level.", "quarter"
+    told = ["spike", "Recent moves are 2.2 times their usual size.", "quarter"]
+    assert [cause(it) for it in stored] == told
 
 
 @pytest.mark.filterwarnings("error")

@@ -56,7 +56,7 @@ def demo(project: Path, folder: Path) -> Reply:
     months, events = _crash(opened)
     lines = [
         f"80% bands for cohort forecasts of 20 stocks' 5-day returns, {FIRST} to {CHECKS[-1]}.",
-        f"{len(CHECKS) + 1} runs published {live.version} versions to {folder / 'artifacts'}.",
+        f"{live.version} versions were published to {folder / 'artifacts'}.",
         "",
         "The live version's recipe, on symbols and dates that it never saw:",
         HEADER,

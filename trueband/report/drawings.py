@@ -1,7 +1,7 @@
 """The report's charts. Users' text stays in the page's captions, where it can wrap."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,7 @@ def coverage(
         axes.plot(_thinned(rolling["raw"]), color=RAW, lw=1.2, label="raw")
     if gaps:
         axes.broken_barh(
-            [(date2num(first), (last - first) / timedelta(days=1)) for first, last in gaps],
+            [(first, last - first) for first, last in date2num(gaps)],  # type: ignore[no-untyped-call]
             (0, 1),
             color=GAP,
             lw=0,

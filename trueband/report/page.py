@@ -80,9 +80,11 @@ def along(time: str, first: str, last: str) -> float:
     return round(100 * ((at - start) / (end - start)), 2)
 
 
-def cause(name: str) -> str:
-    """Name the cause of a refit in words that suit any data, prices or not."""
-    return "spike" if name == "volatility" else name
+def cause(text: str) -> str:
+    """Put a refit's stored cause or detail in words that suit any data, prices or not."""
+    neutral = r"Recent moves are \1 times their usual size"
+    text = re.sub(r"^Volatility is (\S+) times its usual level", neutral, text)
+    return "spike" if text == "volatility" else text
 
 
 def worded(message: str) -> Markup:

@@ -187,7 +187,7 @@ def _served(
     gaps = pd.DataFrame([it["gap"] for it in streams if it.get("gap")])
     gap = None
     if len(gaps):
-        own = gaps[gaps["first"] == gaps["first"][gaps["dates"].idxmax()]]
+        own = gaps[gaps["first"] == gaps["first"].iloc[gaps["dates"].argmax()]]
         gap = dict(own.iloc[0]) | known_shares(own[["coverage", "policy_coverage"]].mean())
     name, target = f"{model}, over all horizons", record.target
     return {

@@ -67,8 +67,10 @@ def coverage_pictured(
 
     windows = record.windows if record else Windows.of(daily.index.to_numpy(), monitor)
     rolling = daily.transform(lambda it: rolling_mean(it.to_numpy(), windows.long))
-    # The first few dates are mostly noise, and would set the scale.
-    rolling = rolling[min(windows.short - 1, len(daily) // 12) :].dropna(axis=1, how="all")
+    # The first few dates are mostly noise, and would set the scale. An alert is not noise.
+    alerts = [it.as_of for it in events if it.kind == "alert" and it.as_of >= daily.index[0]]
+    start = min([daily.index[min(windows.short - 1, len(daily) // 12)], *alerts])
+    rolling = rolling[rolling.index >= start].dropna(axis=1, how="all")
     if len(rolling) < 2 or "coverage" not in rolling:
         return None
     if "policy" in rolling and (rolling["policy"] - rolling["coverage"]).abs().max() < VISIBLE:

@@ -143,7 +143,7 @@ def _side(stream: Json, monitor: Monitor) -> int:
     """Return -1 if a stream's recent coverage is below the tolerance, 1 if above, and else 0."""
     if stream.get("coverage") is None:
         return 0
-    off = stream["coverage"] - stream["target"]
+    off = float(stream["coverage"] - stream["target"])
     return (1 if off > 0 else -1) * (abs(off) > tolerance(1 - stream["target"], monitor))
 
 
@@ -210,7 +210,7 @@ def _cautions(pointer: Pointer, live: Artifact | None, newest: Json | None) -> l
     widenings = (
         {f"The bands of {model}": it for model, it in live.model_widenings.items()} if live else {}
     )
-    for subject, given in ({"Bands": live and live.widening} | widenings).items():
+    for subject, given in ({"Bands": live.widening if live else None} | widenings).items():
         if widening := in_force(given, time.time()):
             found.append(
                 f"{subject} are widened {widening.factor:g} times until {date(widening.until)} "
