@@ -3,7 +3,8 @@
 python -m benchmarks.alerts [--runs 100] [--replays 5] [LOG ...]
 
 Most panels are simulated tables of scores whose bands are exactly right. `--replays` of them go
-through the default method, and so does each real forecast log that is named.
+through the default method, and so does each real forecast log that is named. Faults are sought on
+shorter panels, three times `--runs` of them.
 """
 
 import argparse
@@ -120,11 +121,11 @@ if __name__ == "__main__":
         }
         figures["slice_within_60_dates"] = {
             f"{symbols} symbols, horizon {horizon}, {'fixed' if fixed else 'random'}": (
-                slice_found(symbols, horizon, fixed, runs)
+                slice_found(symbols, horizon, fixed, 3 * runs)
             )
             for symbols, horizon, fixed in SLICED
         }
-        figures["doubling"] = doubling(runs)
+        figures["doubling"] = doubling(3 * runs)
     if arguments.replays:
         figures["false_alerts_of_the_default_method"] = false_alerts(
             default_method, arguments.replays

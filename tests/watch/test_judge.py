@@ -96,6 +96,14 @@ def test_a_doubling_of_volatility_alerts_within_25_dates(seed):
     assert 240 < scores["scored_at"].unique().searchsorted(alert.as_of) <= 265
 
 
+@pytest.mark.parametrize(("frequency", "before", "within"), [("B", 40, 8), ("MS", 12, 5)])
+def test_a_shift_among_unrelated_series_does_not_pass_for_persistence(frequency, before, within):
+    scores = scored(before + 8, 600, correlation=0, frequency=frequency)
+    dates = scores["scored_at"].unique()
+    found = judge(covering(scores, scores["scored_at"] >= dates[before], 0.6), MONITOR)
+    assert found.model.state == "breach" and found.alerts[0].as_of <= dates[before + within - 1]
+
+
 def test_every_symbol_twice_says_no_more():
     scores = scored(300, volatility=shock(300, 240, 1.6))
     (once,), (twice,) = (judge(it, MONITOR).alerts for it in (scores, pd.concat([scores] * 2)))
@@ -155,7 +163,7 @@ def test_daily_runs_on_the_dates_that_they_need_find_what_a_backtest_does():
         since = needed_since(dates[dates <= date], before, settings)
         last = judge(shuffled[shuffled["scored_at"].between(since, date)], settings)
         daily += [it for it in last.alerts if it.as_of > before]
-    assert since > dates[100] and len(daily) == 2
+    assert since > dates[50] and len(daily) == 2
     assert (daily, last.model, last.horizons) == (whole.alerts, whole.model, whole.horizons)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 from scipy.special import rel_entr
 
 from trueband.conformal.arrays import Floats
@@ -29,6 +30,8 @@ FADING = 0.85  # misses stop being alike a little sooner than the outcomes that 
 PERSISTENCE, MOST_PERSISTENT = 3, 0.8  # 2 is exact for AR(1), but misses fade more slowly
 BLOCK_BIAS = 14  # blocks miss the part of a run that outlasts them. Set by simulation
 SURPRISE = 1.3  # an overlap this many times the expected one is not put down to chance
+MOST_GROWTH = 1.5
+MOST_DOUBT, EARLY_DOUBT = 5, 500
 FREEDOM = 3  # degrees of freedom that the prior is worth
 
 
@@ -74,7 +77,8 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
     density = ratio(dates, trailing(np.ones(dates.shape[1]), span))
     full = 1 + (delay - 1) * np.maximum(ratio(near, back - 1), density) / 2
     # Less does where its symbols change from date to date, which neighbouring dates show.
-    likeness = (within - effect_of((1, 0), (1, 1), within)) / np.maximum(within, independent)
+    jitter = effect_of((1, 0), (1, 1), within)
+    likeness = (within - jitter) / np.maximum(within, independent)
     within = np.maximum(within, independent)
     pairs = trailing(between(actives, 2) > 1, span)
     lesser = np.clip(1 + FADING * likeness * delay, 1, full)
@@ -96,9 +100,20 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
     across = np.maximum(np.maximum(shrunk, measured / SURPRISE), 1)
     across[1:3] = np.maximum(across[1:3], across[1:3].mean(axis=0))  # a tail alone has few misses
 
+    # A large shift looks like persistence. Unlike a wild date, it adds little from one date to the
+    # next, so the effect may grow only so much faster than that does, with room for the error of
+    # the earlier estimate.
+    jitter = np.maximum(jitter, independent)
+    usual = np.maximum(within * across / jitter, full) * (1 + 3 * delay / np.sqrt(1 + pairs))
+    usual = np.where(pairs >= windows.short, usual, np.inf)
+    before = minimum_filter1d(usual, span, mode="nearest", origin=(span - 1) // 2)
+    across = np.minimum(across, MOST_GROWTH * before * jitter / within)
+
     # One date's worth of doubt that the rows are all copies, so a short record claims little.
-    apart = dates / across[:3].mean(axis=0)
-    within = np.minimum(within + (identical - within) / (1 + apart), identical)
+    # Some dates on which they clearly were not copies soon dispel it.
+    apart = dates / np.maximum(across[:3].mean(axis=0), 1)
+    doubt = np.minimum(identical - within, within * (MOST_DOUBT + ratio(EARLY_DOUBT, apart**2)))
+    within = np.minimum(within + doubt / (1 + apart), identical)
     return Dependence(within * across, apart + FREEDOM)
 
 

@@ -177,7 +177,7 @@ class _Standing:
         self.sure = sure & (
             np.count_nonzero(live.rows[:, -windows.reference :], axis=1) > FEWEST_DATES
         )
-        self.suspect = errors(windows.long, alpha) > SIGN
+        self.suspect = (errors(windows.long, alpha) > SIGN) | (self.dates >= windows.short)
 
     def verdict(self, place: int, found: Sequence[Finding], fading: bool) -> Verdict:
         dates, below, above = (

@@ -18,7 +18,9 @@ SHORT_MARGIN = 0.4  # and so must a slice's short window
 BREADTH_CREDIT = 0.4  # capped miss rates average less than the target that they are tested against
 # The whole model, and a column that the user named, get a larger share of the false alarms.
 DECLARED_CREDIT = 0.25
-GRAVE, GRAVE_CREDIT = 0.27, 0.5  # a whole model this far below target is told on less evidence
+# A shortfall this grave is told on less evidence: the whole model's, or that of a slice with rows
+# on most dates of the window.
+GRAVE, GRAVE_CREDIT, LASTING = 0.27, 0.5, 0.75
 FREE_CUTS = 4  # further cuts share the false alarms of this many
 MOST_ROWS = 0.75  # a slice with a larger share can hardly differ from the whole, so adds no test
 NEARLY = 0.9
@@ -127,10 +129,14 @@ def find_shortfalls(
     least = tolerance(alpha, settings) * (1 + sliced)[:, None]
     weights, sums = running(live.weight), running(live.rates(broad) * live.weight)
     counts, actives = running(live.rows), running(live.rows > 0)
+    # A slice's first few dates in a row may all show one surprise.
+    fewest = np.maximum(
+        np.minimum(2 * tally.delay, rows.windows.short // 2) * sliced[:, None], FEWEST_DATES
+    )
     margin, best = np.full(live.rows.shape, -np.inf), np.full(live.rows.shape, spans[0])
     for span in spans:
         count, weight = between(counts, span), between(weights, span)
-        tested = between(actives, span) >= FEWEST_DATES
+        tested = between(actives, span) >= fewest
         tested[1:] &= count[1:] < count[0]  # a slice that has all rows says nothing new
         tests = _tests(rows, tested & (count <= MOST_ROWS * count[0]))
         rates = between(sums, span) * ratio(1, weight)
@@ -147,7 +153,8 @@ def find_shortfalls(
         found -= np.sqrt(settings.significance**2 + 2 * np.log(levels**2 * tests[at]))
         found -= SHORT_MARGIN * (sliced[at[0]] & (span < spans[0]))
         found += DECLARED_CREDIT * declared[at[0]]
-        found += GRAVE_CREDIT * ((at[0] == 0) & (rates[0][at] > alpha + GRAVE))
+        lasting = (at[0] == 0) | (between(actives, span)[at] > LASTING * spans[0])
+        found += GRAVE_CREDIT * (lasting & (rates[0][at] > alpha + GRAVE))
         best[at] = np.where(found > margin[at], span, best[at])
         margin[at] = np.maximum(margin[at], found)
     return Shortfalls(tally, margin, best)

@@ -39,10 +39,10 @@ class Windows:
     def memory(self) -> int:
         """How many earlier dates can affect a date's verdict and alerts.
 
-        Beyond the reference, one window each goes to the blocks that measure dependence, the
-        edges of bins, the start of an episode and the quiet that follows one.
+        The limit on the growth of dependence looks back over a second reference. One window each
+        goes to its blocks, the edges of bins, the start of an episode and the quiet after one.
         """
-        return self.reference + 4 * self.long
+        return 2 * self.reference + 4 * self.long
 
 
 def needed_since(dates: Any, first_new: Any, settings: Monitor) -> np.datetime64:
