@@ -40,7 +40,7 @@ def drift(
 ) -> Trigger | None:
     """Return a trigger if volatility has spiked or coverage has drifted, cooldown aside."""
     if not history.classes and (spike := history.volatility.spike[date]) > settings.spike:
-        detail = f"Volatility is {spike:.1f} times its usual level."
+        detail = f"Recent moves are {spike:.1f} times their usual size."
         return Trigger(cause="volatility", detail=detail)
     if monitor.drifted(target, settings):
         misses = monitor.misses

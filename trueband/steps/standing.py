@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Times
+from trueband.steps.gaps import Gap, find_gaps
 from trueband.steps.validate import Validated
 from trueband.validation.finding import day
 from trueband.warehouse import checkpoints, scores
@@ -16,17 +17,8 @@ from trueband.warehouse.connection import Connection
 from trueband.watch.judge import Judgement, Verdict, judge
 from trueband.watch.windows import needed_since
 
-SHORTEST_GAP = 2  # dates
 NOTABLE = 0.01  # the least difference from the policy's coverage that a verdict mentions
 Entry = dict[str, Any]  # part of a stream's entry in status.json
-
-
-class Gap(NamedTuple):
-    """Dates in a row that had forecasts, and that no run went through."""
-
-    first: datetime
-    last: datetime
-    dates: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +57,9 @@ def standing(
 
 def _gaps(validated: Validated, checked: Times) -> list[Gap]:
     histories = [it.history for it in validated.issued.values()]
-    issued = np.unique(np.concatenate([it.dates[np.diff(it.starts) > 0] for it in histories]))
-    issued = issued[issued > checked[0]] if len(checked) else issued[:0]
-    missed = np.flatnonzero(~np.isin(issued, checked))
-    return [
-        Gap(issued[it[0]].item(), issued[it[-1]].item(), len(it))
-        for it in np.split(missed, np.flatnonzero(np.diff(missed) > 1) + 1)
-        if len(it) >= SHORTEST_GAP
-    ]
+    return find_gaps(
+        np.concatenate([it.dates[np.diff(it.starts) > 0] for it in histories]), checked
+    )
 
 
 def _tally(rows: pd.DataFrame, target: float) -> dict[str, pd.DataFrame]:
