@@ -21,7 +21,7 @@ from trueband.inputs.names import quantile_columns
 
 COVERAGES = (0.8, 0.95)
 LEVELS = np.array([0.1, 0.9, 0.025, 0.975])
-DRAWS = 1000
+DRAWS = 200  # quantiles of each forecast, which are shuffled ten times for independence
 
 Dates = Iterator[tuple[trueband.Calibration, pd.DataFrame]]
 
@@ -66,17 +66,18 @@ def totals(dates: Dates, weigh: Callable[[pd.DataFrame], np.ndarray]) -> pd.Data
     """Score the sums whose weights are the rows of `weigh(forecasts)`."""
     found: dict[str, list[np.ndarray]] = {"total": [], "independence": [], "adding bounds": []}
     outcomes, seconds, lots = [], [], np.random.default_rng(0)
-    even = ((np.arange(DRAWS) + 0.5) / DRAWS).tolist()
+    wanted = [*LEVELS.tolist(), *((np.arange(DRAWS) + 0.5) / DRAWS).tolist()]
     for calibration, rows in dates:
         known = calibration.artifact.streams[0].fit.symbols
         if not len(rows := rows[rows["symbol"].isin(list(known))]):
             continue
         forecasts, weights = arguments(rows), weigh(rows)
-        own = calibration.bands(rows, quantiles=[*even, *LEVELS])
-        bounds, draws = (own[[f"quantile_{it:g}" for it in wanted]] for wanted in (LEVELS, even))
+        parts = [calibration.distribution(**it) for it in forecasts]
+        own = np.array([[it.quantile(level) for level in wanted] for it in parts])
+        bounds, draws = own[:, : len(LEVELS)], np.tile(own[:, len(LEVELS) :], 10)
         long, short = weights.clip(min=0), weights.clip(max=0)
-        found["adding bounds"].append(long @ bounds.values + short @ bounds.values[:, [1, 0, 3, 2]])
-        sums = weights @ lots.permuted(draws.to_numpy(), axis=1)
+        found["adding bounds"].append(long @ bounds + short @ bounds[:, [1, 0, 3, 2]])
+        sums = weights @ lots.permuted(draws, axis=1)
         found["independence"].append(np.quantile(sums, LEVELS, axis=1, method="nearest").T)
         for each in weights:
             began, held = time.process_time(), np.flatnonzero(each)
@@ -142,12 +143,12 @@ def log(data: Path, name: str) -> pd.DataFrame:
 
 
 CASES: dict[str, Callable[[Path], pd.DataFrame]] = {
-    "portfolios": lambda it: totals(walk(*funds(it, range(1, 2)), 0.1, 50, 5), portfolios),
+    "portfolios": lambda it: totals(walk(*funds(it, range(1, 2)), 0.1, 80, 5), portfolios),
     "lead_times": lambda it: totals(
-        walk(log(it, "retail_daily"), None, 1 / 3, 8, 2), each("symbol")
+        walk(log(it, "retail_daily"), None, 1 / 3, 10, 2), each("symbol")
     ),
     "states": lambda it: totals(walk(log(it, "covid_dds"), None, 1 / 4, 1), each("horizon")),
-    "load": lambda it: paths(walk(log(it, "load_dayahead"), None, 1 / 6, 6, 3), 24),
+    "load": lambda it: paths(walk(log(it, "load_dayahead"), None, 1 / 6, 18, 6), 24),
     "funds": lambda it: paths(walk(*funds(it, range(1, 21)), 0.1, 80, 3), 20),
 }
 

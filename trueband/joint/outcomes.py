@@ -16,6 +16,7 @@ from trueband.joint.scenarios import COUNT, Copula, Scenarios
 SUM_LEVELS = tuple(sorted({*LEVELS, *(percent / 100 for percent in range(1, 100))}))
 _SUM_RANKS = np.rint(np.array(SUM_LEVELS) * (COUNT + 1)).astype(np.int64) - 1
 SEEN = 20  # scenarios that must leave a path's bands for their width to be read off them
+YOUNG = 20  # dates times symbols, at which the log of a path's correction is doubled
 
 Limits = tuple[float, float, bool]  # a floor, a cap, and whether values are whole
 
@@ -83,6 +84,10 @@ def band_coverage(
         each = 2 * np.arange(1, len(left) + 1) / COUNT
         read = max(miss, SEEN / COUNT, left[0])
         own = float(np.interp(read, left, each)) * miss / read
+        # A path leans on tails that a short history of few symbols makes too thin, so the
+        # correction grows a little, as far as that for independent horizons.
+        young = YOUNG / (max(scenarios.dates, 1) * len(copula.errors.symbols))
+        own = max(own * (own / miss) ** young, min(own, 1 - coverage ** (1 / len(series))))
     return 1 - min(max(own, miss / len(series)), miss), scenarios
 
 
