@@ -17,7 +17,12 @@ import numpy as np
 import pandas as pd
 
 import trueband
+from trueband.api import Inputs
 from trueband.inputs.names import quantile_columns
+from trueband.replay.declared import backtest_declared
+from trueband.settings.joint import Declared
+from trueband.settings.joint import Path as EachPath
+from trueband.settings.policy import Policy
 
 COVERAGES = (0.8, 0.95)
 LEVELS = np.array([0.1, 0.9, 0.025, 0.975])
@@ -38,10 +43,11 @@ def walk(log: pd.DataFrame, prices: Any, first: float, every: int, held: int = 1
             yield calibration, log[log["time"] == issued].dropna(subset="outcome")
 
 
-def funds(data: Path, horizons: range) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Forecast that no fund's price will change."""
+def funds(data: Path, horizons: range, every: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Forecast that no price will change, for one in `every` funds."""
     prices = pd.read_parquet(data / "etf24.parquet").rename(columns={"date": "time"})
     prices = prices.astype({"time": "datetime64[us]"}).sort_values(["symbol", "time"])
+    prices = prices[prices["symbol"].isin(prices["symbol"].unique()[::every])]
     price, log = prices.groupby("symbol")["adj_close"], []
     for horizon in horizons:
         own = prices[["symbol", "time"]].assign(horizon=horizon, prediction=0.0)
@@ -125,6 +131,15 @@ def paths(dates: Dates, count: int) -> pd.DataFrame:
     return pd.DataFrame(means, index=["held", "width"]).T
 
 
+def replayed(log: pd.DataFrame, prices: Any) -> pd.DataFrame:
+    """Score the path of every date, as daily runs would serve it."""
+    policy = Policy()
+    (history,) = Inputs.read(log, prices, policy).models.values()
+    scores = backtest_declared(history, policy, [Declared("path", "default", EachPath())], None)
+    held = 100 * scores["outcome"].between(scores["band_lower"], scores["band_upper"])
+    return held.agg(["count", "mean"]).to_frame("held").T
+
+
 def portfolios(rows: pd.DataFrame) -> np.ndarray:
     """The same 50 long and 50 long-short portfolios, of the funds that trade on a date."""
     lots = [np.random.default_rng(list(it.encode())) for it in rows["symbol"]]
@@ -149,7 +164,9 @@ CASES: dict[str, Callable[[Path], pd.DataFrame]] = {
     ),
     "states": lambda it: totals(walk(log(it, "covid_dds"), None, 1 / 4, 1), each("horizon")),
     "load": lambda it: paths(walk(log(it, "load_dayahead"), None, 1 / 6, 18, 6), 24),
-    "funds": lambda it: paths(walk(*funds(it, range(1, 21)), 0.1, 80, 3), 20),
+    "funds": lambda it: paths(walk(*funds(it, range(1, 21), 4), 0.1, 160, 3), 20),
+    "load_daily": lambda it: replayed(log(it, "load_dayahead"), None),
+    "funds_daily": lambda it: replayed(*funds(it, range(1, 21), 4)),
 }
 
 if __name__ == "__main__":
