@@ -43,8 +43,7 @@ class Forecast:
     def given(self) -> Bools:
         """Return whether each row has any of them."""
         columns = [*(lower for lower, _ in self.bands.values()), *self.quantiles.values()]
-        given: Bools = ~np.isnan(columns).all(axis=0)
-        return given
+        return np.asarray(~np.isnan(columns).all(axis=0))
 
     def on(self, rows: Bools, whole: bool = False) -> "Forecast":
         """Keep some rows, and the levels that any of them has. With `whole`, that all have."""
@@ -125,7 +124,7 @@ def _logs(
         cells[name] = parsed.values
     carried = {name: CARRIED.format(place) for place, name in enumerate(added)}
     is_record = {"scored_at", "coverage"} <= {*cells}
-    cells = cells.rename(columns=carried | (_RECORD if is_record else {}))
+    cells = cells.rename(columns={**carried, **_RECORD} if is_record else carried)
     added = {carried[name]: it for name, it in added.items()}
     mapping = names.map_columns(
         [*cells], "forecasts", names.own_names(columns, "forecasts"), sheets[0].name
@@ -200,7 +199,8 @@ def _raw(rows: pd.DataFrame, coverage: float, wanted: Sequence[float]) -> Foreca
     A band whose columns name no level is taken for `coverage`.
     """
     quantiles = {
-        level: rows[name].to_numpy(float) for name, level in names.quantile_columns(rows).items()
+        level: rows[name].to_numpy(float)
+        for name, level in names.quantile_columns(rows.columns).items()
     }
     pairs = {
         round(1 - 2 * level, 8): (values, quantiles[round(1 - level, 8)])

@@ -54,7 +54,7 @@ def measured(
     dates, date = np.unique(known, return_inverse=True)
     waits = date + 1 - np.searchsorted(dates, time, side="right")
     delay = max(int(np.quantile(waits, 0.9)), 1)
-    series = rows.groupby(["horizon", "symbol"], observed=True).ngroup().to_numpy(np.int64)
+    series = rows.groupby(["horizon", "symbol"], observed=True).ngroup().to_numpy().astype(np.int64)
     coverage = float(rows["coverage"].iloc[0])
 
     def column(name: str, place: int) -> Floats:

@@ -29,7 +29,7 @@ def slice_columns(table: Table, by: str | Sequence[str] | None) -> pd.DataFrame:
         InputError: A column is missing, is the outcome, or has too many different names.
     """
     rows = table.rows
-    found = {it.removeprefix(PREFIX): rows[it] for it in rows if str(it).startswith(PREFIX)}
+    found = {it.removeprefix(PREFIX): rows[it] for it in rows.columns if it.startswith(PREFIX)}
     wanted = [it for it in slice_names(by) if it not in found]
     own = table.own_rows().set_axis(rows.index) if wanted else rows
     header = {str(it).removeprefix(SLICE): it for it in own}

@@ -68,7 +68,7 @@ def quantile_figures(
     """
     parts = []
     for level, quantile in quantiles.items():
-        values = {
+        values: dict[str, Floats | Bools] = {
             "under": outcome < quantile,
             "at_most": outcome <= quantile,
             "pinball": pinball(outcome, quantile, level),
@@ -100,7 +100,9 @@ def _slices(rows: Rows) -> pd.DataFrame:
 
 def _telling(part: pd.DataFrame) -> pd.DataFrame:
     """Keep the first line, which has all rows, and the slices that have some of them."""
-    return part[(part["rows"] > 0) & ((part["rows"] < part["rows"][0]) | (part.index == 0))]
+    rows = part["rows"].to_numpy()
+    kept: Bools = (rows > 0) & ((rows < rows[0]) | (np.arange(len(rows)) == 0))
+    return part[kept]
 
 
 def _means(rows: Rows, chosen: Bools, values: Mapping[str, Floats | Bools]) -> dict[str, Floats]:

@@ -97,7 +97,7 @@ def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
         for place, (tally, dependence) in enumerate(zip(tallies, dependences, strict=True))
     ]
     found = _findings(rows, levels, settings)
-    fading = np.array([it.margin[:, -rows.windows.short :] > 0 for it in levels]).any(axis=(0, 2))
+    fading = np.hstack([it.margin[:, -rows.windows.short :] for it in levels]).max(axis=1) > 0
     standing = _Standing(rows, tallies[0], dependences[0], settings)
     horizons = {
         name: standing.verdict(
@@ -105,7 +105,7 @@ def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
         )
         for code, name in enumerate(rows.cuts[1].values)
     }
-    model = standing.verdict(0, [it for it, _ in found], fading.any())
+    model = standing.verdict(0, [it for it, _ in found], bool(fading.any()))
     return Judgement(model, horizons, find_alerts(rows, levels, settings))
 
 

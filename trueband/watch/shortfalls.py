@@ -144,11 +144,13 @@ def find_shortfalls(
         # When all rows fall short, so does every slice. Only one that is worse is news.
         over[:, sliced] &= rates[:3, sliced] > rates[:3, :1] + tolerance(alpha, settings)
         at = np.nonzero(over.any(axis=0))
-        independent = weight[at] / dependence.effect[:, *at]
-        errors = standard_errors(rates[:, *at], allowed, independent, dependence.freedom[at])
+        independent = weight[at] / dependence.effect[:, at[0], at[1]]
+        errors = standard_errors(
+            rates[:, at[0], at[1]], allowed, independent, dependence.freedom[at]
+        )
         errors[1:3] -= TAIL_MARGIN
         errors[3] += BREADTH_CREDIT
-        counted = np.vstack([over[:, *at], over[0][at] & ~sliced[at[0]]])
+        counted = np.vstack([over[:, at[0], at[1]], over[0][at] & ~sliced[at[0]]])
         found = np.where(counted, errors, -np.inf).max(axis=0)
         found -= np.sqrt(settings.significance**2 + 2 * np.log(levels**2 * tests[at]))
         found -= SHORT_MARGIN * (sliced[at[0]] & (span < spans[0]))

@@ -43,14 +43,17 @@ def between(sums: Floats, span: Any, skip: Any = 0) -> Floats:
         if places.ndim == 1:
             return sums.take(places, axis=-1)
         flat = places + sums.shape[-1] * np.arange(len(places))[:, None]
-        return sums.reshape(*sums.shape[:-2], -1).take(flat, axis=-1)
+        taken: Floats = sums.reshape(*sums.shape[:-2], -1).take(flat, axis=-1)
+        return taken
 
-    return at(ends) - at(ends - span)
+    totals: Floats = at(ends) - at(ends - span)
+    return totals
 
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
     """Divide, giving `otherwise` where the divisor is zero but for rounding."""
-    return np.where(bottom > 1e-9, top / np.maximum(bottom, 1e-9), otherwise)
+    quotient: Floats = np.where(bottom > 1e-9, top / np.maximum(bottom, 1e-9), otherwise)
+    return quotient
 
 
 def _lead(time: Times, date: Ints, dates: Times, windows: Windows) -> Floats:
@@ -61,8 +64,7 @@ def _lead(time: Times, date: Ints, dates: Times, windows: Windows) -> Floats:
     gaps = np.minimum(np.diff(dates, prepend=dates[0]) / DAY, 4 * windows.gap)
     pace = ratio(trailing(gaps, windows.long), trailing(gaps > 0, windows.long), windows.gap)
     unseen = np.maximum((dates[first] - time) / DAY / pace[date] - 1, 0)
-    lead: Floats = date + 1 - seen + unseen
-    return lead
+    return np.asarray(date + 1 - seen + unseen, np.float64)
 
 
 @dataclass(frozen=True, eq=False)
