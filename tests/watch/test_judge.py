@@ -117,6 +117,12 @@ def test_one_event_at_168_horizons_is_one_alert():
     assert {it.state for it in found.horizons.values()} == {"breach"}
 
 
+def test_of_168_calibrated_horizons_few_are_watched():
+    found = judge(hourly(200, persistence=0.3), MONITOR)
+    assert found.model.state == "ok"
+    assert sum(it.state != "ok" for it in found.horizons.values()) <= 8
+
+
 def test_one_hour_at_half_is_named_and_marks_only_its_horizons():
     scores = hourly(150, 48, persistence=0.3)
     found = judge(covering(scores, scores["target_clock"].dt.hour == 17, 0.4), MONITOR)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools
+from trueband.evaluation.metrics import off_target
 from trueband.settings.policy import Monitor
 from trueband.watch import sentences
 from trueband.watch.dependence import Dependence, measure_dependence, standard_errors
@@ -178,6 +179,13 @@ class _Standing:
             np.count_nonzero(live.rows[:, -windows.reference :], axis=1) > FEWEST_DATES
         )
         self.suspect = (errors(windows.long, alpha) > SIGN) | (self.dates >= windows.short)
+        # Outcomes on a bound count whichever way is nearer the target.
+        self.off = (
+            off_target(1 - self.below - self.above, self.tied, self.target) > self.tolerance + 1e-12
+        )
+        # Of k horizons, chance takes one about sqrt(2 log k) standard errors from target.
+        chance = np.sqrt(2 * np.log(len(rows.cuts[1].values)))
+        self.off &= self.off[0] | (np.abs(errors(windows.long, alpha)) > chance)
 
     def verdict(self, place: int, found: Sequence[Finding], fading: bool) -> Verdict:
         dates, below, above = (
@@ -188,16 +196,13 @@ class _Standing:
         if not dates:
             return Verdict(reason="No outcome of a live band has matured lately.")
         coverage, sure = 1 - below - above, self.sure[place]
-        # Outcomes on a bound count whichever way is nearer the target.
-        under, over = self.target - coverage, coverage - self.tied[place] - self.target
-        off = max(under, over) > self.tolerance + 1e-12
         reason = [sentences.recent(dates, self.target, below, above)]
         own = (ALL, HORIZON) if place else (ALL,)
         worst = next((it for it in found if it.by not in own or it.target != self.target), None)
         state: State = "ok" if sure else "no evidence"
         if found and found[0].breach:
             state = "breach"
-        elif found or fading or (off and (sure or self.suspect[place])):
+        elif found or fading or (self.off[place] and (sure or self.suspect[place])):
             state = "watch"
         elif not sure:
             reason.append("That is too little evidence to judge them.")
