@@ -38,7 +38,7 @@ class Verdict:
         coverage: At the first level, over the window, with dates counting alike. `below` and
             `above` are the rest. None with no live outcome in the window.
         dates: The dates of the window that have one.
-        worst: The slice, horizon or further level that falls short most significantly, if any.
+        worst: The significant slice, horizon or further level that falls furthest short.
     """
 
     state: State = "no evidence"
@@ -153,6 +153,13 @@ def _findings(
     return found
 
 
+def _gravity(finding: Finding) -> tuple[bool, float]:
+    """Rank by the shortfall, for a large slice that overlaps the cause is surer but not worse."""
+    short = (finding.target - finding.coverage) / (1 - finding.target)
+    # An hour says more than the horizons that it stands for, unless one is clearly worse.
+    return finding.breach, short * (0.75 if finding.by == HORIZON else 1)
+
+
 class _Standing:
     """The first level's rolling coverage, and how much it says, for the model and each horizon."""
 
@@ -198,7 +205,8 @@ class _Standing:
         coverage, sure = 1 - below - above, self.sure[place]
         reason = [sentences.recent(dates, self.target, below, above)]
         own = (ALL, HORIZON) if place else (ALL,)
-        worst = next((it for it in found if it.by not in own or it.target != self.target), None)
+        named = [it for it in found if it.by not in own or it.target != self.target]
+        worst = max(named, key=_gravity, default=None)
         state: State = "ok" if sure else "no evidence"
         if found and found[0].breach:
             state = "breach"
