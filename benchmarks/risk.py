@@ -38,4 +38,4 @@ if __name__ == "__main__":
     rows = backtest(pd.read_parquet(asked.prices), asked.method, asked.without)
     rows.to_parquet(asked.out)
     scored = rows[rows.groupby("symbol").cumcount() >= WARM_UP]
-    print("\n".join(summary(trueband.tail_tests(scored, horizon=1))))
+    print("\n".join(summary(trueband.tail_tests(scored))))

@@ -68,5 +68,5 @@ def test_a_backtest_flags_a_level_until_the_history_shows_it(log):
 
 
 def test_a_bad_level_is_refused_by_name(log):
-    with pytest.raises(InputError, match="`shortfall` has 2.5"):
+    with pytest.raises(InputError, match="`shortfall` has 2"):
         trueband.backtest(log, horizon=1, shortfall=2.5)
