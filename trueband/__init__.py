@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from trueband.conformal.quantile import TooFewError, conformal_quantile, group_quantiles
     from trueband.errors import InputError, RefusedError, StoreError, TruebandError
     from trueband.estimators import ConformalRegressor, EmbargoedSplit
-    from trueband.evaluating import evaluate
-    from trueband.evaluation.risk import exceptions, tail_tests
+    from trueband.evaluating import evaluate, exceptions, tail_tests
     from trueband.operations.project import Project
     from trueband.serving.answers import Band, Distribution, PathBands
     from trueband.serving.calibration import Calibration
@@ -49,9 +48,8 @@ _HOMES = {
     "conformal.quantile": ("TooFewError", "conformal_quantile", "group_quantiles"),
     "errors": ("InputError", "RefusedError", "StoreError", "TruebandError"),
     "estimators": ("ConformalRegressor", "EmbargoedSplit"),
-    "evaluation.risk": ("exceptions", "tail_tests"),
     "operations.project": ("Project",),
-    "evaluating": ("evaluate",),
+    "evaluating": ("evaluate", "exceptions", "tail_tests"),
     "serving.answers": ("Band", "Distribution", "PathBands"),
     "serving.calibration": ("Calibration",),
     "serving.reader": ("load",),

@@ -1,4 +1,4 @@
-"""`trueband.evaluate`: the figures of any table of bands or quantiles, ours or not."""
+"""`trueband.evaluate` and the tests of tails, on any table of bands or quantiles, ours or not."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.errors import InputError
+from trueband.evaluation import risk
 from trueband.inputs.banded import NOTED
 from trueband.inputs.slices import slice_names
 from trueband.reading_bands import Forecast, read_bands
@@ -61,20 +62,10 @@ def evaluate(
     >>> figures.loc[0, ["method", "by", "rows", "coverage"]].tolist()
     ['raw', 'all', 50, np.float64(0.8)]
     """
-    noted = table.attrs.get(NOTED, {}) if isinstance(table, pd.DataFrame) else {}
-    given = {"coverage": coverage, "horizon": horizon, "target": target, "calendar": None}
-    options = {name: noted.get(name) if it is None else it for name, it in given.items()}
-    policy = Policy.from_options(**{name: it for name, it in options.items() if it is not None})
-    if len(policy.recipe.coverage) > 1:
-        raise InputError(
-            "`coverage` is one number: the target of the band whose columns name none."
-        )
-    kept = [it for it in noted.get("by", ()) if it in table]
-    mapped = {ours: it for ours, it in noted.get("columns", {}).items() if not it or it in table}
     parts = [
         figures.assign(model=model, method=forecast.method)
-        for model, rows, forecasts in read_bands(
-            table, prices, actuals, policy, mapped | dict(columns or {}), [*kept, *slice_names(by)]
+        for model, rows, forecasts in _read(
+            table, by, coverage, horizon, prices, actuals, target, columns
         )
         for forecast in forecasts
         for figures in _figures(rows, forecast)
@@ -88,6 +79,76 @@ def evaluate(
     whole = whole.sort_values("by", key=lambda it: it != "all", kind="stable", ignore_index=True)
     flags = {name: whole[name].eq(True) for name in ("significant", "worst") if name in whole}
     return whole.assign(**flags)[[it for it in COLUMNS if it in whole]]
+
+
+def tail_tests(table: Any, horizon: int | str | None = None, **reading: Any) -> pd.DataFrame:
+    """Test each symbol's quantiles and shortfalls, on its outcomes that do not overlap.
+
+    Args:
+        table: As in `evaluate`, with quantiles: ours, or else the log's raw ones. A shortfall is
+            tested where the quantile at its level is there too.
+        horizon: As in `evaluate`. It decides which outcomes overlap.
+        reading: `prices`, `actuals`, `target` and `columns`, as in `evaluate`.
+
+    Returns:
+        A row for each model, horizon, symbol and level, with the tests of Kupiec and
+        Christoffersen, the Basel zone and a test of the shortfall. docs/risk.md has the columns.
+    """
+    return risk.tail_tests(_tails(table, horizon, reading))
+
+
+def exceptions(table: Any, horizon: int | str | None = None, **reading: Any) -> pd.DataFrame:
+    """List every outcome that lay beyond a quantile, by time. The arguments are `tail_tests`'.
+
+    Returns:
+        The row's `model`, `horizon`, `symbol` and `time`, then `level`, `outcome`, `quantile`,
+        `shortfall`, and `excess`, which is how far beyond the quantile the outcome lay.
+    """
+    return risk.exceptions(_tails(table, horizon, reading))
+
+
+def _tails(table: Any, horizon: int | str | None, reading: Mapping[str, Any]) -> pd.DataFrame:
+    """A table's rows with outcomes, and its first method's tails, under our names."""
+    parts = [
+        rows[[*risk.SERIES, "time", "outcome"]].assign(
+            **{f"quantile_{level:g}": it for level, it in first.quantiles.items()},
+            **{f"shortfall_{level:g}": it for level, it in first.shortfalls.items()},
+        )
+        for _, rows, (first, *_) in _read(table, None, None, horizon, **reading)
+        if first.quantiles
+    ]
+    if not parts:
+        raise InputError(
+            "No row has both an outcome and a quantile, such as `quantile_0.01`. Give `backtest` "
+            "the levels as `quantiles`, those of any `shortfall` among them."
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def _read(
+    table: Any,
+    by: str | Sequence[str] | None,
+    coverage: float | None,
+    horizon: int | str | None,
+    prices: Any = None,
+    actuals: Any = None,
+    target: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Iterator[tuple[str, pd.DataFrame, list[Forecast]]]:
+    """Call `read_bands`, with the settings that a backtest's frame carries as the defaults."""
+    noted = table.attrs.get(NOTED, {}) if isinstance(table, pd.DataFrame) else {}
+    given = {"coverage": coverage, "horizon": horizon, "target": target, "calendar": None}
+    options = {name: noted.get(name) if it is None else it for name, it in given.items()}
+    policy = Policy.from_options(**{name: it for name, it in options.items() if it is not None})
+    if len(policy.recipe.coverage) > 1:
+        raise InputError(
+            "`coverage` is one number: the target of the band whose columns name none."
+        )
+    kept = [it for it in noted.get("by", ()) if it in table]
+    mapped = {ours: it for ours, it in noted.get("columns", {}).items() if not it or it in table}
+    return read_bands(
+        table, prices, actuals, policy, mapped | dict(columns or {}), [*kept, *slice_names(by)]
+    )
 
 
 def _figures(rows: pd.DataFrame, forecast: Forecast) -> Iterator[pd.DataFrame]:

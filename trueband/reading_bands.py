@@ -33,12 +33,13 @@ _RECORD = {"scored_at": "outcome_time", "target_clock": CARRIED.format("clock")}
 
 @dataclass(frozen=True)
 class Forecast:
-    """One method's bands by coverage, and its quantiles by level."""
+    """One method's bands by coverage, and its quantiles and shortfalls by level."""
 
     method: str
     bands: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)
     quantiles: dict[float, Floats] = field(default_factory=dict)
     sets: bool = False
+    shortfalls: dict[float, Floats] = field(default_factory=dict)
 
     def given(self) -> Bools:
         """Return whether each row has any of them."""
@@ -53,7 +54,8 @@ class Forecast:
 
         bands = {it: (low[rows], high[rows]) for it, (low, high) in self.bands.items() if kept(low)}
         quantiles = {it: values[rows] for it, values in self.quantiles.items() if kept(values)}
-        return Forecast(self.method, bands, quantiles, self.sets)
+        shortfalls = {it: values[rows] for it, values in self.shortfalls.items()}
+        return Forecast(self.method, bands, quantiles, self.sets, shortfalls)
 
 
 def read_bands(
@@ -178,6 +180,8 @@ def _ours(
         own = found.setdefault(method, Forecast(method, sets=part == "set"))
         if part == "quantile" and level:
             own.quantiles[level] = column.to_numpy(float)
+        elif part == "shortfall" and level:
+            own.shortfalls[level] = column.to_numpy(float)
         elif part == "set" and "label" in rows:  # as a band that holds the outcome, 0, or misses it
             upper = np.array([_holds(*it) for it in zip(column, rows["label"], strict=True)])
             own.bands[level or coverage] = upper - 2, upper

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import norm, poisson
 
+import trueband
+from tests.panels import simulate
 from trueband.errors import InputError
 from trueband.evaluation.risk import exceptions, summary, tail_tests
 
@@ -77,3 +79,20 @@ def test_a_frame_must_say_what_overlaps_and_have_quantiles(draws):
         tail_tests(normal(draws))
     with pytest.raises(InputError, match="no column such as"):
         exceptions(panel(draws))
+
+
+def test_a_backtest_is_tested_under_its_own_names_and_horizon():
+    market = simulate(300, 3, horizon=1)
+    log = market.log.drop(columns="outcome").rename(columns={"time": "date", "symbol": "ticker"})
+    asked = {"method": "split", "horizon": 1, "quantiles": 0.1, "shortfall": 0.1}
+    frame = trueband.backtest(log, market.prices, **asked)
+    missed = (market.log["outcome"] < frame["quantile_0.1"]).sum()
+    results = trueband.tail_tests(frame, prices=market.prices)
+    assert results["exceptions"].sum() == missed > 0 and results["shortfall_p"].notna().all()
+    assert len(trueband.exceptions(frame, prices=market.prices)) == missed
+
+
+def test_a_log_of_one_series_has_its_raw_quantiles_tested(draws):
+    log = panel(draws[:, :1], **{"q0.025": QUANTILE, "q0.5": 0.0}).drop(columns="symbol")
+    lowest = trueband.tail_tests(log, horizon=1).iloc[0]
+    assert (lowest["level"], lowest["exceptions"]) == (0.025, (draws[:, 0] < QUANTILE).sum())

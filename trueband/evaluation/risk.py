@@ -95,7 +95,7 @@ def _tail(level: float) -> float:
 
 def _by_level(frame: pd.DataFrame) -> Iterator[tuple[float, pd.DataFrame]]:
     """Yield each level, with the rows that have its quantile and an outcome, in order of time."""
-    names = [it for it in frame if re.fullmatch(r"quantile_(0\.\d+|[\d.]+e-\d+)", str(it))]
+    names = [it for it in map(str, frame) if re.fullmatch(r"quantile_(0\.\d+|[\d.]+e-\d+)", it)]
     lacking = [f"`{it}`" for it in ("time", "outcome") if it not in frame]
     if lacking or not names:
         raise InputError(
@@ -105,7 +105,7 @@ def _by_level(frame: pd.DataFrame) -> Iterator[tuple[float, pd.DataFrame]]:
     kept = [it for it in (*SERIES, "time", "version", "outcome", "outcome_time") if it in frame]
     for name in names:
         level = float(name.removeprefix("quantile_"))
-        shortfall = frame.get(name.replace("quantile", "shortfall"), np.nan)
+        shortfall: Any = frame.get(name.replace("quantile", "shortfall"), np.nan)
         rows = frame[kept].assign(quantile=frame[name], shortfall=shortfall)
         side = -1 if level <= 0.5 else 1
         rows["excess"] = side * (rows["outcome"] - rows["quantile"])
