@@ -1,11 +1,14 @@
 """The default method gives one answer: from a backtest, a fit, and every way of serving."""
 
+import pickle
+
 import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
 
 import trueband
+from tests.panels import simulate
 from tests.serving.parity import assert_close, assert_same_bands, by_sql
 from tests.serving.test_format import SCHEMA
 from trueband.registry.versions import Registry
@@ -64,3 +67,17 @@ def test_a_backtest_a_fit_and_every_way_of_serving_agree(folder, tmp_path, kind)
     served = served.rename(columns={"lower": "band_lower", "upper": "band_upper"})
     assert_close(served, replayed, ANSWERS, 1e-9)
     assert_close(by_sql(folder, new, tmp_path), replayed, ANSWERS[:2], 1e-9)
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+@pytest.mark.parametrize("floor", [None, -0.03])
+def test_the_shortcut_for_a_bare_prediction_gives_the_formulas_band(signal, floor):
+    log = simulate(150, 4, horizon=1).log
+    log = log.assign(prediction=signal * log["prediction"], outcome=log["outcome"].clip(floor))
+    calibration = trueband.fit(log, horizon=1, floor=floor)
+    rows = pd.DataFrame({"symbol": "S01", "prediction": [0.0, 0.001, -0.025, 0.3, -0.999, 0.0]})
+    for coverage in (0.8, 0.97):
+        singly = [calibration.band("S01", it, coverage=coverage)[:2] for it in rows["prediction"]]
+        expected = calibration.bands(rows, coverage)[["band_lower", "band_upper"]]
+        np.testing.assert_allclose(singly, expected, rtol=1e-12, atol=1e-15)
+    assert pickle.loads(pickle.dumps(calibration)).band("S01", 0.0) == calibration.band("S01", 0.0)

@@ -75,16 +75,18 @@ def distribution(
     return found._replace(quantiles=widened(ops, quantiles, row) if model.widen_only else quantiles)
 
 
-def modelled(
-    ops: Ops,
-    model: Conditional,
-    row: Row,
-    state: Mapping[str, Value],
-    effects: Sequence[tuple[str, Effect]],
-) -> Distribution:
-    """Return the fitted quantiles: q = m + s * (shift + shape), with s = u * exp(sum of parts)."""
-    inputs = Inputs(ops, model, row, state)
-    effects = [*effects, *_number_effects(ops, model, row)]
+class Placement(NamedTuple):
+    """Where a row's shape is put: its scale s, its shift in scales, and the terms behind them."""
+
+    scale: Value
+    shift: Value
+    parts: dict[str, Value]
+    terms: dict[str, Value]
+
+
+def placement(inputs: Inputs, effects: Sequence[tuple[str, Effect]]) -> Placement:
+    """Return s = u * exp(sum of parts), and the shift."""
+    ops, model, state = inputs.ops, inputs.model, inputs.state
     terms = {name: SCALE_TERMS[name](inputs) for name in model.scale}
     parts = {name: state[name] for name in STATE_PARTS}
     for part, names in SCALE_PARTS.items():
@@ -97,6 +99,20 @@ def modelled(
     for name, slope in model.shift.items():
         guess = SHIFT_TERMS[name](inputs) / scale
         shift = shift + slope * ops.clip(guess, -LARGEST_SHIFT, LARGEST_SHIFT)
+    return Placement(scale, shift, parts, terms)
+
+
+def modelled(
+    ops: Ops,
+    model: Conditional,
+    row: Row,
+    state: Mapping[str, Value],
+    effects: Sequence[tuple[str, Effect]],
+) -> Distribution:
+    """Return the fitted quantiles: q = m + s * (shift + shape)."""
+    inputs = Inputs(ops, model, row, state)
+    effects = [*effects, *_number_effects(ops, model, row)]
+    scale, shift, parts, terms = placement(inputs, effects)
     first = ops.grid(model.by_size.shape)
     if model.by_spread is not None:
         has_spread, by_spread = inputs.spread > 0, ops.grid(model.by_spread.shape)

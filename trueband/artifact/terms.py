@@ -75,16 +75,26 @@ def number_terms(ops: Ops, number: Number, value: Value) -> tuple[Value, Value]:
 
 
 class Inputs:
-    """A row beside its symbol's state: all that a term may read."""
+    """A row beside its symbol's state: all that a term may read.
 
-    def __init__(self, ops: Ops, model: Conditional, row: Row, state: Mapping[str, Value]) -> None:
+    With `known`, the caller vouches that the symbol is no newcomer.
+    """
+
+    def __init__(
+        self,
+        ops: Ops,
+        model: Conditional,
+        row: Row,
+        state: Mapping[str, Value],
+        known: bool = False,
+    ) -> None:
         self.ops, self.model, self.row, self.state = ops, model, row, state
         self.size, self.spread = ops.abs(row.centre), raw_spread(ops, row)
         self.first_unit = newcomer_unit(ops, model.by_size, self.size)
         if model.by_spread is not None:
             by_spread = newcomer_unit(ops, model.by_spread, self.spread)
             self.first_unit = ops.where(self.spread > 0, by_spread, self.first_unit)
-        self.known = state["unit"] > 0
+        self.known = known or state["unit"] > 0
         self.unit = ops.where(self.known, state["unit"], self.first_unit)
         self.pad = 0.3 * self.unit  # keeps a ratio of sizes steady where forecasts are near 0
 

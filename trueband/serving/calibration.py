@@ -116,10 +116,19 @@ class Calibration:
             rule = self._rules.find(symbol, regime, model, horizon, coverage)
 
         fallback, anchor = rule.fallback, rule.anchor
-        if anchor == "model" or quantiles is not None or features is not None:
+        quick = None
+        if anchor == "model" and lower is upper is scale is quantiles is features is None:
+            shortcut = rule.shortcut or rule.find_shortcut()
+            if shortcut:
+                if type(prediction) is not float or not isfinite(prediction):
+                    prediction = optional(prediction, "prediction")
+                quick = prediction is not None and shortcut.band(prediction)
+        if not quick and (anchor == "model" or quantiles is not None or features is not None):
             forecast = row.read_forecast(rule, prediction, lower, upper, quantiles, features)
             prediction, lower, upper, _, _ = forecast
-        if anchor == "prediction":
+        if quick:
+            low, high = quick
+        elif anchor == "prediction":
             if type(prediction) is not float or not isfinite(prediction):
                 prediction = number(prediction, "prediction")
             low = high = prediction

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from trueband.artifact.aliases import resolve
 from trueband.artifact.codec import Json
@@ -17,7 +17,7 @@ from trueband.artifact.rule import unit
 from trueband.errors import InputError
 from trueband.horizon import horizon_name
 from trueband.registry.times import seconds
-from trueband.serving.compiled import Formula
+from trueband.serving.compiled import Formula, Shortcut
 from trueband.serving.fields import fraction, number, text
 
 SUM_TOLERANCE = 0.02 + 1e-9  # of a row's probabilities, from 1
@@ -26,7 +26,7 @@ _MAX_KEPT = 100_000
 _MAX_KEPT_LENGTH = 300
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rule:
     """All that a band needs besides the row's own numbers. Times are seconds since 1970."""
 
@@ -59,6 +59,14 @@ class Rule:
     widen_by: float
     class_score: str | None
     class_limits: dict[str, float]
+    shortcut: Shortcut | Literal[False] | None = None  # None until it is asked for
+
+    def find_shortcut(self) -> Shortcut | Literal[False]:
+        """Return the quick way to this rule's bands, if its formula has one."""
+        if self.shortcut is None and self.formula:
+            made = self.formula.shortcut(self.symbol, self.regime, self.tails, self.limits)
+            self.shortcut = made or False
+        return self.shortcut or False
 
 
 class Rules:
