@@ -129,7 +129,8 @@ def _normal_score(grid: Floats, value: Floats, below: Ints) -> Floats:
     right, row, logits = below.clip(1, len(grid) - 1), np.arange(len(value)), np.array(LOGITS)
     start, rise = grid[right - 1, row], grid[right, row] - grid[right - 1, row]
     share = np.divide(value - start, rise, out=np.where(below, np.inf, -np.inf), where=rise > 0)
-    return np.interp(logits[right - 1] + share * np.diff(logits)[right - 1], _LOGITS, _NORMAL)
+    logit: Floats = logits[right - 1] + share * np.diff(logits)[right - 1]
+    return np.interp(logit, _LOGITS, _NORMAL)
 
 
 def _by_rank(stream: Stream, rows: Ints) -> Floats:
@@ -146,4 +147,5 @@ def _by_rank(stream: Stream, rows: Ints) -> Floats:
     with np.errstate(all="ignore"):
         # In single precision, so that the rounding of a volatility breaks no tie.
         scaled = pd.Series((stream.residuals(rows) / unit).astype(np.float32)).groupby(symbol)
-    return np.interp(scaled.rank() / (scaled.transform("count") + 1), _LEVELS, _NORMAL)
+    level: Floats = (scaled.rank() / (scaled.transform("count") + 1)).to_numpy(np.float64)
+    return np.interp(level, _LEVELS, _NORMAL)

@@ -26,7 +26,7 @@ class Marginal(NamedTuple):
 
     series: Series
     levels: tuple[float, ...]
-    values: Sequence[float] | Floats
+    values: Sequence[float]
     limits: Limits
 
     def by_rank(self) -> Floats:

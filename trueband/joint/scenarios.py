@@ -219,7 +219,7 @@ def _ranked(
         spectrum = np.fft.rfft(loadings[part] * signs[: loadings.shape[1]], DRAWS)
         noise = np.fft.irfft(spectrum * phases).astype(np.float32)
         rest = 1 - (noise**2).mean(axis=1) - (past[part] ** 2).mean(axis=1)
-        for row in np.flatnonzero(rest > 0.5):
+        for row in np.flatnonzero(rest > 0.5).tolist():
             lots = np.random.RandomState(zlib.crc32(repr(series[start + row]).encode()))
             noise[row] += lots.normal(scale=np.sqrt(rest[row]), size=DRAWS)
         order = np.hstack([past[part] + noise, past[part] - noise])[:, :COUNT].argsort()

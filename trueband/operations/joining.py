@@ -17,7 +17,7 @@ from trueband.operations.applying import open_requests
 from trueband.operations.reply import Reply
 from trueband.serving.answers import Band
 from trueband.serving.fields import wanted_levels
-from trueband.serving.members import Members, from_rows, read_weights
+from trueband.serving.members import Members, cells_of, from_rows, read_weights
 from trueband.serving.together import path_of
 
 _SHOWN = 60  # rows, where no file is written
@@ -53,7 +53,7 @@ def total(
     shares = read_weights(weights, Members(forecasts, own, own.index), symbols, rules)
     levels, tails = wanted_levels(quantiles), wanted_levels(shortfall, "shortfall")
     found = []
-    for key, places in _groups({it: _column(it, own, rows) for it in per}, len(rows)):
+    for key, places in _groups({it: _column(it, own, rows) for it in per}, rows.index):
         summed = calibration.total([forecasts[it] for it in places], [shares[it] for it in places])
         row = key | {"forecasts": len(places)} | _band_columns(summed.band(coverage))
         row |= {name: summed.quantile(it) for name, it in levels.items()}
@@ -79,7 +79,7 @@ def path(
     rules, rows = calibration._rules, requests.accepted()
     forecasts, added = from_rows(rules, rows, {"model": model, "horizon": None}), {}
     keys = {it: rows[it] for it in ("model", "symbol", "time") if it in rows}
-    for key, places in _groups(keys, len(rows)):
+    for key, places in _groups(keys, rows.index):
         order = sorted(places, key=lambda it: by_length(forecasts[it]["horizon"] or "1"))
         try:
             bands = path_of(
@@ -102,13 +102,14 @@ def _column(name: str, own: pd.DataFrame, rows: pd.DataFrame) -> "pd.Series[Any]
     return rows[name] if name in rows else own[name]
 
 
-def _groups(keys: dict[str, "pd.Series[Any]"], count: int) -> Iterator[tuple[Json, list[int]]]:
+def _groups(
+    keys: dict[str, "pd.Series[Any]"], index: "pd.Index[Any]"
+) -> Iterator[tuple[Json, list[int]]]:
     """Yield the places of the rows that agree on all keys, in order of first appearance."""
-    if not count:
+    if index.empty:
         raise InputError("The file has no forecasts.")
     groups: dict[tuple[Any, ...], list[int]] = {}
-    columns = [it.to_numpy(object, na_value=None) for it in keys.values()]
-    for place, *key in zip(range(count), *columns, strict=True):
+    for place, key in enumerate(cells_of(pd.DataFrame(keys, index))):
         groups.setdefault(tuple(key), []).append(place)
     return ((dict(zip(keys, key, strict=True)), places) for key, places in groups.items())
 

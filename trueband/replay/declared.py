@@ -39,9 +39,12 @@ def backtest_declared(
         held = list(files.values())
         bands = _bands(replay, own, cases, [held[it - 1] for it in newest], coverage)
         lower, upper = np.reshape(list(bands), (-1, 2)).T
-        names = {"model": own.name, "horizon": cases.horizon, "coverage": coverage, "live": True}
-        table = cases.table.drop(columns=["start", "stop"])
-        scores.append(table.assign(**names, band_lower=lower, band_upper=upper))
+        table = cases.table.drop(columns=["start", "stop"]).assign(
+            model=own.name, horizon=cases.horizon
+        )
+        scores.append(
+            table.assign(coverage=coverage, live=True, band_lower=lower, band_upper=upper)
+        )
     return pd.concat(scores, ignore_index=True)
 
 

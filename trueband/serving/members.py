@@ -14,7 +14,7 @@ from trueband.inputs.read import read_requests
 from trueband.inputs.zones import OFFSETS
 from trueband.serving.fields import number, text
 from trueband.serving.row import uses_quantiles
-from trueband.serving.rules import Rules
+from trueband.serving.rules import Rule, Rules
 
 Arguments = dict[str, Any]
 
@@ -24,11 +24,11 @@ _FIELDS = frozenset(("symbol", "model", "horizon", "regime", "time", "target_tim
 
 
 class Members(NamedTuple):
-    """The forecasts of a total. `own` has a list for each of the caller's columns."""
+    """The forecasts of a total. `own` has the caller's columns, and `labels` their index."""
 
     forecasts: list[Arguments]
-    own: Mapping[Any, Any]
-    index: "pd.Index[Any]"
+    own: Mapping[Any, Any] | pd.DataFrame
+    labels: "pd.Index[Any]"
 
 
 def read_members(
@@ -41,6 +41,8 @@ def read_members(
         stream: The `model` and the `horizon` of rows that name none.
         reading: The options of `read_requests`.
     """
+    if isinstance(given, Mapping):
+        raise InputError("`forecasts` is one dict. Give a list of them, a data frame or a file.")
     is_list = isinstance(given, list | tuple) and all(isinstance(it, Mapping) for it in given)
     as_they_are = all(it is None for it in reading.values())
     if is_list:
@@ -105,19 +107,31 @@ def from_rows(rules: Rules, rows: pd.DataFrame, stream: Arguments) -> list[Argum
             rows = rows.assign(**{name: rows[name] + rows[offset].fillna(pd.Timedelta(0))})
     levels, forecasts = quantile_columns(rows.columns), []
     names = list(rows.columns)
-    for cells in rows.to_numpy(object, na_value=None).tolist():
+    for cells in cells_of(rows):
         row = {name: it for name, it in zip(names, cells, strict=True) if it is not None}
         own = stream | {name: row[name] for name in _FIELDS & row.keys()}
         if features := {it[len(PREFIX) :]: row[it] for it in row if it.startswith(PREFIX)}:
             own["features"] = features
         if raw := {level: row[name] for name, level in levels.items() if name in row}:
-            rule = rules.find(*map(own.get, ("symbol", "regime", "model", "horizon")), None)
+            rule = rule_of(rules, own)
             if (
                 uses_quantiles(rule) or "prediction" not in own
             ):  # a table may have more than is used
                 own["quantiles"] = raw
         forecasts.append(own)
     return forecasts
+
+
+def cells_of(rows: pd.DataFrame) -> list[list[Any]]:
+    """Return each row's cells as Python's own values, with None for a missing one."""
+    cells: list[list[Any]] = rows.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
+    return cells
+
+
+def rule_of(rules: Rules, forecast: Arguments) -> Rule:
+    """Find the rule that `distribution` serves a forecast by."""
+    symbol, regime, model, horizon = map(forecast.get, ("symbol", "regime", "model", "horizon"))
+    return rules.find(symbol, regime, model, horizon, None)
 
 
 def read_weights(
@@ -133,7 +147,7 @@ def read_weights(
             raise InputError(f"`weights` is {weights!r}, and the forecasts have no such column.")
         weights = [_as_number(it) for it in members.own[weights]]
     elif isinstance(weights, pd.Series) and not _is_by_symbol(weights, members, symbols):
-        weights = weights if weights.index.equals(members.index) else weights[members.index]
+        weights = weights if weights.index.equals(members.labels) else weights[members.labels]
     elif hasattr(weights, "items"):
         weights = _by_symbol(weights, symbols)
     if not isinstance(weights, Iterable) or isinstance(weights, set | frozenset):
@@ -161,8 +175,8 @@ def _is_by_symbol(weights: "pd.Series[Any]", members: Members, symbols: Sequence
     labels = weights.index
     if labels.is_unique and set(map(str, labels)) == set(symbols):
         return True
-    same = labels.is_unique and len(labels) == len(symbols) and set(labels) == set(members.index)
-    return not (same or labels.equals(members.index))
+    same = labels.is_unique and len(labels) == len(symbols) and set(labels) == set(members.labels)
+    return not (same or labels.equals(members.labels))
 
 
 def _by_symbol(weights: Any, symbols: Sequence[str]) -> list[Any]:

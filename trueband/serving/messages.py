@@ -207,7 +207,8 @@ def _total(calibration: Calibration, row: TotalQuestion) -> Total:
     if row.weights is not None and any("weight" in it for it in forecasts):
         raise InputError("Give `weights`, or a `weight` in each forecast, and not both.")
     found = calibration.total(forecasts, row.weights, model=row.model, horizon=row.horizon)
-    return Total(*_answers(found, row), *found.band(row.coverage)[:2])
+    fields: list[Any] = [*_answers(found, row), *found.band(row.coverage)[:2]]
+    return Total(*fields)
 
 
 def _path(calibration: Calibration, row: PathQuestion) -> Path:

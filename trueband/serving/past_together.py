@@ -12,7 +12,7 @@ from trueband.conformal.history import History
 from trueband.errors import InputError
 from trueband.joint.cases import Cases, path_as_band
 from trueband.serving.calibration import Calibration
-from trueband.serving.members import from_rows
+from trueband.serving.members import Arguments, from_rows
 from trueband.serving.past import requests
 from trueband.serving.together import path_of
 from trueband.settings.joint import Declared, Path
@@ -37,7 +37,7 @@ def served_bands(
     members, now = cases.members[cases.members["case"].isin(moments.index)], 0.0
     calibration = Calibration(artifact, lambda: now)
     rules, served = calibration._rules, Served(np.full((len(moments), 2), np.nan), [])
-    forecasts = {}
+    forecasts: dict[int, Arguments] = {}
     for horizon, own in members.groupby("horizon"):
         rows = requests(histories[str(horizon)], own["row"].to_numpy())
         stream = {"model": declared.model, "horizon": horizon}

@@ -132,9 +132,8 @@ def _distributions(
 ) -> tuple[list[Rule], list[Distribution]]:
     found, parts = [], []
     for place, own in enumerate(forecasts):
-        keys = [own.get(it) for it in ("symbol", "regime", "model", "horizon")]
         try:
-            found.append(rules.find(*keys, None))
+            found.append(members.rule_of(rules, own))
             parts.append(distribute(**own))
         except InputError as error:
             named = ", ".join(f"{it} {own[it]}" for it in ("symbol", "horizon") if own.get(it))

@@ -70,7 +70,7 @@ def score_declared(
         if missing.empty:
             continue
         new = wanted.loc[np.sort(missing["row"])].assign(band_lower=np.nan, band_upper=np.nan)
-        faults = []
+        faults: list[str] = []
         for version, own in new.groupby("version"):
             try:
                 artifact = read(int(str(version)))
@@ -169,7 +169,7 @@ def _standing(
     )
     if not len(dates):
         return Standing(Judgement(), {}, None), None
-    since = needed_since(dates, judged or dates[-1], monitor).item()
+    since = pd.Timestamp(needed_since(dates, judged or dates[-1], monitor))
     rows = scores.read(connection, model=stream.model, horizon=stream.horizon, since=since)
     rows = rows[(rows["scored_at"] <= validated.as_of) & (rows["coverage"] == target)]
     sideless = [stream.horizon] if stream.model.startswith("path:") else []
