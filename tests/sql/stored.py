@@ -3,7 +3,9 @@
 from datetime import datetime
 from importlib.resources import files
 
-from trueband.warehouse.connection import in_memory, set_variables, sql
+import duckdb
+
+from trueband.warehouse.connection import set_variables, sql
 from trueband.warehouse.staging import ACTUALS, FORECASTS, PRICES, staged
 
 COLUMNS = {"forecasts": FORECASTS, "prices": PRICES, "actuals": ACTUALS}
@@ -11,7 +13,7 @@ EARLY = datetime(1990, 1, 1)
 
 
 def warehouse():
-    connection = in_memory()
+    connection = duckdb.connect()
     for script in sorted(files("trueband.sql").joinpath("schema").iterdir(), key=str):
         connection.execute(script.read_text())
     return connection

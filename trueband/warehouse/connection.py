@@ -2,6 +2,10 @@
 
 import functools
 import logging
+import os
+import tempfile
+import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -19,7 +23,9 @@ from trueband.inputs.progress_bar import without_progress_bar
 Connection = duckdb.DuckDBPyConnection
 FORMAT = 2
 WAIT_SECONDS = 60
-_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+# Starting DuckDB takes ten times as long as attaching a file, so a process keeps its idle engines.
+# A forked child has none of their threads, and starts its own.
+_IDLE: defaultdict[int, list[Connection]] = defaultdict(list)
 _FILL_CHECKSUMS = """
     update batches set checksum = found.checksum from batch_checksums as found
     where batches.batch = found.batch and batches.checksum is null
@@ -32,8 +38,11 @@ def sql(name: str) -> str:
     return files("trueband.sql").joinpath(f"{name}.sql").read_text(encoding="utf-8")
 
 
-def in_memory() -> Connection:
-    return without_progress_bar(duckdb.connect(config=_CONFIG))
+@contextmanager
+def in_memory() -> Iterator[Connection]:
+    """A connection to no file, for temporary tables and views."""
+    with _engine() as engine, engine.cursor() as connection:
+        yield without_progress_bar(connection)
 
 
 @contextmanager
@@ -42,10 +51,15 @@ def connect(path: Path, *, write: bool = False) -> Iterator[Connection]:
     try:
         if write and not path.exists():
             _create(path)
-        with _up_to_date(path, write) as connection:
-            connection.begin()
-            yield connection
-            connection.commit()
+        while True:
+            with _open(path, write) as connection:
+                _check_format(connection, path)
+                if not _pending_migrations(connection):
+                    connection.begin()
+                    yield connection
+                    connection.commit()
+                    return
+            _migrate(path)
     except (duckdb.OperationalError, duckdb.ConnectionException, duckdb.FatalException) as error:
         raise StoreError(f"The warehouse {path} cannot be used: {error}") from None
 
@@ -73,13 +87,34 @@ def _create(path: Path) -> None:
     draft = path.with_name(f"{path.name}.new")
     for leftover in (draft, draft.with_name(f"{draft.name}.wal")):
         leftover.unlink(missing_ok=True)
-    with replacing(path, draft=draft), duckdb.connect(draft, config=_CONFIG) as connection:
+    with replacing(path, draft=draft), _open(draft, write=True) as connection:
+        connection.begin()
         for name in _scripts("schema"):
             connection.execute(sql(f"schema/{name}"))
         connection.execute("insert into migrations select unnest(?)", [_scripts("migrations")])
+        connection.commit().checkpoint()  # only the file itself is renamed, and not its log
 
 
-def _open(path: Path, write: bool) -> Connection:
+@contextmanager
+def _engine() -> Iterator[Connection]:
+    """Borrow a DuckDB engine. One whose block fails is closed, which lets go of all that it held."""
+    idle = _IDLE[os.getpid()]
+    try:
+        engine = idle.pop()
+    except IndexError:
+        spill = Path(tempfile.gettempdir(), f"trueband-{uuid.uuid4().hex}")
+        config: Any = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+        engine = without_progress_bar(duckdb.connect(config=config))
+    try:
+        yield engine
+    except BaseException:
+        engine.close()
+        raise
+    idle.append(engine)
+
+
+@contextmanager
+def _open(path: Path, write: bool) -> Iterator[Connection]:
     def announce(attempt: tenacity.RetryCallState) -> None:
         if attempt.attempt_number == 1:
             _log.warning("Another program has %s open. Waiting up to %d s.", path, WAIT_SECONDS)
@@ -91,20 +126,16 @@ def _open(path: Path, write: bool) -> Connection:
         before_sleep=announce,
         reraise=True,
     )
-    return without_progress_bar(retrying(duckdb.connect, path, read_only=not write, config=_CONFIG))
+    name = str(path.absolute()).replace("'", "''")
+    with _engine() as engine:
+        retrying(engine.execute, f"attach '{name}' as warehouse (read_only {not write})")
+        with engine.cursor() as connection:
+            yield without_progress_bar(connection).execute("use warehouse")
+        engine.execute("detach warehouse")
 
 
-def _up_to_date(path: Path, write: bool) -> Connection:
-    """Open the warehouse, after bringing an older one to the present format."""
-    connection = _open(path, write)
-    try:
-        _check_format(connection, path)
-        if not _pending_migrations(connection):
-            return connection
-    except BaseException:
-        connection.close()
-        raise
-    connection.close()
+def _migrate(path: Path) -> None:
+    """Bring an older warehouse to the present format."""
     with _open(path, write=True) as writer:
         # One transaction, so that a kill leaves the older format whole.
         pending = _pending_migrations(writer)
@@ -115,9 +146,9 @@ def _up_to_date(path: Path, write: bool) -> Connection:
         writer.execute(sql("schema/11_views"))
         writer.execute(sql("batch_checksums")).execute(_FILL_CHECKSUMS)
         writer.commit()
-    return _open(path, write)
 
 
+@functools.cache
 def _scripts(folder: str) -> list[str]:
     found = files("trueband.sql").joinpath(folder).iterdir()
     return sorted(script.name.removesuffix(".sql") for script in found)

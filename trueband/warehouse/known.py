@@ -180,7 +180,9 @@ def _lend(
         for name in columns
         if name not in ("symbol", "model", "horizon", *given)
     )
-    connection.execute(f"create or replace view {view} as select *, {absent} from lent_{view}")
+    connection.execute(
+        f"create or replace temporary view {view} as select *, {absent} from lent_{view}"
+    )
     return table
 
 
