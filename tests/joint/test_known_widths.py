@@ -53,6 +53,7 @@ def test_any_method_gives_totals_and_paths(panel_log, method):
     )
 
 
+@long
 def test_a_random_walks_path_holds_and_is_narrower_than_bonferronis():
     calibration = trueband.fit(as_log(normal(700, 2, 12).cumsum(axis=2)), method="split")
     path = calibration.path("s0", [0.0] * 12, 0.8)

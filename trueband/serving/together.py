@@ -163,7 +163,7 @@ def _refuse_strangers(rules: Rules, found: Sequence[Rule]) -> None:
 
 
 def _refuse_other_dates(forecasts: Sequence[Arguments], period: int) -> None:
-    given = {own.get("time") for own in forecasts}
+    given = (own.get("time") for own in forecasts)
     times = [it.replace(tzinfo=None) for time in given if (it := clock_reading(time, "time"))]
     if times and max(times) - min(times) >= timedelta(seconds=period):
         raise InputError(
