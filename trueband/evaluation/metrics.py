@@ -57,7 +57,9 @@ class Scored:
         return mean_interval(*self.by_date(values), self.delay)
 
 
-def interval_score(outcome: Floats, lower: Floats, upper: Floats, coverage: Floats | float) -> Floats:
+def interval_score(
+    outcome: Floats, lower: Floats, upper: Floats, coverage: Floats | float
+) -> Floats:
     """Gneiting and Raftery 2007: the width, plus 2 / (1 - coverage) times any miss."""
     outside = np.maximum(np.maximum(lower - outcome, outcome - upper), 0)
     score: Floats = upper - lower + 2 / (1 - coverage) * outside

@@ -117,7 +117,8 @@ class Calibration:
 
         fallback, anchor = rule.fallback, rule.anchor
         quick = None
-        if anchor == "model" and lower is upper is scale is quantiles is features is None:
+        bare = lower is upper is scale is None and quantiles is features is None
+        if anchor == "model" and bare:
             shortcut = rule.shortcut or rule.find_shortcut()
             if shortcut:
                 if type(prediction) is not float or not isfinite(prediction):
