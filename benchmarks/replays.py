@@ -92,7 +92,7 @@ def _conforme_seconds(log: pd.DataFrame) -> float:
     run += ["--python", ">=3.12", "--with", CONFORME, "python", "-I", script]
     with tempfile.TemporaryDirectory() as folder:
         log.to_csv(path := Path(folder) / "log.csv", index=False)
-        return float(subprocess.check_output([*run, path, str(ROUNDS)]))
+        return float(subprocess.check_output([*run, path, str(ROUNDS if len(log) < 1e6 else 1)]))
 
 
 def _best(work: Callable[..., object], log: pd.DataFrame, **options: object) -> float:

@@ -45,7 +45,9 @@ def test_a_changed_value_changes_the_digest_of_the_date_when_it_became_known(col
 def test_no_logarithm_is_hashed():
     history, _ = stream(LOG.drop(columns="outcome"), PRICES, target="log_return")
     other_cpu = replace(
-        history, returns=np.nextafter(history.returns, 1), outcome=np.nextafter(history.outcome, 1)
+        history,
+        returns=replace(history.returns, value=np.nextafter(history.returns.value, 1)),
+        outcome=np.nextafter(history.outcome, 1),
     )
     assert other_cpu.fingerprint(39, 20) == history.fingerprint(39, 20)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,13 +13,13 @@ from trueband.artifact.lead import Lead
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import Arrivals, Categories, History, ModelHistory, Prices
 from trueband.conformal.limits import Limits
+from trueband.conformal.quantile import group_order
+from trueband.conformal.tables import Entries
 from trueband.conformal.targets import Offsets, Stated, declared_lead
 from trueband.errors import InputError
 
 if TYPE_CHECKING:
     from trueband.settings.policy import Policy
-
-MAX_ENTRIES = 200_000_000  # dates times symbols in one stream
 
 
 def assemble_model(
@@ -95,11 +96,6 @@ def assemble(
     outcome_time[np.isnat(outcome_time)] = price_times.max(initial=time[-1]) + size
     arrival, outcome_times = pd.factorize(outcome_time)
     dates = _calendar(size, np.concatenate([issue_times, outcome_times, price_times]))
-    if len(dates) * len(symbols) > MAX_ENTRIES:
-        raise InputError(
-            f"{len(dates):,} dates by {len(symbols) - 1:,} symbols is over the limit of "
-            f"{MAX_ENTRIES:,} for one stream. Use a shorter history or a longer `step`."
-        )
     known = np.full(len(time), len(dates))
     known[has_outcome] = np.searchsorted(dates, outcome_times)[arrival]
     returns, ranges = _moves(quotes, quote, price_times, dates, len(symbols))
@@ -197,24 +193,24 @@ def _calendar(size: np.timedelta64, moments: Times) -> Times:
 
 def _moves(
     prices: Prices, quote: Ints, times: Times, dates: Times, symbols: int
-) -> tuple[Floats | None, Floats | None]:
-    """Dates by symbols: the log return to each date's last price, and its log range, else 0."""
+) -> tuple[Entries | None, Entries | None]:
+    """The log return to each date's last price, where it is not 0, and that price's log range."""
     if not len(quote):
         return None, None
-    first_dates = np.searchsorted(dates, times)
-    order = slice(None) if (dates[first_dates] == times).all() else np.argsort(quote)
-
-    def last(values: Floats) -> Floats:
-        table = np.full((len(dates), symbols), np.nan)
-        table[first_dates[quote][order], prices.symbol[order]] = values[order]
-        return table
-
-    def logged(ratios: Floats) -> Floats:
-        return np.ascontiguousarray(np.nan_to_num(np.log(ratios), copy=False))
-
-    table, has_ranges = last(prices.price), not np.isnan(prices.high_low).all()
-    before = pd.DataFrame(table).ffill().shift().to_numpy()
-    return logged(table / before), logged(last(prices.high_low)) if has_ranges else None
+    order = group_order(quote, len(times))[0]
+    order = order[group_order(prices.symbol[order], symbols)[0]]
+    symbol, date = prices.symbol[order], np.searchsorted(dates, times)[quote[order]]
+    last = np.append((symbol[1:] != symbol[:-1]) | (date[1:] != date[:-1]), True)
+    last &= ~np.isnan(prices.price[order])
+    order, symbol, date = order[last], symbol[last], date[last]
+    price = prices.price[order]
+    move = np.nan_to_num(np.log(price[1:] / price[:-1]), copy=False)
+    moved = np.flatnonzero((symbol[1:] == symbol[:-1]) & (move != 0)) + 1
+    moved = moved[group_order(date[moved], len(dates))[0]]
+    returns = Entries((len(dates), symbols), date[moved], symbol[moved], move[moved - 1])
+    if np.isnan(prices.high_low).all():
+        return returns, None
+    return returns, replace(returns, value=np.nan_to_num(np.log(prices.high_low[order[moved]])))
 
 
 def _classes(

@@ -18,8 +18,8 @@ from trueband.conformal import digests, targets
 from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
 from trueband.conformal.limits import Limits
 from trueband.conformal.quantile import group_order
+from trueband.conformal.tables import Entries, Table
 from trueband.conformal.volatility import MEMORY, Volatility
-from trueband.conformal.wild import wild_moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,8 @@ class History:
     probabilities: Floats | None  # rows by classes
     quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`
     prices: Prices
-    returns: Floats | None  # dates by symbols: the log return that became known on each date
-    ranges: Floats | None  # likewise log(high / low) of each date's last price, or 0
+    returns: Entries | None  # the log return that became known on each date, unless it is 0
+    ranges: Entries | None  # at the same cells: log(high / low) of the date's last price, or 0
     outcome_time: Times  # like the outcome, known only once the row has matured
     stated: targets.Stated
     # The features by name. A feature with no value yet is among the numbers, all NaN.
@@ -183,30 +183,29 @@ class History:
     def residual_volatility(self) -> Volatility:
         """The volatility of the residuals, each on the date when it became known, unless wild."""
         rows = self.arrivals.between(0, len(self.dates) - 1)
-        residuals = (self.outcome - self.centre)[rows]
-        shape = len(self.dates), len(self.symbols)
-        entry = (self.arrivals.date * shape[1] + self.symbol)[rows]
-        counts = np.maximum(np.bincount(entry, minlength=shape[0] * shape[1]), 1)
-
-        def mean(values: Floats) -> Floats:
-            return (np.bincount(entry, np.nan_to_num(values), len(counts)) / counts).reshape(shape)
-
-        sizes = mean(np.abs(residuals))
-        sizes[wild_moves(sizes)] = 0
-        return Volatility(sizes)
+        sizes = np.nan_to_num(np.abs(self.outcome - self.centre)[rows], copy=False)
+        entries = Entries(self._shape, self.arrivals.date[rows], self.symbol[rows], sizes)
+        return Volatility(entries.mean(), screened=True)
 
     @cached_property
     def volatility(self) -> Volatility:
         """The volatility of the prices, or without them of the residuals."""
-        returns = self.returns
-        return self.residual_volatility if returns is None else Volatility(np.abs(returns))
+        if (returns := self.returns) is None:
+            return self.residual_volatility
+        return Volatility(replace(returns, value=np.abs(returns.value)))
 
-    def latest(self, values: Floats) -> Floats:
+    def latest(self, values: Floats) -> Table:
         """Return, dates by symbols, the value on each symbol's last forecast so far, or NaN."""
-        table = np.full((len(self.dates) + 1, len(self.symbols)), np.nan)
-        given = ~np.isnan(values)
-        table[np.searchsorted(self.dates, self.time[given]), self.symbol[given]] = values[given]
-        return pd.DataFrame(table[:-1]).ffill(limit=MEMORY).to_numpy()
+        date = np.searchsorted(self.dates, self.time)
+        given = np.flatnonzero(~np.isnan(values) & (date < len(self.dates)))
+        entries = Entries(self._shape, date, self.symbol, values).take(given).last()
+        return entries.table(
+            lambda tile: pd.DataFrame(tile).ffill(limit=MEMORY).to_numpy(), MEMORY, np.nan
+        )
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self.dates), len(self.symbols)
 
     @cached_property
     def digests(self) -> Hashes:
@@ -223,12 +222,9 @@ class History:
         """Number the symbols and regimes by these lists, which hold all of them."""
         symbol = pd.Index(symbols).get_indexer(pd.Index(self.symbols))
 
-        def moved(table: Floats | None) -> Floats | None:
-            if table is None:
-                return None
-            wider = np.zeros((len(self.dates), len(symbols)))
-            wider[:, symbol] = table
-            return wider
+        def moved(entries: Entries | None) -> Entries | None:
+            shape = len(self.dates), len(symbols)
+            return entries and replace(entries, shape=shape, symbol=symbol[entries.symbol]).last()
 
         return replace(
             self,

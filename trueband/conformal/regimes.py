@@ -6,6 +6,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints, Rows, subsample
 from trueband.conformal.history import History
+from trueband.conformal.tables import Table
 
 TERCILES = ("", "low", "middle", "high")
 
@@ -28,9 +29,8 @@ class Regimes:
     def of_symbols(self, date: int, edges: Floats) -> Ints:
         """Each symbol's regime on a date."""
         if self.own:
-            latest: Ints = self._latest[date]
-            return latest
-        return _tercile(self._history.volatility.realised[date], edges)
+            return _numbers(self._latest.at(date))
+        return _tercile(self._history.volatility.realised.at(date), edges)
 
     def of_rows(self, rows: Rows, edges: Floats) -> Ints:
         """Each row's regime at issue. A row that names none has its symbol's last."""
@@ -38,17 +38,21 @@ class Regimes:
             return _tercile(self._realised(rows), edges)
         history = self._history
         given = history.regime[rows]
-        return np.where(given > 0, given, self._latest[history.issued[rows], history.symbol[rows]])
+        latest = self._latest.at(history.issued[rows], history.symbol[rows])
+        return np.where(given > 0, given, _numbers(latest))
 
     def _realised(self, rows: Rows) -> Floats:
         history = self._history
-        return history.volatility.realised[history.issued[rows], history.symbol[rows]]
+        return history.volatility.realised.at(history.issued[rows], history.symbol[rows])
 
     @cached_property
-    def _latest(self) -> Ints:
+    def _latest(self) -> Table:
         regime = self._history.regime
-        latest = self._history.latest(np.where(regime > 0, regime, np.nan))
-        return np.nan_to_num(latest).astype(np.int64)
+        return self._history.latest(np.where(regime > 0, regime, np.nan))
+
+
+def _numbers(regimes: Floats) -> Ints:
+    return np.fmax(regimes, 0).astype(np.int64)
 
 
 def _tercile(realised: Floats, edges: Floats) -> Ints:

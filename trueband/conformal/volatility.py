@@ -1,5 +1,6 @@
 """Moving averages of each symbol's moves. Every table is dates by symbols, and causal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats
+from trueband.conformal.tables import PIECE, Entries, Table
+from trueband.conformal.wild import wild_moves
 
 FAST, MEDIUM, SLOW = 4, 20, 250  # half-lives, in dates
 # Averages forget a move entirely after this many dates. So they do not depend on where the history
@@ -16,20 +19,77 @@ MIN_MOVES = 5
 REALISED = 60
 
 
-def decayed_sum(values: Floats, half_life: float) -> Floats:
+def decayed_sum(values: Floats | Bools, half_life: float) -> Floats:
     """Exponentially weighted sums over the last MEMORY dates."""
-    decay = 0.5 ** (1 / half_life)
-    total = values.astype(np.float64)
+    decay, dates = 0.5 ** (1 / half_life), len(values)
+    total = np.zeros((dates + -dates % PIECE, values.shape[1]))
+    total[:dates] = values
     if decay**MEMORY > 1e-16:
         total[MEMORY:] -= decay**MEMORY * total[:-MEMORY]
-    for before, now in zip(total, total[1:], strict=False):  # noqa: RUF007 (rows change in place)
-        now += decay * before
-    return total
+    # Within all pieces at once and then from piece to piece, which takes few steps of Python.
+    pieces = total.reshape(-1, PIECE, values.shape[1])
+    for place in range(1, PIECE):
+        pieces[:, place] += decay * pieces[:, place - 1]
+    powers = decay ** np.arange(1, PIECE + 1)[:, None]
+    for piece in range(1, len(pieces)):
+        pieces[piece] += powers * pieces[piece - 1, -1]
+    return total[:dates]
 
 
 @dataclass(frozen=True, eq=False)
 class Volatility:
-    """Fast, medium and slow volatility: the square of a moving average of sqrt(abs(move)).
+    """The volatility of a panel's moves, given their sizes. `screened` leaves wild ones out."""
+
+    sizes: Entries
+    screened: bool = False
+
+    @cached_property
+    def level(self) -> Table:
+        """The log of the medium volatility; NaN for a symbol that has not moved often enough."""
+
+        def level(sizes: Floats) -> Floats:
+            averages = self._averages(sizes)
+            return np.where(averages.seen, averages.level(), np.nan)
+
+        return self.sizes.table(level, MEMORY)
+
+    @cached_property
+    def realised(self) -> Table:
+        """The root mean square of the last REALISED dates' moves; NaN with too few of them."""
+        return self.sizes.table(lambda sizes: self._averages(sizes).realised(), REALISED)
+
+    @cached_property
+    def spike(self) -> Floats:
+        """Each date's fast volatility over the slow one, across symbols."""
+        return np.exp(np.nan_to_num(self._across(lambda it: it.relative(FAST))))
+
+    @cached_property
+    def recent(self) -> Floats:
+        """The log of each date's recent volatility over the slow one, across symbols."""
+        return np.nan_to_num(self._across(lambda it: it.relative(MEDIUM)))
+
+    def typical(self, symbols: Bools | None) -> Floats:
+        """Return each date's mean `level` over these symbols, or all. NaN while none has one."""
+        return self._across(_Averages.level, symbols)
+
+    def _across(self, read: "Callable[[_Averages], Floats]", among: Bools | None = None) -> Floats:
+        """Each date's mean over the symbols, weighted by how often they have moved of late."""
+        total, weight = np.zeros((2, self.sizes.shape[0]))
+        for dates, symbols, sizes in self.sizes.tiles(MEMORY):
+            averages = self._averages(sizes)
+            counted = averages.seen if among is None else averages.seen & among[symbols]
+            weights = (averages.counts[FAST] + 1e-6) * counted
+            total[dates] += np.einsum("ts,ts->t", read(averages), weights)
+            weight[dates] += weights.sum(axis=1)
+        return total / np.where(weight > 0, weight, np.nan)
+
+    def _averages(self, sizes: Floats) -> "_Averages":
+        return _Averages(np.where(wild_moves(sizes), 0, sizes) if self.screened else sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Averages:
+    """A tile's fast, medium and slow volatility: the square of a moving average of sqrt(size).
 
     The root keeps one jump from dominating. A move of exactly zero counts as no observation: it is
     a holiday or a stale price far more often than a calm day, and a run of them would shrink the
@@ -39,60 +99,31 @@ class Volatility:
     sizes: Floats
 
     @cached_property
+    def counts(self) -> dict[int, Floats]:
+        moved = self.sizes > 0
+        return {half_life: decayed_sum(moved, half_life) for half_life in (FAST, MEDIUM, SLOW)}
+
+    @cached_property
     def seen(self) -> Bools:
         """Whether the symbol has moved often enough to have a volatility of its own."""
-        return self._counts[SLOW] > MIN_MOVES - 0.5
+        return self.counts[SLOW] > MIN_MOVES - 0.5
 
-    @cached_property
-    def slow(self) -> Floats:
-        """The log of the slow volatility; 0 where not seen."""
-        return 2 * np.log(self._roots[SLOW])
+    def level(self) -> Floats:
+        return 2 * np.log(self._roots[SLOW]) + self.relative(MEDIUM)
 
-    @cached_property
-    def medium(self) -> Floats:
-        """The log of the medium volatility over the slow one."""
-        return self._relative(MEDIUM)
+    def relative(self, half_life: int) -> Floats:
+        """Return the log of a faster volatility over the slow one."""
+        relative: Floats = np.clip(2 * np.log(self._roots[half_life] / self._roots[SLOW]), -3, 3)
+        return relative
 
-    @cached_property
-    def fast(self) -> Floats:
-        """The log of the fast volatility over the slow one."""
-        return self._relative(FAST)
-
-    @cached_property
     def realised(self) -> Floats:
-        """The root mean square of the last REALISED dates' moves; NaN with too few of them."""
         squares = pd.DataFrame(np.where(self.sizes > 0, self.sizes**2, np.nan))
         mean: Floats = squares.rolling(REALISED, min_periods=MIN_MOVES).mean().to_numpy()
         return np.sqrt(mean)
 
-    def across(self, values: Floats, symbols: Bools | None = None) -> Floats:
-        """Each date's mean over the symbols (all of them by default) that are still moving."""
-        weights = self._activity if symbols is None else self._activity * symbols
-        mean: Floats = np.einsum("ts,ts->t", values, weights) / np.maximum(weights.sum(1), 1e-300)
-        return mean
-
-    @cached_property
-    def spike(self) -> Floats:
-        """Each date's fast volatility over the slow one, across symbols."""
-        return np.exp(self.across(self.fast))
-
-    @cached_property
-    def recent(self) -> Floats:
-        """The log of each date's recent volatility over the slow one, across symbols."""
-        return self.across(self.medium)
-
-    @cached_property
-    def _activity(self) -> Floats:
-        return (self._counts[FAST] + 1e-6) * self.seen
-
-    @cached_property
-    def _counts(self) -> dict[int, Floats]:
-        moved = (self.sizes > 0).astype(np.float64)
-        return {half_life: decayed_sum(moved, half_life) for half_life in (FAST, MEDIUM, SLOW)}
-
     @cached_property
     def _roots(self) -> dict[int, Floats]:
-        roots, counts = np.sqrt(self.sizes), self._counts
+        roots, counts = np.sqrt(self.sizes), self.counts
         average = np.ones_like(roots)
         np.divide(decayed_sum(roots, SLOW), counts[SLOW], out=average, where=self.seen)
         averages = {SLOW: average}
@@ -101,8 +132,3 @@ class Volatility:
             average = (decayed_sum(roots, half_life) + 0.5 * average) / (counts[half_life] + 0.5)
             averages[half_life] = average
         return averages
-
-    def _relative(self, half_life: int) -> Floats:
-        ratio = self._roots[half_life] / self._roots[SLOW]
-        relative: Floats = np.clip(2 * np.log(ratio), -3, 3) * self.seen
-        return relative

@@ -138,8 +138,7 @@ def _by_rank(stream: Stream, rows: Ints) -> Floats:
     history, design = stream.history, stream.design
     symbol, unit = history.symbol[rows], np.ones(len(rows))
     if design.by_volatility:
-        moves, cells = history.volatility, (history.issued[rows], symbol)
-        unit = np.where(moves.seen[cells], np.exp(moves.slow[cells] + moves.medium[cells]), np.nan)
+        unit = np.exp(history.volatility.level.at(history.issued[rows], symbol))
     elif design.spread:
         unit = stream.spread[rows]
     elif design.anchor == "band":

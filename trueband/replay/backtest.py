@@ -1,7 +1,8 @@
 """A walk-forward backtest of one model: the policy, replayed over all of its history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from trueband.artifact.record import Trigger
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.history import ModelHistory
 from trueband.replay.engine import Replay
+from trueband.replay.live import LiveStream
 from trueband.replay.triggers import Event
 from trueband.settings.policy import Policy
 
@@ -31,7 +33,7 @@ class Backtest:
     shortfalls: Mapping[float, Floats] = field(default_factory=dict)  # by level, rising
     fitted_rows: Ints | None = None  # how many rows the fit behind each row's quantiles had
     warm_up: Floats | None = None  # bounds by levels by the rows before the first version
-    regime: "pd.Categorical | None" = None  # of each row that has matured
+    regimes: "Callable[[], pd.Categorical] | None" = None  # finds those of the matured rows
 
 
 def run_backtest(
@@ -73,14 +75,10 @@ def _result(
 ) -> Backtest:
     stream, live = replay.calibrator.streams[horizon], replay.live.get(horizon)
     issued, last = stream.issued, stream.history.time[-1]
-    warm_up = regime = None
+    warm_up = regimes = None
     if live:
         warm_up = np.array([issued.lower[:, : live.first_live], issued.upper[:, : live.first_live]])
-        matured, codes = issued.matured(0, live.date), np.zeros(len(stream.outcome), np.int64)
-        codes[matured] = live.regimes(matured)
-        regime = pd.Categorical.from_codes(
-            codes - 1, pd.Index(stream.regimes.names[1:], dtype="str")
-        )
+        regimes = partial(_regimes, live, issued.matured(0, live.date))
     issued.clear(slice(live.first_live if live else None))
     quantiles, shortfalls = {}, {}
     if stream.gives_quantiles:
@@ -104,6 +102,13 @@ def _result(
         waiting=None if live else str(why),
         shortfalls=shortfalls,
         warm_up=warm_up,
-        regime=regime,
+        regimes=regimes,
         fitted_rows=issued.fitted_rows() if stream.gives_quantiles else None,
     )
+
+
+def _regimes(live: LiveStream, matured: Ints) -> pd.Categorical:
+    codes = np.zeros(len(live.stream.outcome), np.int64)
+    codes[matured] = live.regimes(matured)
+    names = pd.Index(live.stream.regimes.names[1:], dtype="str")
+    return pd.Categorical.from_codes(codes - 1, names)

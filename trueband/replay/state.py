@@ -15,7 +15,7 @@ from trueband.conformal.calibrator import Calibrator
 from trueband.errors import InputError, TruebandError
 from trueband.settings.policy import Policy
 
-VERSION = 7  # raise it when the layout or the shared arithmetic changes
+VERSION = 8  # raise it when the layout or the shared arithmetic changes
 
 
 class StaleStateError(TruebandError):

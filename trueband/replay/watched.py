@@ -46,7 +46,7 @@ def backtest_scores(
             scored_at=history.dates[history.arrivals.date[rows]],
             live=rows >= first_live,
             target_clock=np.where(np.isnat(clock), history.outcome_time[rows], clock),
-            regime=None if result.regime is None else result.regime[rows],
+            regime=result.regimes()[rows] if result.regimes else None,
             prediction=history.prediction[rows] * own,
             outcome=result.outcome[rows] * own,
         )

@@ -38,7 +38,7 @@ class Scored:
         """Fit the scale and score the rows. `stretch` multiplies each date of issue's scores."""
         rows, sizes = usable(stream, rows, np.abs(stream.residuals(rows)))
         delay = stream.history.delay(rows)
-        scale, unit = scales.fit(rows, sizes, delay)
+        scale, unit = scales.fit(rows, sizes)
         rows, unit = usable(stream, rows, unit)
         divisor = unit if stretch is None else unit / stretch[stream.history.issued[rows]]
         return cls(rows, unit, stream.scores(rows, divisor), scale, delay)

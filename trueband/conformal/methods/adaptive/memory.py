@@ -15,6 +15,7 @@ from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.history import History
 from trueband.conformal.methods.adaptive.averages import Averages
 from trueband.conformal.methods.adaptive.rows import SLOTS, ModelRows
+from trueband.conformal.tables import Table
 from trueband.conformal.volatility import MEMORY
 from trueband.conformal.wild import LOOKBACK
 
@@ -40,7 +41,7 @@ class Memory:
     """
 
     def __init__(self, rows: ModelRows) -> None:
-        self.rows, self._since = rows, rows.since(MEMORY)
+        self.rows, self.since = rows, rows.since(MEMORY)
         self._seasons: dict[str, Averages] = {}
         due, symbol = rows.arrivals.date, rows.symbol
         matured = rows.arrivals.between(0, len(rows.dates) - 1)
@@ -86,7 +87,7 @@ class Memory:
         # A run may reach into the symbol before. A reader cuts it to the observations remembered.
         run[order] = place - np.maximum.accumulate(np.where(zero[order], -1, place))
         columns = {"zero": 1.0 * zero, "run": run}
-        return Averages(symbol, self.rows.arrivals.date[taken], self._since, columns.__getitem__)
+        return Averages(symbol, self.rows.arrivals.date[taken], self.since, columns.__getitem__)
 
     @cached_property
     def moves(self) -> Averages | None:
@@ -97,22 +98,26 @@ class Memory:
         """
         if (returns := self.rows.returns) is None:
             return None
-        date, symbol = np.nonzero(returns)
-        move = returns[date, symbol]
+        date, symbol, move = returns.date, returns.symbol, returns.value
         limit = LARGE_MOVE * self._usual(symbol, date, np.abs(move))[0]
         move = np.clip(move, -limit, limit)
         columns = {"move": move, "root": np.sqrt(np.abs(move)), "square": move**2}
         if self.rows.ranges is not None:
-            span = self.rows.ranges[date, symbol]
+            span = self.rows.ranges.value
             columns["has range"] = 1.0 * (span > 0)
             span = np.maximum(np.minimum(span, limit), np.abs(move))
             columns["range"] = columns["has range"] * span**2
-        return Averages(symbol, date, self._since, columns.__getitem__)
+        return Averages(symbol, date, self.since, columns.__getitem__)
+
+    def growth(self, date: Ints | int, symbol: Ints) -> Floats:
+        """Return these symbols' log returns, summed up to these dates. There must be prices."""
+        summed = self._growth.at(np.minimum(date, self._growth.end[symbol] - 1), symbol)
+        return np.where(np.isnan(summed), 0, summed)
 
     @cached_property
-    def growth(self) -> Floats:
-        """Dates by symbols: the log returns summed so far."""
-        return np.cumsum(self.rows.returns if self.rows.returns is not None else [[0.0]], axis=0)
+    def _growth(self) -> Table:
+        assert self.rows.returns
+        return self.rows.returns.table(lambda tile: tile.cumsum(axis=0), 0)
 
     def season(self, name: str) -> Averages:
         """Return the lead's columns by symbol and by slot of this part of the clock."""
@@ -135,7 +140,7 @@ class Memory:
             "outcome": lambda: rows.centre[taken] + error[taken],
         }
         due = rows.arrivals.date[taken]
-        return Averages(cell[taken], due, self._since, lambda name: columns[name]())
+        return Averages(cell[taken], due, self.since, lambda name: columns[name]())
 
     def _usual(self, cell: Ints, date: Ints, sizes: Floats) -> tuple[Floats, Floats]:
         """Each cell's usual size before these dates, or inf with too little, and its last size.

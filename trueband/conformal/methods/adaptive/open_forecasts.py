@@ -32,7 +32,7 @@ def outcome_per_return(memory: Memory, taken: Ints) -> float:
 def return_by(memory: Memory, taken: Ints, date: Ints | int) -> Floats:
     """Return each row's simple return from its issue to a date."""
     growth, symbol = memory.growth, memory.rows.symbol[taken]
-    returns: Floats = np.expm1(growth[date, symbol] - growth[memory.rows.date[taken], symbol])
+    returns: Floats = np.expm1(growth(date, symbol) - growth(memory.rows.date[taken], symbol))
     return returns
 
 

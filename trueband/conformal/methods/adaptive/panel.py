@@ -43,10 +43,9 @@ class Panel:
     def __init__(self, memory: Memory, shared: Bools) -> None:
         self.memory, self.shared, rows = memory, shared, memory.rows
         self._recent = rows.since(RECENT)
-        self._news = memory.lead_rows[shared[rows.symbol[memory.lead_rows]]]
-        due, dates = rows.arrivals.date[self._news], np.arange(len(rows.dates))
-        self._news_starts = due.searchsorted(np.arange(len(dates) + 1))
-        self._last_news = self._latest(np.diff(self._news_starts) > 0)
+        dates, due = np.arange(len(rows.dates)), rows.arrivals.date[memory.lead_rows]
+        self._news = self._shared_events(due, rows.symbol[memory.lead_rows])
+        self._last_news = self._latest(self._news)
         self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), len(shared))
         series = len(shared) * len(rows.horizons)
         self._motions, self._error_motions = (
@@ -55,8 +54,8 @@ class Panel:
         )
         self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
         if rows.returns is not None:
-            self._moved = (rows.returns != 0) & shared
-            self._last_move = self._latest(self._moved.any(axis=1))
+            self._moved = self._shared_events(rows.returns.date, rows.returns.symbol)
+            self._last_move = self._latest(self._moved)
 
     def errors(self, date: Ints) -> Floats:
         """Return ERRORS by dates, over the symbols whose outcomes came in last."""
@@ -79,20 +78,20 @@ class Panel:
         """Whether any price has moved of late."""
         return self.memory.rows.returns is not None and bool(self._last_move[date] >= 0)
 
-    def _latest(self, happened: Bools) -> Ints:
+    def _shared_events(self, date: Ints, symbol: Ints) -> "_Events":
+        counted = self.shared[symbol]
+        return _Events(
+            symbol[counted], date[counted].searchsorted(np.arange(len(self._recent) + 1))
+        )
+
+    def _latest(self, events: "_Events") -> Ints:
         """For each date, the last on which something happened, or -1 if that is not recent."""
+        happened = np.diff(events.starts) > 0
         last = np.maximum.accumulate(np.where(happened, np.arange(len(happened)), -1))
         return np.where(last >= self._recent, last, -1)
 
-    def _symbols_with_news(self, dates: Ints) -> tuple[Ints, Ints]:
-        """For each outcome that came in on these dates: its date's place, and its symbol."""
-        starts, counts = self._news_starts[dates], np.diff(self._news_starts)[dates]
-        place = np.repeat(np.arange(len(dates)), counts)
-        news = self._news[np.arange(len(place)) + (starts + counts - np.cumsum(counts))[place]]
-        return place, self.memory.rows.symbol[news]
-
     def _mean_errors(self, dates: Ints) -> Floats:
-        place, symbol = self._symbols_with_news(dates)
+        place, symbol = self._news.on(dates)
         lead = self.memory.lead.at(symbol, dates[place])
         level, errors = lead.level(FAST), [lead.mean("error", it) for it in (NEWEST, FAST)]
         size = lead.mean("size", FAST) + level
@@ -107,19 +106,22 @@ class Panel:
 
     def _mean_motions(self, dates: Ints) -> Floats:
         assert self.memory.moves
-        place, symbol = np.nonzero(self._moved[dates])
+        place, symbol = self._moved.on(dates)
         moves = self.memory.moves.at(symbol, dates[place])
         ranged = None if self.memory.rows.ranges is None else ranged_share(moves)
         return _mean_motion(place, moves, ranged)
 
     def _mean_error_motions(self, dates: Ints) -> Floats:
-        place, symbol = self._symbols_with_news(dates)
+        place, symbol = self._news.on(dates)
         return _mean_motion(place, self.memory.lead.at(symbol, dates[place]), None)
 
     def _mean_gaps(self, dates: Ints) -> Floats:
         """Each series counts by its observations. The last row is `Market.belief`."""
-        memory, symbols = self.memory, np.flatnonzero(self.shared)
-        assert memory.moves
+        memory = self.memory
+        assert memory.moves and memory.rows.returns
+        first, last = memory.rows.returns.lives
+        remembered = (first <= dates[-1]) & (last >= memory.since[dates[0]])
+        symbols = np.flatnonzero(self.shared & remembered)
         horizon = np.arange(len(memory.rows.horizons))[:, None, None]
         moves = memory.moves.at(symbols[:, None], dates)
         own = memory.own.at(memory.series(symbols[:, None], horizon), dates)
@@ -130,6 +132,20 @@ class Panel:
         apart = departure(own, moves, gap[:, None], np.sqrt(memory.rows.lengths[horizon]))
         variance = (weight * apart**2).sum(axis=(0, 1)) / np.maximum(total.sum(axis=0), 1)
         return np.vstack([gap, -np.expm1(-4 * variance)])
+
+
+class _Events(NamedTuple):
+    """The symbol of each outcome or move, in the order of dates, and where each date's start."""
+
+    symbol: Ints
+    starts: Ints
+
+    def on(self, dates: Ints) -> tuple[Ints, Ints]:
+        """Return, for each event of these dates, its date's place and its symbol."""
+        starts, counts = self.starts[dates], self.starts[dates + 1] - self.starts[dates]
+        place = np.repeat(np.arange(len(dates)), counts)
+        event = np.arange(len(place)) + (starts + counts - np.cumsum(counts))[place]
+        return place, self.symbol[event]
 
 
 class _ByDate:

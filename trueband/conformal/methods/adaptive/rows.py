@@ -1,8 +1,10 @@
 """All of a model's horizons as one set of arrays, on one calendar."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from trueband.conformal.array_ops import ARRAYS, raw_rows
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import Arrivals, Categories, History
 from trueband.conformal.quantile import group_order
+from trueband.conformal.tables import Entries
 from trueband.horizon import duration
 
 # Each part of a clock: the hour, the weekday from Monday and the month, and their names in a table.
@@ -30,8 +33,7 @@ class ModelRows:
         issues: The dates on which anything was issued. The trackers step once for each.
         tick: For each date, how many of `issues` came before it.
         target: The time that a row's outcome measures. Read it only once the row has matured.
-        returns: Dates by symbols: the log return that became known on each. None without prices.
-        ranges: Likewise log(high / low), or 0. None where no price has them.
+        returns, ranges: As in `History`, on this calendar.
     """
 
     def __init__(self, histories: Mapping[str, History], band_coverage: float) -> None:
@@ -67,8 +69,7 @@ class ModelRows:
         if len(regimes := own[0].regimes[1:]):
             self._labels["regime"] = Categories(_joined(it.regime for it in own) - 1, regimes)
         self.given = tuple(self._labels)
-        self.returns = _merged([it.returns for it in own], places, len(self.dates))
-        self.ranges = _merged([it.ranges for it in own], places, len(self.dates))
+        self.returns, self.ranges = _moves(own, places, len(self.dates))
         # The same symbol and time fall differently at each horizon, so that more dates are drawn.
         keys = _joined(digests.row_keys(it).astype(np.uint32) for it in own)
         self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
@@ -149,12 +150,22 @@ def _said(histories: list[History], coverage: float) -> Row:
     return raw_rows(prediction, lower, upper, quantiles, coverage)
 
 
-def _merged(tables: list[Floats | None], places: list[Ints], dates: int) -> Floats | None:
-    """Put each horizon's table of dates by symbols on the model's calendar."""
-    given = [(it, place) for it, place in zip(tables, places, strict=True) if it is not None]
-    if not given or len(tables) == 1:
-        return tables[0]
-    table = np.zeros((dates, given[0][0].shape[1]))
-    for own, place in given:
-        table[place] = np.where(own == 0, table[place], own)
-    return table
+def _moves(
+    histories: list[History], places: list[Ints], dates: int
+) -> tuple[Entries | None, Entries | None]:
+    """Put each horizon's returns and ranges on the model's calendar."""
+    if len(histories) == 1:
+        return histories[0].returns, histories[0].ranges
+    parts: list[list[Any]] = []
+    for history, place in zip(histories, places, strict=True):
+        if own := history.returns:
+            ranges = history.ranges.value if history.ranges else np.zeros(len(own.value))
+            part = [place[own.date], own.symbol, own.value, ranges]
+            if not parts or not all(map(np.array_equal, part, parts[-1])):  # most are the same
+                parts.append(part)
+    if not parts:
+        return None, None
+    date, symbol, move, span = map(_joined, zip(*parts, strict=True))
+    returns = Entries((dates, len(histories[0].symbols)), date, symbol, move)
+    ranged = any(it.ranges for it in histories)
+    return returns.last(), replace(returns, value=span).last() if ranged else None
