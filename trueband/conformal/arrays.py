@@ -34,6 +34,15 @@ def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     return np.concatenate([values, np.repeat(values[:1], length - len(values), axis=0)])
 
 
+def median(values: NDArray[Any]) -> float:
+    """Return the median of at least one value, none of them NaN, more quickly than `np.median`."""
+    middle = len(values) // 2
+    parted = np.partition(values, middle)
+    return float(
+        parted[middle] if len(values) % 2 else (parted[:middle].max() + parted[middle]) / 2
+    )
+
+
 def subsample(rows: Ints, most: int) -> Ints:
     """Take at most `most` rows, evenly spread. The stride is uneven, so no symbol is skipped."""
     if len(rows) <= most:

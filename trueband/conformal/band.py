@@ -14,7 +14,7 @@ def place(
     """
     lower, upper = low - unit * lower_offset, high + unit * upper_offset
     collapsed = lower > upper
-    if collapsed.any():
+    if np.count_nonzero(collapsed):
         middle = (lower + upper) / 2
         lower, upper = np.where(collapsed, middle, lower), np.where(collapsed, middle, upper)
     return lower, upper, collapsed

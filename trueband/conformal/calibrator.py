@@ -167,8 +167,10 @@ class Calibrator:
 
 def _make_coherent(stream: Stream, offsets: Offsets, date: int) -> None:
     """Whatever the method, a band is finite and uncrossed, and holds those of lower levels."""
-    values = offsets.values
-    if not (np.isfinite(values.sum()) and 0 <= offsets.scale.min() <= offsets.scale.max() < np.inf):
+    values, scale = offsets.values, offsets.scale
+    # On small arrays these take a fraction of the time of `all`, `min` and `max`.
+    finite = np.count_nonzero(np.isfinite(values)) == values.size
+    if not (finite and 0 <= scale[scale.argmin()] <= scale[scale.argmax()] < np.inf):
         raise RefusedError(
             f"On {iso(stream.history.dates[date])}, {type(stream.method).__name__}.serve gave an "
             "offset or a scale that is not finite, or a negative scale. No bands were made."

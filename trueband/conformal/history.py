@@ -4,6 +4,7 @@ A date is a moment at which offsets may change: a midnight, by default. Whatever
 may shape the bands of forecasts issued from that date on.
 """
 
+import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +16,17 @@ import pyarrow as pa
 
 from trueband.artifact.lead import Lead
 from trueband.conformal import digests, targets
-from trueband.conformal.arrays import Bools, Floats, Hashes, Ints, Moment, Times, as_time, subsample
+from trueband.conformal.arrays import (
+    Bools,
+    Floats,
+    Hashes,
+    Ints,
+    Moment,
+    Times,
+    as_time,
+    median,
+    subsample,
+)
 from trueband.conformal.limits import Limits
 from trueband.conformal.quantile import group_order
 from trueband.conformal.tables import Entries, Table
@@ -128,7 +139,7 @@ class History:
         """Return the last date at or before `time`, or -1. With no time, the last of all."""
         if time is None:
             return len(self.dates) - 1
-        return int(np.searchsorted(self.dates, as_time(time), side="right")) - 1
+        return int(self.dates.searchsorted(as_time(time), "right")) - 1
 
     @cached_property
     def outcome_dates(self) -> Ints:
@@ -137,7 +148,7 @@ class History:
 
     def outcome_dates_by(self, date: int) -> Ints:
         """Return the dates up to `date` on which any outcome became known."""
-        return self.outcome_dates[: np.searchsorted(self.outcome_dates, date, side="right")]
+        return self.outcome_dates[: self.outcome_dates.searchsorted(date, "right")]
 
     def matured(self, date: int, length: int) -> Ints:
         """Return the rows that matured on the last `length` outcome dates up to `date`."""
@@ -160,7 +171,7 @@ class History:
     def delay(self, rows: Ints) -> int:
         """Return how many dates these rows' outcomes typically took."""
         sample = subsample(rows, 2_000)
-        return int(np.ceil(np.median(self.arrivals.date[sample] - self.issued[sample])))
+        return math.ceil(median(self.arrivals.date[sample] - self.issued[sample]))
 
     @cached_property
     def centre(self) -> Floats:

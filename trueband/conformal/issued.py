@@ -70,13 +70,18 @@ class Issued:
     def matured(self, first: int, last: int) -> Ints:
         """Return the rows with a band that matured from one date to another, both included."""
         rows = self._history.arrivals.between(first, last)
-        return rows.compress(~np.isnan(self.lower[0][rows]))
+        return self._banded(rows)
 
     def pending(self, date: int) -> Ints:
         """Return the rows with a band whose outcome is not known by `date`."""
         history = self._history
         rows = history.arrivals.between(date + 1, len(history.dates))
-        return rows.compress(~np.isnan(self.lower[0][rows]))
+        return self._banded(rows)
+
+    def _banded(self, rows: Ints) -> Ints:
+        lower = self.lower[0][rows]
+        found: Ints = rows[lower == lower]
+        return found
 
     def fitted_rows(self) -> Ints:
         """Return, for each row, how many rows the last refit before its issue had."""

@@ -7,13 +7,19 @@ upper one, in units.
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, Rows
 from trueband.conformal.bootstrap import block_length, date_counts
-from trueband.conformal.quantile import conformal_quantile, group_order, weighted_quantile
-from trueband.conformal.wild import ceiling, tamed
+from trueband.conformal.quantile import (
+    conformal_quantile,
+    conformal_rank,
+    group_order,
+    weighted_quantile,
+)
+from trueband.conformal.wild import MOST, ceilings, tamed
 
 MIN_GROUP_DATES = 20
 BOOTSTRAP_BOUND = 0.95
@@ -34,30 +40,56 @@ class CalibrationSet:
     groups: int
 
     @cached_property
-    def members(self) -> list[Ints | slice]:
-        """The rows of each group. A group with too few dates has none."""
+    def _grouped(self) -> tuple[Ints, Ints]:
+        """The rows of each group after the pool, and every group's count, the pool's included.
+
+        A group with too few dates has none.
+        """
         if self.groups == 1:
-            return [slice(None)]
+            return self.group[:0], np.array([len(self.group)])
         order, starts = group_order(self.group, self.groups)
-        needed = min(MIN_GROUP_DATES, len(np.unique(self.date)))
-        parts = np.split(order, starts[1:-1])[1:]
-        return [slice(None)] + [
-            rows if len(np.unique(self.date[rows])) >= needed else rows[:0] for rows in parts
-        ]
+        date = self.date - self.date.min()
+        on_date = np.bincount(date)
+        keys = np.sort((self.group * len(on_date) + date)[order], kind="stable")  # nearly sorted
+        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])).searchsorted(starts)
+        kept = firsts[1:] - firsts[:-1] >= min(MIN_GROUP_DATES, np.count_nonzero(on_date))
+        kept[0], counts = False, starts[1:] - starts[:-1]
+        sizes = counts * kept
+        sizes[0] = len(order)
+        return order[kept.repeat(counts)], sizes
+
+    @cached_property
+    def members(self) -> list[Rows]:
+        """The rows of each group, from the pool on."""
+        rows, sizes = self._grouped
+        return [slice(None), *np.split(rows, sizes[1:].cumsum())[:-1]]
+
+    @cached_property
+    def _ascending(self) -> Floats:
+        """Rows by sides: each group's scores in rising order, group after group."""
+        rows, sizes = self._grouped
+        scores = np.concatenate([self.scores, self.scores.take(rows, axis=0)])
+        for start, end in pairwise([0, *sizes[sizes > 0].cumsum().tolist()]):
+            scores[start:end].sort(axis=0)
+        return scores
 
     def offsets(self, probability: Fraction, weights: Floats | None = None) -> Floats:
         """Groups by sides. Infinite where a group has too few scores."""
-        return np.array(
-            [
+        if weights is not None:
+            return np.array(
                 [
-                    conformal_quantile(
-                        side, probability, None if weights is None else weights[rows]
-                    )
-                    for side in self.scores[rows].T
+                    [
+                        conformal_quantile(it, probability, weights[rows])
+                        for it in self.scores[rows].T
+                    ]
+                    for rows in self.members
                 ]
-                for rows in self.members
-            ]
-        )
+            )
+        sizes = self._grouped[1]
+        rank_of = {size: conformal_rank(size, probability) for size in set(sizes.tolist())}
+        beyond = sizes - [rank_of[size] for size in sizes.tolist()]
+        found = self._ascending.take(sizes.cumsum() - 1 - beyond, axis=0, mode="clip")
+        return np.where(beyond[:, None] >= 0, found, np.inf)
 
     def upper_bounds(self, probability: Fraction, weights: Floats | None, delay: int) -> Floats:
         """Groups by sides: each offset's upper 95% bound under a block bootstrap of the dates."""
@@ -82,12 +114,19 @@ class CalibrationSet:
 
         None is brought within the group's own `offsets`, which are levels by groups by sides.
         """
-        parts = [np.sort(self.scores[rows], axis=0) for rows in self.members]
-        for part, own in zip(parts, offsets.swapaxes(0, 1), strict=True):
-            for side, fitted in zip(part.T if len(part) else (), own.T, strict=False):
-                lowest, highest = -ceiling(-side), ceiling(side)
-                side.clip(min(lowest, fitted.min()), max(highest, fitted.max()), out=side)
-        return SortedScores(np.concatenate(parts), np.array([len(part) for part in parts]))
+        sizes, scores = self._grouped[1], self._ascending.copy()
+        used = np.flatnonzero(sizes)
+        size, last = sizes[used], sizes.cumsum()[used, None] - 1
+        inward = np.minimum(np.arange(MOST + 1), size[:, None] - 1)
+        for side, fitted in enumerate(offsets.T[:, used]):
+            # Only the outermost can be wild. The lowest are the highest of the negated scores.
+            for sign, places in ((1, last - inward), (-1, last - size[:, None] + 1 + inward)):
+                outer = sign * self._ascending[places, side]
+                limit = np.maximum(ceilings(outer, size), (sign * fitted).max(axis=1))
+                scores[places, side] = sign * np.minimum(
+                    sign * scores[places, side], limit[:, None]
+                )
+        return SortedScores(scores, sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,22 +141,24 @@ class SortedScores:
 
         A miss rate beyond the scores would need an infinite offset. It gets the largest score.
         """
-        size, start, side = self._layout
-        rank = np.ceil((size + 1) * (1 - miss_rate) - 1e-9).astype(np.int64)
-        return self.scores[start + np.minimum(np.maximum(rank, 1), size) - 1, side], rank > size
+        ranks, before, first, last, side = self._layout
+        place = np.ceil(ranks * (1 - miss_rate) - 1e-9).astype(np.int64) + before
+        return self.scores[np.minimum(np.maximum(place, first), last), side], place > last
 
     def miss_rate(self, group: Ints, scores: Floats) -> Floats:
         """Rows by sides: the highest miss rate whose offset would still have covered each score."""
-        size, start, _ = self._layout
+        ranks, _, first, *_ = self._layout
         wanted = group[:, None] + 1j * scores
         below = [np.searchsorted(*pair) for pair in zip(self._keys, wanted.T, strict=True)]
-        rate: Floats = 1 - (np.column_stack(below) - start[group, 0]) / (size[group, 0] + 1)
+        rate: Floats = 1 - (np.column_stack(below) - first[group, 0]) / ranks[group, 0]
         return rate
 
     @cached_property
-    def _layout(self) -> tuple[Ints, Ints, Ints]:
+    def _layout(self) -> tuple[Floats, Ints, Ints, Ints, Ints]:
+        """By group: n + 1, and the places before, of the first and of the last score. The sides."""
         size = self.sizes[:, None, None]
-        return size, np.cumsum(size, axis=0) - size, np.arange(self.scores.shape[1])[:, None]
+        first, side = size.cumsum(axis=0) - size, np.arange(self.scores.shape[1])[:, None]
+        return size + 1.0, first - 1, first, first + size - 1, side
 
     @cached_property
     def _keys(self) -> "np.typing.NDArray[np.complex128]":

@@ -28,10 +28,14 @@ def measure_noise(outside: Bools, date: Ints, delay: int, alpha: float) -> Noise
     """From a window's misses, rows by tails. Repeating every symbol changes nothing."""
     date = date - date.min()
     counts = np.bincount(date)
-    below, above = (np.bincount(date, tail)[counts > 0] / counts[counts > 0] for tail in outside.T)
+    dated = counts.nonzero()[0]
+    below, above = (
+        np.bincount(date.compress(tail), minlength=len(counts))[dated] / counts[dated]
+        for tail in outside.T
+    )
     missed = np.minimum(below + above, 1)
     rates = np.array([missed, below, above, np.minimum(missed / broad_miss(alpha), 1)])
-    mean = rates.mean(axis=1)
+    mean = rates.sum(axis=1) / len(missed)
     centred, single = rates - mean[:, None], mean * (1 - mean)
     lagged = np.array(
         [
@@ -46,6 +50,8 @@ def measure_noise(outside: Bools, date: Ints, delay: int, alpha: float) -> Noise
 
 def _overlap(lagged: Floats, dates: int, delay: int) -> Floats:
     """The long-run variance over the variance, from the lags that share part of a horizon."""
+    if delay == 1:
+        return np.ones(lagged.shape[1])
     expected = np.full(lagged.shape[1], (1 + delay) / 2)
     long_run = 2 * lagged.sum(axis=0) - lagged[0]
     measured = np.divide(long_run, lagged[0], out=expected.copy(), where=lagged[0] > 1e-20)

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,7 @@ def exact(coverage: float | Fraction) -> Fraction:
     return Fraction(str(coverage))
 
 
+@lru_cache
 def side_probability(coverage: float, separate: bool) -> Fraction:
     """The probability that one side is ranked at. Each of two may take half of the misses."""
     return (1 + exact(coverage)) / 2 if separate else exact(coverage)
@@ -45,6 +47,11 @@ def unbiased(probability: Fraction, effective_rows: float) -> Fraction:
         return probability
     raised = probability + (probability - Fraction(1, 2)) / Fraction(max(effective_rows, 2))
     return min(raised, (1 + probability) / 2)
+
+
+def conformal_rank(count: int, probability: Fraction) -> int:
+    """Return k = ceil((n + 1) probability), exactly."""
+    return -((count + 1) * probability.numerator // -probability.denominator)
 
 
 def conformal_quantile(
@@ -100,7 +107,7 @@ def group_order(groups: Ints, count: int) -> tuple[Ints, Ints]:
 def _ranked(values: Floats, probability: Fraction) -> float:
     """Reorders `values`."""
     count = int(np.count_nonzero(values == values))
-    rank = -((count + 1) * probability.numerator // -probability.denominator)
+    rank = conformal_rank(count, probability)
     if rank > count:
         return math.inf
     values.partition(rank - 1)

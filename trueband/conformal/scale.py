@@ -48,7 +48,7 @@ class Scales:
     def on(self, date: int, fit: ScaleFit) -> Floats:
         """Return every symbol's scale on a date."""
         if not self._design.by_volatility:
-            return self._ones * fit.share
+            return self._ones if fit.share == 1 else self._ones * fit.share
         scales = fit.share * self._volatility(date, slice(None))
         return scales if scales[0] > 0 else self._ones * fit.floor / FLOOR
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from trueband.conformal.base import Method
 
 Derived = TypeVar("Derived")
+NO_EDGES = np.zeros(0)
 
 
 class Bands(NamedTuple):
@@ -129,13 +130,15 @@ class Stream:
         """Band these rows, as serving would before it applies the outcome's bounds."""
         history = self.history
         symbol = history.symbol[rows]
-        spread: Floats | float = 0.0
+        unit = offsets.scale[symbol]
         if offsets.spread is not None:
             given = self.spread[rows]
             spread = np.where(np.isnan(given), offsets.spread[symbol], given)
-        unit = unit_of(offsets.scale[symbol], spread, offsets.spread_weight, offsets.floor)
+            unit = unit_of(unit, spread, offsets.spread_weight, offsets.floor)
+        elif offsets.floor:
+            unit = unit_of(unit, 0.0, 0.0, offsets.floor)
         if offsets.regime is None:
-            group = self.group_of(rows, np.zeros(0))
+            group = self.group_of(rows, NO_EDGES)
         else:
             group = np.where(history.regime[rows] > 0, history.regime[rows], offsets.regime[symbol])
         group = group * offsets.active[group]
@@ -151,7 +154,8 @@ class Stream:
             return self.regimes.of_rows(rows, regime_edges)
         if self.design.group_by == "class":
             return self._class_groups[rows]
-        return self.history.symbol[rows] * (self.design.group_by == "symbol")
+        symbol = self.history.symbol[rows]
+        return symbol if self.design.group_by == "symbol" else np.zeros(len(symbol), np.int64)
 
     def derived(self, make: "Callable[[Stream], Derived]") -> Derived:
         """Return `make(stream)`, worked out once: for tables that depend on the history alone."""

@@ -6,7 +6,7 @@ would move every other's band. A value is wild if it is many times all those bes
 
 import numpy as np
 
-from trueband.conformal.arrays import Bools, Floats
+from trueband.conformal.arrays import Bools, Floats, Ints
 
 GAP = 10  # in a sample of the whole panel
 JUMP = 1000  # in one symbol's series, where less is often real: a dormant product starts to sell
@@ -20,10 +20,16 @@ def ceiling(values: Floats) -> float:
     >>> ceiling(np.array([1.0, 9.0, 2.0])), ceiling(np.array([1.0, 999.0, 2.0]))
     (9.0, 2.0)
     """
-    count = min(max(len(values) // 100, 1), MOST, len(values) - 1) + 1
-    top = np.sort(np.partition(values, -count)[-count:])
-    gaps = np.flatnonzero((top[:-1] > 0) & (top[1:] > GAP * top[:-1]))
-    return float(top[gaps[0] if len(gaps) else -1])
+    top = np.sort(values if len(values) <= MOST else np.partition(values, -MOST - 1)[-MOST - 1 :])
+    return float(ceilings(top[::-1][None], np.array([len(values)]))[0])
+
+
+def ceilings(top: Floats, sizes: Ints) -> Floats:
+    """Return the `ceiling` of samples of these sizes, from each one's MOST + 1 largest, falling."""
+    most, place = np.minimum(np.maximum(sizes // 100, 1), sizes - 1), np.arange(top.shape[1])
+    gaps = (top[:, 1:] > 0) & (top[:, :-1] > GAP * top[:, 1:]) & (place[1:] <= most[:, None])
+    found: Floats = top[np.arange(len(top)), (gaps * place[1:]).max(axis=1, initial=0)]
+    return found
 
 
 def tamed(values: Floats) -> Floats:

@@ -181,15 +181,17 @@ class Replay:
         stop_on: np.datetime64 | None,
     ) -> Trigger | None:
         """One of the model's dates. Returns the drift that it stopped at, if it did."""
-        live = {horizon: self.live[horizon] for horizon in dates if horizon in self.live}
-        new = {horizon: dates[horizon] for horizon, it in live.items() if dates[horizon] > it.date}
+        live, new, due = {}, {}, {}
+        for horizon, date in dates.items():
+            if it := self.live.get(horizon):
+                live[horizon] = it
+                if date > it.date:
+                    new[horizon] = date
         for horizon, rows in self.calibrator.learn(new).items():
             live[horizon].observe(new[horizon], rows)
-        due = {
-            horizon: trigger
-            for horizon, it in live.items()
-            if not it.refit_tried and (trigger := it.due() or forced.get((horizon, it.date)))
-        }
+        for horizon, it in live.items():
+            if not it.refit_tried and (trigger := it.due() or forced.get((horizon, it.date))):
+                due[horizon] = trigger
         for horizon, trigger in due.items():
             drifted = trigger.cause in DRIFT_CAUSES and (horizon, dates[horizon]) not in forced
             if drifted and live[horizon].history.dates[dates[horizon]] == stop_on:
@@ -201,9 +203,8 @@ class Replay:
             live |= starting
         if due:
             self._refit(live, due)
-        self.calibrator.issue(
-            new | {horizon: dates[horizon] for horizon in due if horizon in self.live}
-        )
+            new |= {horizon: dates[horizon] for horizon in due if horizon in self.live}
+        self.calibrator.issue(new)
         return None
 
     def _refit(self, live: Mapping[str, LiveStream], due: Mapping[str, Trigger]) -> None:

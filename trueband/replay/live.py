@@ -49,17 +49,22 @@ class LiveStream:
         """Move on to `date`, and show the monitor how the rows that matured on it were covered."""
         self.date, self.refit_tried = date, False
         self._since_drift += 1
-        rows = rows[rows >= self.first_live]
+        if len(rows) and rows[0] < self.first_live:  # they are in rising order
+            rows = rows[rows >= self.first_live]
         if not len(rows):
             return
         outcome = self.stream.outcome[rows]
         lower, upper = self.stream.issued.lower[0][rows], self.stream.issued.upper[0][rows]
-        below, above = np.count_nonzero(outcome < lower), np.count_nonzero(outcome > upper)
-        shares = float(below / len(rows)), float(above / len(rows))
-        tied = np.count_nonzero((outcome == lower) | (outcome == upper)) / len(rows)
+        below, above, count = (
+            np.count_nonzero(outcome < lower),
+            np.count_nonzero(outcome > upper),
+            len(rows),
+        )
+        shares = int(below) / count, int(above) / count
+        tied = int(np.count_nonzero((outcome == lower) | (outcome == upper))) / count
         if self.history.classes:  # a set has no tails
             shares = shares[1] / 2, shares[1] / 2
-        self.monitor.misses.add(*shares, self.settings.window, float(tied))
+        self.monitor.misses.add(*shares, self.settings.window, tied)
 
     def drift(self) -> Trigger | None:
         """Return the sign of drift that shows on this date, cooldown aside."""
@@ -114,7 +119,7 @@ class LiveStream:
             last_date=iso(history.time[rows.max()]) if len(rows) else None,
             dates=int(np.count_nonzero(np.bincount(history.issued[rows]))),
             rows=len(rows),
-            crossed=int(history.crossed[rows].sum()),
+            crossed=int(np.count_nonzero(history.crossed[rows])),
             regime_edges=tuple(fit.regime_edges.tolist()) or None,
         )
         return self._note("refit", trigger.cause, trigger.detail)

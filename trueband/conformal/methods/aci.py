@@ -27,11 +27,11 @@ class Aci(Tracker):
 
     def propose(self, tracked: Tracked, basis: Basis) -> Proposal:
         offsets, capped = basis.sorted.at(tracked["miss_rates"])
-        return Proposal(offsets[..., 0], capped.any(axis=(1, 2)), offsets)
+        return Proposal(offsets[..., 0], capped, offsets)
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
         miss_rates = tracked["miss_rates"]
         missed = feedback.mean(sides(feedback.scores, basis.separate)[..., None] > feedback.experts)
         miss_rates[feedback.groups] = stepped(
-            miss_rates[feedback.groups], self.rate, basis.side_alpha, missed
+            miss_rates.take(feedback.groups, axis=0), self.rate, basis.side_alpha, missed
         )

@@ -22,7 +22,7 @@ class DtAci(Tracker):
     def propose(self, tracked: Tracked, basis: Basis) -> Proposal:
         miss_rate = (tracked["weights"] * tracked["miss_rates"]).sum(axis=2, keepdims=True)
         offsets, capped = basis.sorted.at(miss_rate)
-        return Proposal(offsets[..., 0], capped.any(axis=(1, 2)), tracked["miss_rates"].copy())
+        return Proposal(offsets[..., 0], capped, tracked["miss_rates"].copy())
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
         alpha, experts = basis.side_alpha, len(RATES)

@@ -35,7 +35,7 @@ class Pid(Tracker):
         if self.forecast_scores:
             wanted = wanted + tracked["forecast"]
         offsets = np.clip(wanted, smallest, largest)
-        return Proposal(offsets[..., 0], (wanted > largest).any(axis=(1, 2)), offsets)
+        return Proposal(offsets[..., 0], wanted > largest, offsets)
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
         groups = feedback.groups

@@ -84,6 +84,8 @@ class Quantiles:
     def for_all_of(self, stream: Stream) -> "Quantiles":
         """Add the stream's other groups and symbols, which the fit did not tell apart."""
         groups, sizes = len(stream.groups), self.sorted.sizes
+        if len(self.active) == groups and len(self.symbols) == len(stream.history.symbols):
+            return self
         return replace(
             self,
             offsets=padded(self.offsets.swapaxes(0, 1), groups).swapaxes(0, 1),
@@ -136,7 +138,7 @@ class Ranked(Method):
             return place(*anchor, scored.unit, own[..., 0], own[..., -1])[:2]
 
         noise = measure_noise(missed, date, scored.delay, 1 - stream.coverage[0])
-        none = SortedScores(np.zeros((0, 1)), np.zeros(0, np.int64))
+        none = SortedScores(np.zeros((0, 1)), np.zeros(len(active), np.int64))
         return Quantiles(
             scale=scored.scale,
             regime_edges=edges,

@@ -39,7 +39,7 @@ class Proposal(NamedTuple):
     """What the tracker of one level serves."""
 
     offsets: Floats  # groups by sides
-    saturated: Bools | np.bool_  # for each group
+    saturated: Bools  # groups by sides by 1
     experts: Floats  # groups by sides by experts: what each is judged on when outcomes arrive
 
 
@@ -54,7 +54,9 @@ class Feedback(NamedTuple):
 
     def mean(self, values: Floats | Bools) -> Floats:
         """Average values that are rows by sides by experts over each group: one step a date."""
-        starts = np.cumsum(self.counts) - self.counts
+        if len(self.groups) == len(self.group):
+            return values.astype(np.float64)
+        starts = self.counts.cumsum() - self.counts
         return np.add.reduceat(values, starts, dtype=np.float64) / self.counts[:, None, None]
 
 
@@ -104,11 +106,12 @@ class Tracker(WithScoreOptions):
 
     def serve(self, stream: Stream, date: int, state: TrackerState) -> Offsets:
         offsets = self.fitted_offsets(stream, stream.derived(Scales), date, state.quantiles)
-        proposals = [self.propose(*pair) for pair in zip(state.tracked, state.bases, strict=True)]
-        for level, proposal in enumerate(proposals):
-            offsets.values[level], offsets.saturated[level] = proposal.offsets, proposal.saturated
-        experts = np.array([proposal.experts for proposal in proposals])
-        state.past[date], state.date = PastExperts(np.arange(len(stream.groups)), experts), date
+        experts = []
+        for level, basis in enumerate(state.bases):
+            offsets.values[level], saturated, own = self.propose(state.tracked[level], basis)
+            np.logical_or(saturated[:, 0, 0], saturated[:, -1, 0], out=offsets.saturated[level])
+            experts.append(own)
+        state.past[date], state.date = PastExperts(stream.derived(_groups), np.array(experts)), date
         if date % TIDY_EVERY == 0:
             state.past = _still_needed(stream, state)
         return self.limited(offsets)
@@ -116,16 +119,21 @@ class Tracker(WithScoreOptions):
     def update(self, stream: Stream, outcomes: Outcomes, state: TrackerState) -> None:
         # Each row counts once for the pool and once for its own group.
         rows, issued = outcomes.rows, stream.issued
-        group, groups, counts = np.zeros_like(rows), np.zeros(1, np.int64), np.array([len(rows)])
+        group = np.zeros(len(rows), np.int64)
         if stream.design.group_by:
-            grouped = outcomes.with_held_out[issued.group[outcomes.with_held_out] > 0]
-            grouped = grouped[np.argsort(issued.group[grouped], kind="stable")]
-            rows, group = np.append(rows, grouped), np.append(group, issued.group[grouped])
-            groups, counts = np.unique(group, return_counts=True)
+            own = issued.group[outcomes.with_held_out]
+            order = own.argsort(kind="stable")
+            order = order[own[order].searchsorted(1) :]
+            rows = np.concatenate([rows, outcomes.with_held_out[order]])
+            group = np.concatenate([group, own[order]])
+        counts = np.bincount(group)
+        groups = counts.nonzero()[0]
+        counts = counts[groups]
         scores = stream.scores(rows, issued.unit[rows])
         experts = _recall(state.past, stream.history.issued[rows], group)
-        for tracked, basis, own in zip(state.tracked, state.bases, experts, strict=True):
-            self.step(tracked, basis, Feedback(group, scores, own, groups, counts))
+        for level, basis in enumerate(state.bases):
+            feedback = Feedback(group, scores, experts[level], groups, counts)
+            self.step(state.tracked[level], basis, feedback)
 
     def save(self, stream: Stream, state: TrackerState) -> State:
         past = _still_needed(stream, state)
@@ -151,6 +159,10 @@ class Tracker(WithScoreOptions):
         return TrackerState(quantiles, bases, [self.start(basis) for basis in bases])
 
 
+def _groups(stream: Stream) -> Ints:
+    return np.arange(len(stream.groups))
+
+
 def _bases(stream: Stream, fit: Quantiles) -> list[Basis]:
     return [
         Basis(1 - coverage, stream.design.separate, offsets, fit.sorted, fit.delay)
@@ -161,7 +173,7 @@ def _bases(stream: Stream, fit: Quantiles) -> list[Basis]:
 def _recall(past: dict[int, PastExperts], issued: Ints, group: Ints) -> Floats:
     """Levels by rows by sides by experts: what each row's group was served on its date of issue."""
     groups, values = past[int(issued[0])]
-    if (issued == issued[0]).all():
+    if not np.count_nonzero(issued != issued[0]):
         return values.take(groups.searchsorted(group), axis=1)
     experts = np.empty((len(values), len(issued), *values.shape[2:]))
     for date in np.unique(issued).tolist():
@@ -173,12 +185,22 @@ def _recall(past: dict[int, PastExperts], issued: Ints, group: Ints) -> Floats:
 def _still_needed(stream: Stream, state: TrackerState) -> dict[int, PastExperts]:
     """The experts of the last date, and of the dates and symbols that still await an outcome."""
     history, needed = stream.history, {}
+    last_due = stream.derived(_last_due)
     for date, past in state.past.items():
-        rows = history.issued_on(date)
-        pending = history.arrivals.date[rows] > state.date
-        if date == state.date or (pending.any() and stream.design.group_by != "symbol"):
+        if date == state.date or (
+            last_due[date] > state.date and stream.design.group_by != "symbol"
+        ):
             needed[date] = past
-        elif pending.any():
-            waiting = np.isin(past.groups, np.append(history.symbol[rows][pending], 0))
+        elif last_due[date] > state.date:
+            rows = history.issued_on(date)
+            pending = history.symbol[rows][history.arrivals.date[rows] > state.date]
+            waiting = np.isin(past.groups, np.append(pending, 0))
             needed[date] = PastExperts(past.groups[waiting], past.values[:, waiting])
     return needed
+
+
+def _last_due(stream: Stream) -> Ints:
+    """For each date of issue, the date on which its last outcome arrives. -1 with no forecasts."""
+    history, due = stream.history, np.full(len(stream.history.dates), -1)
+    np.maximum.at(due, history.issued, history.arrivals.date)
+    return due
