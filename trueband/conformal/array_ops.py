@@ -27,9 +27,9 @@ class Arrays:
         return function(*grids)
 
     def sort(self, grid: Floats) -> Floats:
-        crossed = (grid[1:] < grid[:-1]).any(axis=0)  # few rows are, and sorting is slow
-        if crossed.any():
-            grid = grid.copy()
+        falls = grid[1:] < grid[:-1]
+        if np.count_nonzero(falls):  # few rows are crossed, and sorting is slow
+            grid, crossed = grid.copy(), falls.any(axis=0)
             grid[:, crossed] = np.sort(grid[:, crossed], axis=0)
         return grid
 
@@ -46,7 +46,7 @@ def raw_rows(
 ) -> Row:
     """Return each row's centre and raw grid, from whichever of these it has. NaN is missing."""
     columns = [prediction, lower + upper, *quantiles.values()]
-    given = ~np.isnan(columns)
+    given = np.array([it == it for it in columns])
     if not given[1:].any():
         return Row(prediction)
     raw = np.full((len(LEVELS), len(prediction)), np.nan)

@@ -1,5 +1,6 @@
 """The array types that the methods pass around, and a few operations on them."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
@@ -32,6 +33,12 @@ def iso(time: np.datetime64) -> str:
 def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     """Extend the first axis with copies of entry 0, which is the unknown symbol's or the pool's."""
     return np.concatenate([values, np.repeat(values[:1], length - len(values), axis=0)])
+
+
+def joined(parts: Iterable[NDArray[Scalar]]) -> NDArray[Scalar]:
+    """Concatenate arrays. A lone one is not copied."""
+    found = list(parts)
+    return found[0] if len(found) == 1 else np.concatenate(found)
 
 
 def median(values: NDArray[Any]) -> float:

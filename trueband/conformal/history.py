@@ -183,11 +183,14 @@ class History:
         """The raw quantiles by probability, in rising order. NaN on a row that lacks one."""
         if self.quantile_maps is None:
             return {}
-        maps = pa.array(self.quantile_maps.tolist(), pa.map_(*[pa.float64()] * 2), from_pandas=True)
-        row = np.repeat(np.arange(len(maps)), np.diff(maps.offsets))
-        column, probabilities = pd.factorize(maps.keys.to_numpy(), sort=True)
-        table = np.full((len(probabilities), len(maps)), np.nan)
-        table[column, row] = maps.items.to_numpy(zero_copy_only=False)
+        numbers = pa.map_(pa.float64(), pa.float64())
+        maps = pa.table({"maps": self.quantile_maps}, pa.schema({"maps": numbers}))["maps"]
+        pairs = maps.combine_chunks().cast(pa.list_(numbers.field(0)))
+        row = np.repeat(np.arange(len(pairs)), pairs.value_lengths().fill_null(0))
+        levels, values = pairs.flatten().flatten()
+        column, probabilities = pd.factorize(levels.to_numpy(), sort=True)
+        table = np.full((len(probabilities), len(pairs)), np.nan)
+        table[column, row] = values.to_numpy(zero_copy_only=False)
         return dict(zip(probabilities.tolist(), table[:, self.position], strict=True))
 
     @cached_property

@@ -1,6 +1,6 @@
 """Splits that are disjoint in symbol and in time, with a purge and an embargo."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Bools, Ints, Moment, iso
 from trueband.conformal.history import History, ModelHistory
-from trueband.conformal.quantile import TooFewError
+from trueband.conformal.quantile import TooFewError, group_order
 from trueband.evaluation.folds import fold_of
 from trueband.evaluation.readiness import Matured, Readiness
 from trueband.settings.policy import Policy
@@ -42,33 +42,43 @@ class Plan:
 
     def rows(self) -> pd.DataFrame:
         """One row for each fold and forecast in it, with its dates as positions too."""
-        history = self.history
+        history, (fold, role, rows) = self.history, self._members()
+        times = {"time": history.time, "issued": history.issued, "known": history.arrivals.date}
+        return self._frame(fold, role, rows, {name: it[rows] for name, it in times.items()})
+
+    def spans(self) -> pd.DataFrame:
+        """One row for each fold, role and symbol."""
+        history, (fold, role, rows) = self.history, self._members()
+        key = (2 * fold + role) * len(history.symbols) + history.symbol[rows]
+        order, starts = group_order(key, int(key.max()) + 1)
+        starts = starts[:-1][np.diff(starts) > 0]
+        issued, known, first = (
+            history.issued[rows[order]],
+            history.arrivals.date[rows[order]],
+            order[starts],
+        )
+        columns = {
+            "first_issued": np.minimum.reduceat(issued, starts),
+            "last_issued": np.maximum.reduceat(issued, starts),
+            "last_known": np.maximum.reduceat(known, starts),
+        }
+        return self._frame(fold[first], role[first], rows[first], columns)
+
+    def _members(self) -> tuple[Ints, Ints, Ints]:
+        """The fold, the role and the row of each forecast in each fold."""
         parts = [
             (fold.number, role, rows)
             for fold in self.folds
             for role, rows in enumerate((fold.calibration, fold.holdout))
         ]
         numbers, roles, members = zip(*parts, strict=True)
-        rows, sizes = np.concatenate(members), [len(part) for part in members]
-        return pd.DataFrame(
-            {
-                "fold": np.repeat(numbers, sizes),
-                "role": _named(np.repeat(roles, sizes), ("calibration", "holdout")),
-                "symbol": _named(history.symbol[rows], history.symbols),
-                "time": history.time[rows],
-                "issued": history.issued[rows],
-                "known": history.arrivals.date[rows],
-            }
-        )
+        sizes = [len(part) for part in members]
+        return np.repeat(numbers, sizes), np.repeat(roles, sizes), np.concatenate(members)
 
-    def spans(self) -> pd.DataFrame:
-        """One row for each fold, role and symbol."""
-        groups = self.rows().groupby(["fold", "role", "symbol"], as_index=False)
-        return groups.agg(
-            first_issued=("issued", "min"),
-            last_issued=("issued", "max"),
-            last_known=("known", "max"),
-        )
+    def _frame(self, fold: Ints, role: Ints, rows: Ints, more: Mapping[str, Any]) -> pd.DataFrame:
+        symbol = _named(self.history.symbol[rows], self.history.symbols)
+        names = {"fold": fold, "role": _named(role, ("calibration", "holdout")), "symbol": symbol}
+        return pd.DataFrame({**names, **more})
 
     def summary(self) -> dict[str, Any]:
         """The fields of the artifact's `Splits`."""

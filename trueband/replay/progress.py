@@ -18,6 +18,11 @@ from trueband.replay.stale_symbols import stale_symbols
 from trueband.replay.triggers import Event, periods
 from trueband.settings.policy import Monitor, Policy
 
+DAY, SATURDAY_NOON = timedelta(days=1), np.datetime64("2000-01-01T12", "us")
+STEPS = 36  # without news, at a `step` under a day
+CLOSURES = 2.5  # times the longest gap so far, so that a holiday may lengthen a night or a weekend
+FRIDAY = timedelta(days=5, hours=12)  # after that noon, in UTC: from then on a weekend may begin
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Progress:
@@ -58,7 +63,7 @@ class Progress:
         news = outcome_times
         if len(news) < 2:  # a long horizon's forecasts show how often its outcomes will come
             news = np.unique(history.time[history.time <= history.dates[live.date]])
-        wait = patience(news, policy.monitor)
+        wait = patience(news, policy)
         holds_until = as_of = history.dates[live.date]
         if not stream.method.moves_daily(stream.design):
             period = int(periods(history.dates, policy.monitor)[live.date])
@@ -72,7 +77,9 @@ class Progress:
             servable(live, fit),
             raw_levels=tuple(raw),
             errors=file_hash(errors) if errors and stream.gives_quantiles else None,
-            stale_symbols=stale_symbols(history, live.date, policy.window, wait, fit.symbols),
+            stale_symbols=stale_symbols(
+                history, live.date, policy.window, _in_days(news, policy.monitor), fit.symbols
+            ),
             provisional=fit.provisional or Matured.on(history, refitted, policy).provisional,
             expected_range=expected_range(history, rows) if len(rows) else None,
         )
@@ -99,8 +106,26 @@ def servable(live: LiveStream, fit: Fit) -> Fit:
     )
 
 
-def patience(dates: Times, monitor: Monitor) -> timedelta:
-    """Return how long without news is too long: a week, or three of the usual gaps in `dates`."""
+def patience(dates: Times, policy: Policy) -> timedelta:
+    """Return how long without news is too long, given the dates on which there was some.
+
+    With a `step` under a day, that is 36 steps, or as long as the feed may well be closed.
+    """
+    longest, dates = _in_days(dates, policy.monitor), dates[-policy.window :]
+    if policy.step_length >= DAY or policy.monitor.stale_days is not None or len(dates) < 2:
+        return longest
+    wait: timedelta = max(STEPS * policy.step_length, CLOSURES * np.diff(dates).max().item())
+    if dates[-1] - dates[0] < DAY:  # a night may be yet to come
+        wait = max(wait, DAY)
+    since_saturday = (dates - SATURDAY_NOON) % (7 * np.timedelta64(DAY))
+    met_weekend = (since_saturday < DAY).any() or since_saturday[-1] < dates[-1] - dates[0]
+    if not met_weekend and since_saturday[-1].item() >= FRIDAY:
+        return longest
+    return min(wait, longest)
+
+
+def _in_days(dates: Times, monitor: Monitor) -> timedelta:
+    """A week, or three of the usual gaps. A symbol gets that long, for it may keep other hours."""
     if monitor.stale_days is not None:
         return timedelta(seconds=round(monitor.stale_days * 86_400))
     gaps = np.sort(np.diff(dates[-monitor.window :].astype("datetime64[us]")))

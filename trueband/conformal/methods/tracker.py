@@ -39,7 +39,7 @@ class Proposal(NamedTuple):
     """What the tracker of one level serves."""
 
     offsets: Floats  # groups by sides
-    saturated: Bools  # groups by sides by 1
+    saturated: Bools  # groups by sides (or 1 for both) by 1
     experts: Floats  # groups by sides by experts: what each is judged on when outcomes arrive
 
 

@@ -35,7 +35,6 @@ class Averages:
         order, starts = group_order(cell, int(cell.max(initial=0)) + 1)
         counts = np.diff(starts)
         self.since, self._column, self._dates = since, column, len(since) + 1
-        self._keys = (cell * self._dates + date)[order]
         # Each cell has whole pieces of a table, and an empty place before its first observation.
         self._pieces = np.where(counts > 0, counts // PIECE + 1, 0)
         self._first_piece = np.cumsum(self._pieces) - self._pieces
@@ -47,6 +46,8 @@ class Averages:
             entry = (date + 1) * len(starts) + cell
             table = np.bincount(entry, minlength=self._dates * len(starts)).reshape(self._dates, -1)
             self._counted = table.cumsum(axis=0) + starts
+        else:
+            self._keys = (cell * self._dates + date)[order]
         self._sums: dict[tuple[str, float], Floats] = {}
 
     def at(self, cell: Ints, date: Ints) -> "Reading":
@@ -99,7 +100,7 @@ class Reading:
 
     def __init__(self, averages: Averages, last: Ints, count: Ints) -> None:
         self._averages, self._last, self._before, self.count = averages, last, last - count, count
-        self._fades: dict[float, tuple[Floats, Floats]] = {}
+        self._fades: dict[float, tuple[Floats, Floats, Floats]] = {}
         self._means: dict[tuple[str, float], Floats] = {}
 
     def mean(self, name: str, half_life: float) -> Floats:
@@ -108,8 +109,9 @@ class Reading:
             sums = self._averages.sums(name, half_life)
             mean = sums.take(self._last)
             if half_life:
-                fade, weight = self._fade(half_life)
-                mean = (mean - fade * sums.take(self._before)) / np.maximum(weight, 1)
+                fade, _, weight = self._fade(half_life)
+                mean -= fade * sums.take(self._before)
+                mean /= weight
             self._means[name, half_life] = mean
         return self._means[name, half_life]
 
@@ -121,8 +123,9 @@ class Reading:
         """Return the usual size: the square of the mean "root", which tames jumps."""
         return self.mean("root", half_life) ** 2
 
-    def _fade(self, half_life: float) -> tuple[Floats, Floats]:
+    def _fade(self, half_life: float) -> tuple[Floats, Floats, Floats]:
         if half_life not in self._fades:
             fade = np.exp2(self.count / -half_life)
-            self._fades[half_life] = fade, (1 - fade) / (1 - 0.5 ** (1 / half_life))
+            weight = (1 - fade) / (1 - 0.5 ** (1 / half_life))
+            self._fades[half_life] = fade, weight, np.maximum(weight, 1)
         return self._fades[half_life]

@@ -5,8 +5,9 @@ Returns seldom do, so they get calendar terms only on evidence, and their caller
 """
 
 import numpy as np
+import pandas as pd
 
-from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.arrays import Floats, Ints, median
 from trueband.conformal.methods.adaptive.memory import MEDIUM
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
@@ -18,10 +19,10 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
     """Return the parts that get a table of effects, and the one that each symbol remembers."""
     level = recall.own.level(MEDIUM)
     usable = ~np.isnat(rows.clock[taken]) & (level > 0)
-    times, time = np.unique(rows.clock[taken[usable]], return_inverse=True)
+    time, times = pd.factorize(rows.clock[taken[usable]].view(np.int64), sort=True)
     if len(times) < 3 or recall.is_priced:
         return [], None
-    days = np.median(np.diff(times)) / np.timedelta64(1, "D")
+    days = median(np.diff(times)) / 86_400e6
     names = ["weekday"] if days < 5 else ["month"] if days > 25 else []
     if days < 0.5:
         names.insert(0, "hour")
@@ -52,7 +53,7 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
 
 def is_level(centre: Floats, residual: Floats) -> bool:
     """Whether forecasts are larger than their errors, as a level's are and a return's are not."""
-    return not len(centre) or bool(np.median(np.abs(centre)) > np.median(np.abs(residual)))
+    return not len(centre) or median(np.abs(centre)) > median(np.abs(residual))
 
 
 def _differs(slot: Ints, values: Floats) -> bool:

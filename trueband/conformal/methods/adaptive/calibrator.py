@@ -6,7 +6,6 @@ horizons together, and a forecast is served the model as of the last of those da
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from trueband.artifact.formula import widened
 from trueband.artifact.grid import LEVELS, finish, interpolate, tails
 from trueband.artifact.record import Fit
 from trueband.conformal.array_ops import ARRAYS
-from trueband.conformal.arrays import Floats, Ints, State, iso
+from trueband.conformal.arrays import Floats, Ints, State, iso, joined
 from trueband.conformal.calibrator import Calibrator
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.memory import Memory
@@ -22,9 +21,9 @@ from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.published import publish
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
-from trueband.conformal.methods.adaptive.trackers import Watch
+from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.methods.adaptive.walk import Walk
-from trueband.conformal.noise import Noise, measure_noise
+from trueband.conformal.noise import Noise
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Window
@@ -37,6 +36,7 @@ YOUNG, YOUNG_SHARE = np.timedelta64(7, "D"), 0.1
 OUTDATED, SOME_DATES = 0.3, 5
 STRAINED, OVERRUN = np.log(2), 0.45  # in `Trackers.fast` and in `Trackers.missed`
 
+# No refit of this method takes recent dates alone, so none needs the noise of a date.
 _UNMEASURED, _NONE = Noise(1.0, [1.0] * 4), np.zeros((0, 0))
 _KEPT = InSample(rows=np.arange(0), noise=_UNMEASURED, bounds=lambda: (_NONE, _NONE), kept=True)
 
@@ -69,24 +69,32 @@ class SharedCalibrator(Calibrator):
         for name, stream in streams.items():
             span = slice(*rows.first[self._numbers[name] :][:2])
             stream.issued.lower, stream.issued.upper = self._bands[:, :, span].swapaxes(0, 1)
-        self._adjustment = np.concatenate([it.history.adjustment for it in streams.values()])
+        self._adjustment = joined(it.history.adjustment for it in streams.values())
+        self._keeps_all = first.gives_quantiles
         self._reset()
 
     def _reset(self) -> None:
-        floor, cap, whole = (
-            np.concatenate(
-                [getattr(it.bounds, name)[it.history.issued] for it in self.streams.values()]
-            )
-            for name in ("floor", "cap", "integer")
+        def by_row(name: str) -> np.ndarray:
+            own = [(getattr(it.bounds, name), it.history.issued) for it in self.streams.values()]
+            if all((on_date == own[0][0][0]).all() for on_date, _ in own):
+                return np.broadcast_to(own[0][0][0], len(self._adjustment))
+            return joined(on_date[issued] for on_date, issued in own)
+
+        floor, cap, whole = self._floor, self._cap, self._whole = (
+            by_row("floor"),
+            by_row("cap"),
+            by_row("integer"),
         )
-        self._floor, self._cap, self._whole = floor, cap, whole
-        bounds = floor / self._adjustment, cap / self._adjustment, whole
-        self.walk = Walk(self.panel, bounds, self._watch, self._symmetric)
+        if (self._adjustment != 1).any():
+            floor, cap = floor / self._adjustment, cap / self._adjustment
+        bounds = floor, cap, whole
+        self._binds = any(it.bounds.binding.any() for it in self.streams.values())
+        self.walk = Walk(self.panel, bounds, self._watch, self._symmetric, self._keeps_all)
+        self._standing: tuple[tuple[int, int], Trackers] | None = None
         self.now, self.running = -1, dict[str, bool]()
         self._fitted: Fitted | None = None
         self._fitted_on, self._span = -1, 0
         self._held_out: dict[str, Ints] = {}
-        self._recalled: tuple[Ints, Recall] | None = None
 
     def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
         self._reach(dates)
@@ -119,7 +127,9 @@ class SharedCalibrator(Calibrator):
             )
         for date in rows.issues[rows.tick[self.now] : rows.tick[end]].tolist():
             taken, quantiles = self.walk.issue(fit, date)
-            if np.isfinite(quantiles.sum(axis=0)).sum() < np.isfinite(rows.centre[taken]).sum():
+            if np.count_nonzero(np.isfinite(quantiles)) < quantiles.size and (
+                np.isfinite(quantiles.sum(axis=0)).sum() < np.isfinite(rows.centre[taken]).sum()
+            ):
                 raise RefusedError(
                     f"On {iso(rows.dates[date])}, a band was not finite. No bands were made. Look "
                     "for forecasts or outcomes of an absurd size."
@@ -133,7 +143,7 @@ class SharedCalibrator(Calibrator):
     def record(self, horizon: str, date: int) -> Fit:
         fit, stream = self._fitted, self.streams[horizon]
         assert fit
-        trackers = self.walk.trackers_on(self.now)
+        trackers = self._trackers()
         stretch, number = self.walk.stretch(trackers, fit, self.now), self._numbers[horizon]
         record = publish(stream, number, self.now, self.panel, fit, trackers, self._watch, stretch)
         assert record.conditional
@@ -184,7 +194,8 @@ class SharedCalibrator(Calibrator):
 
     def _reach(self, dates: Mapping[str, int]) -> int:
         """Move `now` on to the newest of these horizons' dates, and return that date."""
-        date = int(max((self.rows.places[name][it] for name, it in dates.items()), default=-1))
+        places = self.rows.places
+        date = int(max([-1, *[places[name][it] for name, it in dates.items()]]))
         self.now = max(self.now, date)
         return date
 
@@ -193,11 +204,18 @@ class SharedCalibrator(Calibrator):
         """The dates of issue since the newest fit."""
         return int(self.rows.tick[self.now] - self.rows.tick[self._fitted_on])
 
+    def _trackers(self) -> Trackers:
+        """The trackers as of `now`, which every horizon's record reads."""
+        key = self.now, self.walk.stepped
+        if self._standing is None or self._standing[0] != key:
+            self._standing = key, self.walk.trackers_on(self.now)
+        return self._standing[1]
+
     def _is_coping(self) -> bool:
         """Whether the newest fit can stand through a drift."""
         if self._age < SOME_DATES:
             return True
-        trackers = self.walk.trackers_on(self.now)
+        trackers = self._trackers()
         strained = abs(trackers.fast) > STRAINED or trackers.missed > OVERRUN
         return not strained and self._age <= OUTDATED * self._span
 
@@ -230,7 +248,7 @@ class SharedCalibrator(Calibrator):
             )
         taken = self._drawn(taken, SAMPLE)
         floored = first.stream.bounds.floor[first.date] == 0
-        recall = self._recall(taken)
+        recall = Recall.at_issue(self.panel, taken)
         self._fitted = refit(
             self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0]
         )
@@ -246,35 +264,22 @@ class SharedCalibrator(Calibrator):
 
     def _drawn(self, taken: Ints, count: int) -> Ints:
         taken = self.rows.draw(taken, count)
-        return taken[np.argsort(self.rows.arrivals.date[taken], kind="stable")]
-
-    def _recall(self, taken: Ints) -> Recall:
-        """The memory of these rows. With one horizon, a fit and its description have the same."""
-        if self._recalled is None or not np.array_equal(self._recalled[0], taken):
-            self._recalled = taken, Recall.at_issue(self.panel, taken)
-        return self._recalled[1]
+        return taken[self.rows.arrivals.date[taken].argsort(kind="stable")]
 
     def _in_sample(self, horizon: str, window: Window) -> InSample:
         """Describe the fit by the bands that it gives this horizon's rows, before any tracker."""
-        fit, history = self._fitted, window.stream.history
+        fit = self._fitted
         assert fit
         count = max(SAMPLE // len(fit.delays), SAMPLE // 3)
         taken = self._drawn(self._usable(horizon, window.matured), count)
         own = taken - self.rows.first[self._numbers[horizon]]
 
-        @cache
         def bounds() -> tuple[Floats, Floats]:
-            quantiles = ARRAYS.sort(fit.quantiles(self.panel, taken, self._recall(taken)))
+            quantiles = ARRAYS.sort(fit.quantiles(self.panel, taken))
             bands = self._finished(taken, quantiles, self._levels)
             return bands[::2], bands[1::2]
 
-        noise = _UNMEASURED
-        if len(own) and not window.held_out:
-            (lower, *_), (upper, *_) = bounds()
-            missed = np.column_stack([history.outcome[own] < lower, history.outcome[own] > upper])
-            alpha = 1 - self._coverage[0]
-            noise = measure_noise(missed, history.issued[own], history.delay(own), alpha)
-        return InSample(rows=own, noise=noise, bounds=bounds)
+        return InSample(rows=own, noise=_UNMEASURED, bounds=bounds)
 
     def _widened(self, taken: Ints, quantiles: Floats) -> Floats:
         """Apply `widen_only`."""
@@ -282,9 +287,12 @@ class SharedCalibrator(Calibrator):
 
     def _finished(self, taken: Ints, quantiles: Floats, levels: Sequence[float]) -> Floats:
         """Read these levels off the rows' grids, then bound and round them as serving does."""
-        quantiles, own = self._widened(taken, quantiles), self._adjustment[taken]
-        values = np.array([interpolate(list(quantiles), level) for level in levels]) * own
+        quantiles = self._widened(taken, quantiles)
+        values = np.array([interpolate(quantiles, level) for level in levels])  # type: ignore[arg-type]
+        if not self._binds:
+            return values
+        own = self._adjustment[taken]
         found: Floats = finish(
-            ARRAYS, values, self._floor[taken], self._cap[taken], self._whole[taken]
+            ARRAYS, values * own, self._floor[taken], self._cap[taken], self._whole[taken]
         )
         return found / own

@@ -156,7 +156,7 @@ class _ByDate:
         self._table, self._made = np.zeros((height, dates + 1)), np.arange(dates + 1) == dates
 
     def read(self, date: Ints) -> Floats:
-        new = np.unique(date[~self._made[date]])
+        new = np.flatnonzero(np.bincount(date[~self._made[date]]))
         for start in range(0, len(new), self._batch):
             batch = new[start : start + self._batch]
             self._table[:, batch], self._made[batch] = self._make(batch), True

@@ -16,7 +16,7 @@ import numpy as np
 from trueband.artifact.conditional import Conditional
 from trueband.artifact.formula import LARGEST_SCALE
 from trueband.artifact.grid import LOGITS
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, median
 from trueband.conformal.methods.adaptive import regressions
 from trueband.conformal.methods.adaptive.calendar import is_level
 from trueband.conformal.methods.adaptive.fitted import Fitted
@@ -92,11 +92,13 @@ def _for_newcomers(
     horizon = rows.horizon[taken]
     waits = np.bincount(horizon, rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]])
     counts = np.bincount(horizon)
-    delays = {rows.horizons[it]: float(max(waits[it] / counts[it], 1)) for it in np.unique(horizon)}
+    delays = {
+        rows.horizons[it]: float(max(waits[it] / counts[it], 1)) for it in np.flatnonzero(counts)
+    }
     taken, length = taken[above], rows.lengths[horizon[above]]
     residual, size = rows.outcome[taken] - rows.centre[taken], np.abs(rows.centre[taken])
     moved = has_news(rows, taken) | ((rows.outcome[taken] == 0) & (size > 0))
-    typical = float(np.median(np.abs(residual[moved]))) if moved.any() else 1.0
+    typical = median(np.abs(residual[moved])) if moved.any() else 1.0
     follows = float(is_level(size[moved], residual[moved]))
 
     def least(sizes: Floats) -> float:

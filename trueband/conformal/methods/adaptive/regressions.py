@@ -7,7 +7,7 @@ import numpy as np
 from trueband.artifact.conditional import Newcomer
 from trueband.artifact.grid import LEVELS, LOGITS, logit
 from trueband.artifact.terms import MIDDLE
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, median
 
 OUTLIER = 6  # a residual counts as at most this many scales
 DISPERSION = 0.6  # the variance of a residual's size, in scales
@@ -72,12 +72,12 @@ def _design_effect(scores: Floats, block: Ints) -> Floats:
 def fit_shift(terms: Floats, score: Floats, weight: Floats, fold: Ints, start: Floats) -> Shift:
     """Fit a Huber regression whose ridge is chosen on folds of dates. Zeros unless it gains."""
     none = Shift(np.zeros(len(terms)), np.zeros(len(score)))
-    parts = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    parts = [np.flatnonzero(fold == number) for number in np.flatnonzero(np.bincount(fold))]
     if len(parts) < 3:
         return none
     tables = [terms.take(rows, axis=1) for rows in parts]
     score, fitted, best = np.clip(score, -FARTHEST, FARTHEST), start, none
-    plain = weight @ np.abs(score - np.median(score))
+    plain = weight @ np.abs(score - median(score))
     for _ in range(2):
         pull = weight / np.maximum(np.abs(score - fitted), HUBER)
         pulled = [table * pull[rows] for table, rows in zip(tables, parts, strict=True)]
@@ -124,7 +124,9 @@ def fit_shape(scores: Floats, weight: Floats, symmetric: bool) -> tuple[float, .
     edge = min(max(LEVELS[0], 3 / (count + 1)), 0.2)
     if symmetric:
         scores, weight = np.append(scores, -scores), np.tile(weight, 2)
-    order = np.argsort(scores, kind="stable")
+    order = scores.argsort()
+    if np.ptp(weight) and not np.diff(scores[order]).all():  # then the order of ties counts
+        order = scores.argsort(kind="stable")
     share = weight[order] * count / weight.sum()
     inner = np.clip(LEVELS, edge, 1 - edge)
     shape = np.interp(inner, (np.cumsum(share) - share / 2 + 0.5) / (count + 1), scores[order])
@@ -155,7 +157,7 @@ def fit_newcomer(
         slopes = np.linalg.solve(centred @ centred.T + ridge, centred @ target + ridge @ prior)
         slopes = np.clip(slopes, 0, 1)
         rest = target - slopes @ terms
-        factor = float(np.mean(np.exp(np.minimum(rest, np.median(rest) + 3) / 2)) ** 2)
+        factor = float(np.mean(np.exp(np.minimum(rest, median(rest) + 3) / 2)) ** 2)
     scores = residual / (factor * np.exp(slopes @ logs))
     shape = fit_shape(scores, np.ones(len(scores)), symmetric)
     return Newcomer(least=least, power=float(slopes[0]), factor=factor, shape=shape), float(

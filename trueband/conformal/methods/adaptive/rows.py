@@ -12,7 +12,7 @@ from trueband.artifact.features import PREFIX
 from trueband.artifact.terms import Row, raw_spread
 from trueband.conformal import digests
 from trueband.conformal.array_ops import ARRAYS, raw_rows
-from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.arrays import Floats, Ints, joined
 from trueband.conformal.history import Arrivals, Categories, History
 from trueband.conformal.quantile import group_order
 from trueband.conformal.tables import Entries
@@ -44,34 +44,37 @@ class ModelRows:
         self.places = {name: self.dates.searchsorted(it.dates) for name, it in histories.items()}
         places = list(self.places.values())
         self.first = np.cumsum([0, *(len(it.time) for it in own)])
-        self.horizon = np.repeat(np.arange(len(own)), np.diff(self.first))
-        self.symbol, self.time = _joined(it.symbol for it in own), _joined(it.time for it in own)
-        self.outcome = _joined(it.outcome for it in own)
-        self.scale = _joined(it.scale for it in own)
-        self.clock = _joined(it.target_clock for it in own)
-        self.target = _joined(_targets(it) for it in own)
-        self.date = self.dates.searchsorted(self.time, side="right") - 1
-        due = (
-            np.append(place, len(self.dates))[it.arrivals.date]
-            for it, place in zip(own, places, strict=True)
-        )
-        self.arrivals = Arrivals.on(_joined(due), len(self.dates))
+        self.horizon = joined(np.broadcast_to(n, len(it.time)) for n, it in enumerate(own))
+        self.symbol, self.time = joined(it.symbol for it in own), joined(it.time for it in own)
+        self.outcome = joined(it.outcome for it in own)
+        self.scale = joined(it.scale for it in own)
+        self.clock = joined(it.target_clock for it in own)
+        self.target = joined(_targets(it) for it in own)
+        if len(own) == 1:
+            self.date, self.arrivals = own[0].issued, own[0].arrivals
+        else:
+            self.date = self.dates.searchsorted(self.time, side="right") - 1
+            due = (
+                np.append(place, len(self.dates))[it.arrivals.date]
+                for it, place in zip(own, places, strict=True)
+            )
+            self.arrivals = Arrivals.on(joined(due), len(self.dates))
         self.by_date, self.starts = group_order(self.date, len(self.dates))
         self.issues = np.flatnonzero(np.diff(self.starts))
         self.tick = self.issues.searchsorted(np.arange(len(self.dates) + 1))
         self._said = _said(own, band_coverage)
         self.centre = self._said.centre
-        self.numbers = {name: _joined(it.numbers[name] for it in own) for name in own[0].numbers}
+        self.numbers = {name: joined(it.numbers[name] for it in own) for name in own[0].numbers}
         self._labels = {
-            PREFIX + name: Categories(_joined(it.categories[name].codes for it in own), names)
+            PREFIX + name: Categories(joined(it.categories[name].codes for it in own), names)
             for name, (_, names) in own[0].categories.items()
         }
         if len(regimes := own[0].regimes[1:]):
-            self._labels["regime"] = Categories(_joined(it.regime for it in own) - 1, regimes)
+            self._labels["regime"] = Categories(joined(it.regime for it in own) - 1, regimes)
         self.given = tuple(self._labels)
         self.returns, self.ranges = _moves(own, places, len(self.dates))
         # The same symbol and time fall differently at each horizon, so that more dates are drawn.
-        keys = _joined(digests.row_keys(it).astype(np.uint32) for it in own)
+        keys = joined(digests.row_keys(it).astype(np.uint32) for it in own)
         self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
 
     def issued(self, first: int, end: int) -> Ints:
@@ -80,7 +83,8 @@ class ModelRows:
 
     def said(self, rows: Ints) -> Row:
         """Return what these forecasts say, as the formula reads it."""
-        raw, scale = self._said.raw, np.nan_to_num(self.scale[rows])
+        raw, scale = self._said.raw, self.scale[rows]
+        scale = np.where(scale == scale, scale, 0)
         numbers = {name: values[rows] for name, values in self.numbers.items()}
         if raw is None:
             return Row(self.centre[rows], scale=scale, numbers=numbers)
@@ -117,11 +121,6 @@ class ModelRows:
         return first
 
 
-def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
-    found = list(parts)
-    return found[0] if len(found) == 1 else np.concatenate(found)
-
-
 def _lengths(horizons: Iterable[str]) -> Floats:
     """A nowcast counts as a fraction of a step, so that every length is positive."""
 
@@ -141,11 +140,14 @@ def _targets(history: History) -> Ints:
 def _said(histories: list[History], coverage: float) -> Row:
     levels = sorted({level for it in histories for level in it.quantiles})
     quantiles = {
-        level: _joined(it.quantiles.get(level, np.nan * it.prediction) for it in histories)
+        level: joined(
+            it.quantiles[level] if level in it.quantiles else np.nan * it.prediction
+            for it in histories
+        )
         for level in levels
     }
     prediction, lower, upper = (
-        _joined(getattr(it, name) for it in histories) for name in ("prediction", "lower", "upper")
+        joined(getattr(it, name) for it in histories) for name in ("prediction", "lower", "upper")
     )
     return raw_rows(prediction, lower, upper, quantiles, coverage)
 
@@ -165,7 +167,7 @@ def _moves(
                 parts.append(part)
     if not parts:
         return None, None
-    date, symbol, move, span = map(_joined, zip(*parts, strict=True))
+    date, symbol, move, span = map(joined, zip(*parts, strict=True))
     returns = Entries((dates, len(histories[0].symbols)), date, symbol, move)
     ranged = any(it.ranges for it in histories)
     return returns.last(), replace(returns, value=span).last() if ranged else None

@@ -89,6 +89,8 @@ class Terms:
 
     def only(self, kept: Bools) -> Self:
         """Leave out the other rows."""
+        if kept.all():
+            return self
         tables = ("scale", "guesses", "plain", "bases", "both")
         return replace(self, **{it: getattr(self, it).compress(kept, axis=1) for it in tables})
 

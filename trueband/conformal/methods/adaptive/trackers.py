@@ -17,6 +17,7 @@ Regrets choose the share of raw.
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -41,6 +42,8 @@ BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
 _LEVELS = np.array(LEVELS)[:, None]
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
 _INNER = np.minimum(_REACH[LOW] / _REACH[:, 0], 1)  # a symbol has few misses in a far tail
+# The spaces on either side of each level. An outermost level has only one.
+_BELOW, _ABOVE = np.clip(np.arange(len(LEVELS)) - [[1], [0]], 0, len(LEVELS) - 2)
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
 
 
@@ -115,12 +118,16 @@ class Trackers:
         grown: State = {name: padded(saved[name], symbols) for name in by_symbol}
         return cls(**saved | grown)
 
+    def copy(self) -> Self:
+        return type(self)(**{name: copy(value) for name, value in vars(self).items()})
+
     def gain(self, delay: Floats | Ints, watch: Watch, priced: bool) -> Floats:
         """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
         if watch.fixed:
             return np.full(len(delay), watch.gain)
-        quiet = min(1, math.sqrt(PANEL_NOISE * self.noise[1] / self.noise[0]))
-        gain: Floats = np.minimum(watch.gain, 1 / delay) * quiet * (PRICED_GAIN if priced else 1)
+        squares, dates = self.noise.tolist()
+        quiet = min(1, math.sqrt(PANEL_NOISE * dates / squares))
+        gain: Floats = np.minimum(watch.gain, 1 / delay) * (quiet * (PRICED_GAIN if priced else 1))
         return gain
 
     def step(self, feedback: Feedback, watch: Watch, by_series: bool) -> None:
@@ -129,6 +136,7 @@ class Trackers:
         step = (gradient * _REACH / np.sqrt(feedback.delay)).T
         shared = int(np.count_nonzero(feedback.shared))
         share = feedback.shared / max(shared, 1)
+        mean = share @ step
         if shared:
             excess = share * (gradient[watch.high] - gradient[watch.low])
             gain = self.gain(feedback.delay, watch, feedback.priced)
@@ -136,16 +144,25 @@ class Trackers:
             self.fast = min(max(fast, -LIMIT), LIMIT)
             self.missed += (float(share @ feedback.missed) - self.missed) / 10
             variance = watch.coverage * (1 - watch.coverage)
-            self.noise = 0.995 * self.noise + [excess.sum() ** 2 / variance, 1]
-            breadth = min(max(SLOW_NOISE * self.noise[1] / self.noise[0], 1) ** 3, BROADEST)
-            self.slow += SLOW * breadth * (share @ step)
+            squares, dates = self.noise.tolist()
+            squares, dates = (
+                0.995 * squares + float(excess.sum()) ** 2 / variance,
+                0.995 * dates + 1,
+            )
+            self.noise = np.array([squares, dates])
+            breadth = min(max(SLOW_NOISE * dates / squares, 1) ** 3, BROADEST)
+            self.slow += SLOW * breadth * mean
         if feedback.priced:
-            step -= COMMON * (1 - 1 / max(shared, 1)) * (share @ step)
-        step *= _INNER
+            step -= COMMON * (1 - 1 / max(shared, 1)) * mean
         counts = np.bincount(symbol, minlength=len(self.steps))
-        self.steps += counts > 0
-        step *= np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))[:, None]
-        _add(self.own, symbol, step / counts[symbol, None])
+        self.steps[symbol] += 1  # once, however many rows a symbol has
+        rate = np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))
+        step *= _INNER
+        step *= rate[:, None]
+        if np.count_nonzero(counts) == len(symbol):
+            self.own[symbol] += step
+        else:
+            _add(self.own, symbol, step / counts[symbol, None])
         if by_series:
             _add(self.series, symbol * self.series.shape[1] + feedback.horizon, SERIES * step)
         if feedback.losses is not None:
@@ -157,7 +174,7 @@ class Trackers:
 
     def nudges(self, symbol: Ints, horizon: Ints) -> Floats:
         """Return, levels by rows, how many half-widths to move each quantile."""
-        nudges = self.slow + self.own[symbol]
+        nudges = self.slow + self.own.take(symbol, axis=0)
         if self.series.size:
             nudges += self.series[symbol, horizon]
         return np.ascontiguousarray(nudges.T)
@@ -177,18 +194,17 @@ def _add(table: Floats, cell: Ints, values: Floats) -> None:
     np.add.at(table.ravel(), (cell[:, None] * width + np.arange(width)).ravel(), values.ravel())
 
 
-def gradients(outcome: Floats, served: Floats, free: Bools, whole: Bools) -> Floats:
+def gradients(outcome: Floats, served: Floats, free: Bools, slack: Floats) -> Floats:
     """Return g, levels by rows.
 
     A tie counts half, and a near miss in proportion, so that no band hangs on a single close call.
-    For whole numbers, near is within half of one. A level that lay on a bound at issue is not
-    `free`, and learns nothing.
+    Near is at least within `slack`, which is a half for whole numbers. A level that lay on a bound
+    at issue is not `free`, and learns nothing.
     """
-    gap, spacing = served - outcome, np.diff(served, axis=0)
-    near = NEAR * np.vstack([spacing[:1], np.minimum(spacing[:-1], spacing[1:]), spacing[-1:]])
-    near = np.maximum(near, 0.5 * whole)
-    below = (np.divide(gap, near, out=np.sign(gap), where=np.abs(gap) < near) + 1) / 2
-    found: Floats = (_LEVELS - below) * free
+    gap, spacing = served - outcome, served[1:] - served[:-1]
+    near = np.maximum(NEAR * np.minimum(spacing[_BELOW], spacing[_ABOVE]), slack)
+    side = np.divide(gap, near, out=np.sign(gap), where=np.abs(gap) < near)
+    found: Floats = (_LEVELS - (side + 1) / 2) * free
     return found
 
 
