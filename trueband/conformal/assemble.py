@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,7 +68,7 @@ def assemble(
 
     def column(name: str) -> Floats:
         values = rows[name].to_numpy(np.float64)
-        return values if np.isnan(values).all() else values[position]
+        return np.broadcast_to(np.nan, len(values)) if np.isnan(values).all() else values[position]
 
     classes, probabilities, outcome = _classes(
         rows, position, column("outcome"), policy.recipe.flat
@@ -121,7 +122,7 @@ def assemble(
         adjustment=column("adjustment") if adjusted else np.broadcast_to(1.0, len(time)),
         logarithm=rows["derived"].to_numpy(bool)[position] & (policy.target == "log_return"),
         probabilities=probabilities,
-        quantile_maps=None if maps is None or maps.isna().all() else maps,
+        quantile_maps=None if maps is None or maps.array.isna().all() else maps,
         prices=quotes,
         returns=returns,
         ranges=ranges,
@@ -140,16 +141,16 @@ def assemble(
 
 
 def _stated(rows: pd.DataFrame, position: Ints, lead: Lead | None) -> Stated:
-    def given(name: str) -> bool:
-        return name in rows and bool(rows[name].notna().any())
+    def given(name: str, kind: str) -> np.ndarray | None:
+        values = rows[name].to_numpy(kind) if name in rows else None
+        return None if values is None or np.isnat(values).all() else values[position]
 
     def times(name: str) -> Times | None:
-        return _times(rows[name])[position] if given(name) else None
+        return given(name, "datetime64[us]")
 
     def offsets(name: str) -> Offsets | None:
-        if not given(name):
-            return None
-        return rows[name].fillna(pd.Timedelta(0)).to_numpy("timedelta64[us]")[position]
+        values = given(name, "timedelta64[us]")
+        return None if values is None else np.where(np.isnat(values), np.timedelta64(0), values)
 
     return Stated(
         lead=lead,
@@ -175,13 +176,21 @@ def _times(column: "pd.Series[pd.Timestamp]") -> Times:
 
 def _names(columns: "Iterable[pd.Series[str]]") -> tuple[str, ...]:
     """The unknown name, and then those present in alphabetical order."""
-    return tuple(sorted({"", *(name for column in columns for name in column.dropna().unique())}))
+    names = {""}
+    for values in map(_categorical, columns):
+        counts = np.bincount(values.codes[values.codes >= 0])
+        names.update(compress(values.categories.tolist(), counts.tolist()))
+    return tuple(sorted(names))
 
 
 def _numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
-    values = column.astype("category").cat
-    numbers = np.maximum(pd.Index(names).get_indexer(values.categories), 0)
-    return np.append(numbers, 0)[values.codes.to_numpy()]
+    values, number = _categorical(column), {name: place for place, name in enumerate(names)}
+    return np.array([*(number.get(it, 0) for it in values.categories.tolist()), 0])[values.codes]
+
+
+def _categorical(column: "pd.Series[str]") -> "pd.Categorical[str]":
+    values = column.array
+    return values if isinstance(values, pd.Categorical) else pd.Categorical(values)
 
 
 def _calendar(size: np.timedelta64, moments: Times) -> Times:
@@ -217,7 +226,7 @@ def _classes(
     rows: pd.DataFrame, position: Ints, outcome: Floats, flat: float | None
 ) -> tuple[tuple[str, ...], Floats | None, Floats]:
     """The classes, each row's probabilities, and the outcomes with classes as their numbers."""
-    if rows["probabilities"].isna().all():
+    if rows["probabilities"].array.isna().all():
         return (), None, outcome
     _refuse(rows, rows["probabilities"].isna().to_numpy(), "no class probabilities")
     table = pd.DataFrame(json.loads(f"[{','.join(rows['probabilities'])}]")).sort_index(axis=1)

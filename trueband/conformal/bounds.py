@@ -123,7 +123,11 @@ class ModelBounds:
 
         That is the floor, the cap, wholeness, and the lowest and the highest recent outcome.
         """
-        by_date = pd.concat([self._extremes(it) for it in self._histories]).groupby(level=0).max()
+        times, *extremes = map(
+            np.concatenate, zip(*map(self._extremes, self._histories), strict=True)
+        )
+        columns = dict(zip(("depth", "largest", "fraction"), extremes, strict=True))
+        by_date = pd.DataFrame(columns, times).groupby(level=0).max()
         recent = by_date.rolling(MEMORY, min_periods=1)
         depth, largest, fraction = recent.max().to_numpy().T
         priced = any(it.returns is not None for it in self._histories)
@@ -144,15 +148,15 @@ class ModelBounds:
             np.append(-np.inf, largest),
         )
 
-    def _extremes(self, history: History) -> pd.DataFrame:
-        """For each outcome date: the lowest outcome negated, the highest, and the most fraction."""
+    def _extremes(self, history: History) -> tuple[Times, Floats, Floats, Floats]:
+        """Each outcome date, its lowest outcome negated, its highest, and its most fraction."""
         rows = history.arrivals.between(0, len(history.dates) - 1)
         if self._shared is not None:
             rows = rows[self._shared[history.symbol[rows]]]
         date, outcome = history.arrivals.date[rows], history.outcome[rows]
         starts = np.flatnonzero(np.diff(date, prepend=-1))
-        columns = {"depth": -outcome, "largest": outcome, "fraction": outcome - np.floor(outcome)}
-        return pd.DataFrame(
-            {name: np.maximum.reduceat(values, starts) for name, values in columns.items()},
-            index=history.dates[date[starts]],
+        depth, largest, fraction = (
+            np.maximum.reduceat(it, starts)
+            for it in (-outcome, outcome, outcome - np.floor(outcome))
         )
+        return history.dates[date[starts]], depth, largest, fraction

@@ -95,11 +95,12 @@ def leads(history: "History") -> Leads:
     unit = shares.argmax(axis=0)
     kept = shares.max(axis=0) >= USUAL
     found = np.column_stack([np.choose(unit, counts), unit])[kept].astype(np.int64)
-    pairs, pair = np.unique(found, axis=0, return_inverse=True)
+    pairs, pair = np.unique(found @ [len(_UNITS), 1], return_inverse=True)
+    distinct = (divmod(it, len(_UNITS)) for it in pairs.tolist())
     numbers = np.zeros(len(dates) + 1, np.int64)
     numbers[1:][kept] = pair + 1
     return Leads(
-        (declared, *(Lead(count=count, unit=_UNITS[unit]) for count, unit in pairs.tolist())),
+        (declared, *(Lead(count=count, unit=_UNITS[unit]) for count, unit in distinct)),
         numbers[np.searchsorted(dates, np.arange(len(history.dates)), side="right")],
     )
 

@@ -20,7 +20,7 @@ from trueband.settings.policy import Monitor, Policy
 
 DAY, SATURDAY_NOON = timedelta(days=1), np.datetime64("2000-01-01T12", "us")
 STEPS = 36  # without news, at a `step` under a day
-CLOSURES = 2.5  # times the longest gap so far, so that a holiday may lengthen a night or a weekend
+CLOSURES = 3  # times the longest gap so far, so that a holiday may lengthen a night or a weekend
 FRIDAY = timedelta(days=5, hours=12)  # after that noon, in UTC: from then on a weekend may begin
 
 
@@ -136,26 +136,33 @@ def _scores(live: LiveStream) -> pd.DataFrame:
     stream, history = live.stream, live.history
     rows = stream.issued.matured(live.scored_from, live.date)
     own = history.adjustment[rows]  # scores are in the unit that each forecast came in
-    common = pd.DataFrame(
-        {
-            "symbol": pd.Categorical.from_codes(history.symbol[rows], pd.Index(history.symbols)),
-            "time": history.time[rows],
-            "scored_at": history.dates[history.arrivals.date[rows]],
-            "live": rows >= live.first_live,
-            "regime": np.array([None, *stream.regimes.names[1:]])[live.regimes(rows)],
-            "prediction": history.prediction[rows] * own,
-            "lower": np.nan,
-            "upper": np.nan,
-            "outcome": stream.outcome[rows] * own,
-        }
+    raw, issued, none = (
+        raw_quantiles(history, stream.coverage),
+        stream.issued,
+        np.full(len(rows), np.nan),
     )
-    levels, raw = [], raw_quantiles(history, stream.coverage)
-    for level, coverage in enumerate(stream.coverage):
-        bands = {
-            "band_lower": stream.issued.lower[level][rows] * own,
-            "band_upper": stream.issued.upper[level][rows] * own,
-        }
-        if band := raw_band(raw, coverage):
-            bands |= {"lower": band[0][rows] * own, "upper": band[1][rows] * own}
-        levels.append(common.assign(coverage=coverage, **bands))
-    return pd.concat(levels, ignore_index=True)
+    bands = [raw_band(raw, coverage) for coverage in stream.coverage]
+    lower, upper = (
+        np.concatenate([band[side][rows] * own if band else none for band in bands])
+        for side in (0, 1)
+    )
+    regimes = np.array([None, *stream.regimes.names[1:]])[live.regimes(rows)]
+    levels = len(stream.coverage)
+    each, own = np.tile(rows, levels), np.tile(own, levels)
+    return pd.DataFrame(
+        {
+            "symbol": pd.Categorical.from_codes(history.symbol[each], pd.Index(history.symbols)),
+            "time": history.time[each],
+            "scored_at": history.dates[history.arrivals.date[each]],
+            "live": each >= live.first_live,
+            "regime": np.tile(regimes, levels),
+            "prediction": history.prediction[each] * own,
+            "lower": lower,
+            "upper": upper,
+            "outcome": stream.outcome[each] * own,
+            "coverage": np.repeat(stream.coverage, len(rows)),
+            "band_lower": issued.lower[:, rows].ravel() * own,
+            "band_upper": issued.upper[:, rows].ravel() * own,
+        },
+        copy=False,
+    )

@@ -42,16 +42,18 @@ def publish(
     columns |= zip(NUDGES, trackers.nudges(symbol, recall.horizon) + tails, strict=True)
     if model.blends:
         columns |= zip(RAW_SHARES, trackers.raw_shares(symbol), strict=True)
-    table = np.column_stack(list(columns.values())).tolist()
+    table = np.column_stack(list(columns.values()))
     known = (recall.unit > 0) | (recall.zeros.count > 0)
     listed = sorted((rows.symbols[it], it) for it in np.flatnonzero(known | (trackers.steps > 0)))
     seasons: dict[str, dict[str, list[float]]] = {}
-    for slot, value in enumerate(SLOTS[model.season] if model.season else ()):
-        found = recall.season(model.season or "", np.full_like(symbol, slot))
-        own = np.column_stack([found[name] for name in SEASON]).tolist()
+    if model.season:
+        slots = SLOTS[model.season]
+        found = recall.season(model.season, np.arange(len(slots))[:, None])
+        by_slot = np.stack([found[name] for name in SEASON], axis=2)
         for name, code in listed:
-            if own[code][-1]:
-                seasons.setdefault(name, {})[str(value)] = own[code]
+            for value, own in zip(slots, by_slot[:, code].tolist(), strict=True):
+                if own[-1]:
+                    seasons.setdefault(name, {})[str(value)] = own
     units = recall.unit.tolist()
     return Fit(
         anchor=stream.design.anchor,
@@ -64,8 +66,8 @@ def publish(
             model,
             stretch=stretch,
             columns=tuple(columns),
-            symbols={name: table[code] for name, code in listed},
-            unseen=tuple(table[0]),
+            symbols={name: table[code].tolist() for name, code in listed},
+            unseen=tuple(table[0].tolist()),
             seasons=seasons,
         ),
         provisional=not fit.scale,
