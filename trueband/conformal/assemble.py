@@ -86,8 +86,8 @@ def assemble(
         _times(prices["time"]),
         prices["price"].to_numpy(np.float64),
         prices["high_low"].to_numpy(np.float64)
-        if "high_low" in prices
-        else np.full(len(prices), np.nan),
+        if "high_low" in prices and prices["high_low"].count()
+        else np.broadcast_to(np.nan, len(prices)),
     )
     quote, price_times = pd.factorize(quotes.time, sort=True)
     size = np.timedelta64(policy.step_length)
@@ -112,7 +112,9 @@ def assemble(
         issued=(np.searchsorted(dates, issue_times, side="right") - 1)[issue],
         arrivals=Arrivals.on(known, len(dates)),
         symbol=symbol,
-        regime=_numbered(rows["regime"], regimes)[position],
+        regime=_numbered(rows["regime"], regimes)[position]
+        if len(regimes) > 1
+        else np.broadcast_to(0, len(time)),
         prediction=prediction,
         lower=np.where(crossed, upper, lower) if crossed.any() else lower,
         upper=np.where(crossed, lower, upper) if crossed.any() else upper,

@@ -32,12 +32,19 @@ class Issued:
         history = self._history = stream.history
         shape = len(stream.coverage), len(history.time)
         self.lower, self.upper = np.full(shape, np.nan), np.full(shape, np.nan)
-        self.unit, self.group = np.ones(shape[1]), np.zeros(shape[1], np.int64)
         self.limits = np.full((*shape, len(history.classes)), np.nan)
         self._by_class = stream.design.group_by == "class"
         self._class_group = np.zeros(self.limits.shape[1:], np.int64)  # 0 for a pooled class
         self.ranked: dict[int, RankedQuantiles] = {}
         self.fitted_on: dict[int, int] = {}
+
+    @cached_property
+    def unit(self) -> Floats:
+        return np.ones(len(self._history.time))
+
+    @cached_property
+    def group(self) -> Ints:
+        return np.zeros(len(self._history.time), np.int64)
 
     @cached_property
     def offsets(self) -> Floats:

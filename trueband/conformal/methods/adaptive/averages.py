@@ -17,6 +17,7 @@ from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.quantile import group_order
 
 PIECE = 32  # observations that are summed in one pass
+BATCH = 30_000  # readings at a time, which stay in the processor's cache
 DENSE = 4  # with at most this many cells and dates to an observation, a table beats a search
 
 
@@ -39,13 +40,13 @@ class Averages:
         self._pieces = np.where(counts > 0, counts // PIECE + 1, 0)
         self._first_piece = np.cumsum(self._pieces) - self._pieces
         self._shift = self._first_piece * PIECE - starts[:-1]
-        self._place = np.empty(len(cell), np.int64)
+        self._place = np.empty(len(cell), np.min_scalar_type(self._pieces.sum() * PIECE))
         self._place[order] = np.arange(1, len(cell) + 1) + np.repeat(self._shift, counts)
         self._counted: Ints | None = None  # dates by cells: the observations before each date
         if self._dates * len(starts) <= DENSE * len(cell):
             entry = (date + 1) * len(starts) + cell
             table = np.bincount(entry, minlength=self._dates * len(starts)).reshape(self._dates, -1)
-            self._counted = table.cumsum(axis=0) + starts
+            self._counted = (table.cumsum(axis=0) + starts).astype(np.int32)
         else:
             self._keys = (cell * self._dates + date)[order]
         self._sums: dict[tuple[str, float], Floats] = {}
@@ -53,7 +54,7 @@ class Averages:
     def at(self, cell: Ints, date: Ints) -> "Reading":
         """Read these cells as they stood on these dates, with what became known on them."""
         end = self._before(cell, date + 1)
-        count = end - self._before(cell, self.since[date])
+        count = (end - self._before(cell, self.since[date])).astype(np.int64)
         last = (end + self._shift.take(cell, mode="clip")) * (count > 0)
         return Reading(self, last, count)
 

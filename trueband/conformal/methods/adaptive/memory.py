@@ -13,7 +13,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.history import History
-from trueband.conformal.methods.adaptive.averages import Averages
+from trueband.conformal.methods.adaptive.averages import BATCH, Averages
 from trueband.conformal.methods.adaptive.rows import SLOTS, ModelRows
 from trueband.conformal.tables import Table
 from trueband.conformal.volatility import MEMORY
@@ -101,13 +101,16 @@ class Memory:
         date, symbol, move = returns.date, returns.symbol, returns.value
         limit = LARGE_MOVE * self._usual(symbol, date, np.abs(move))[0]
         move = np.clip(move, -limit, limit)
-        columns = {"move": move, "root": np.sqrt(np.abs(move)), "square": move**2}
-        if self.rows.ranges is not None:
-            span = self.rows.ranges.value
-            columns["has range"] = 1.0 * (span > 0)
-            span = np.maximum(np.minimum(span, limit), np.abs(move))
-            columns["range"] = columns["has range"] * span**2
-        return Averages(symbol, date, self.since, columns.__getitem__)
+        columns: dict[str, Callable[[], Floats]] = {
+            "move": lambda: move,
+            "root": lambda: np.sqrt(np.abs(move)),
+            "square": lambda: move**2,
+        }
+        if ranges := self.rows.ranges:
+            span = np.maximum(np.minimum(ranges.value, limit), np.abs(move))
+            columns["has range"] = lambda: 1.0 * (ranges.value > 0)
+            columns["range"] = lambda: (ranges.value > 0) * span**2
+        return Averages(symbol, date, self.since, lambda name: columns[name]())
 
     def growth(self, date: Ints | int, symbol: Ints) -> Floats:
         """Return these symbols' log returns, summed up to these dates. There must be prices."""
@@ -148,11 +151,15 @@ class Memory:
         It is a geometric mean, which a wild value hardly moves, so it needs no taming itself.
         """
         logs = np.log(sizes)
-        before = Averages(cell, date, self.rows.since(LOOKBACK), lambda _: logs).at(
-            cell, np.maximum(date - 1, 0)
-        )
-        usual = 1.3 * np.exp(np.maximum(before.mean("log", USUAL_LIFE), before.mean("log", SLOW)))
-        return np.where(before.count >= ENOUGH, usual, np.inf), np.exp(before.mean("log", NEWEST))
+        averages = Averages(cell, date, self.rows.since(LOOKBACK), lambda _: logs)
+        usual, last = np.empty((2, len(cell)))
+        for start in range(0, len(cell), BATCH):
+            part = slice(start, start + BATCH)
+            before = averages.at(cell[part], np.maximum(date[part] - 1, 0))
+            larger = np.maximum(before.mean("log", USUAL_LIFE), before.mean("log", SLOW))
+            usual[part] = np.where(before.count >= ENOUGH, 1.3 * np.exp(larger), np.inf)
+            last[part] = np.exp(before.mean("log", NEWEST))
+        return usual, last
 
 
 def has_news(rows: ModelRows, matured: Ints) -> Bools:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.methods.adaptive.averages import Reading
+from trueband.conformal.methods.adaptive.averages import BATCH, Reading
 from trueband.conformal.methods.adaptive.memory import (
     ENOUGH,
     FAST,
@@ -22,7 +22,6 @@ from trueband.conformal.methods.adaptive.motion import Motion, ranged_share
 
 ERRORS = ("fast", "medium", "newest error", "fast error", "growth", "newest miss", "fast miss")
 RECENT = 10  # days with forecasts, for which the panel's last news stands
-BATCH = 100_000  # readings at a time
 
 
 class Market(NamedTuple):
@@ -46,12 +45,13 @@ class Panel:
         dates, due = np.arange(len(rows.dates)), rows.arrivals.date[memory.lead_rows]
         self._news = self._shared_events(due, rows.symbol[memory.lead_rows])
         self._last_news = self._latest(self._news)
-        self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), len(shared))
-        series = len(shared) * len(rows.horizons)
+        most = int(np.diff(self._news.starts).max()) + 1  # outcomes on one date
+        self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), most)
         self._motions, self._error_motions = (
-            _ByDate(make, len(Motion._fields), len(dates), len(shared))
+            _ByDate(make, len(Motion._fields), len(dates), most)
             for make in (self._mean_motions, self._mean_error_motions)
         )
+        series = len(shared) * len(rows.horizons)
         self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
         if rows.returns is not None:
             self._moved = self._shared_events(rows.returns.date, rows.returns.symbol)
@@ -79,10 +79,9 @@ class Panel:
         return self.memory.rows.returns is not None and bool(self._last_move[date] >= 0)
 
     def _shared_events(self, date: Ints, symbol: Ints) -> "_Events":
-        counted = self.shared[symbol]
-        return _Events(
-            symbol[counted], date[counted].searchsorted(np.arange(len(self._recent) + 1))
-        )
+        if not (counted := self.shared[symbol]).all():
+            date, symbol = date[counted], symbol[counted]
+        return _Events(symbol, date.searchsorted(np.arange(len(self._recent) + 1)))
 
     def _latest(self, events: "_Events") -> Ints:
         """For each date, the last on which something happened, or -1 if that is not recent."""

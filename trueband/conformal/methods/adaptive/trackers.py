@@ -40,6 +40,7 @@ BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete
 BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
 
 _LEVELS = np.array(LEVELS)[:, None]
+_CENTRED, _TINY = _LEVELS - 0.5, 1e-300
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
 _INNER = np.minimum(_REACH[LOW] / _REACH[:, 0], 1)  # a symbol has few misses in a far tail
 # The spaces on either side of each level. An outermost level has only one.
@@ -133,7 +134,7 @@ class Trackers:
     def step(self, feedback: Feedback, watch: Watch, by_series: bool) -> None:
         """Learn from one step's outcomes. Held-out symbols move only their own terms."""
         symbol, gradient = feedback.symbol, feedback.gradient
-        step = (gradient * _REACH / np.sqrt(feedback.delay)).T
+        step = np.ascontiguousarray((gradient * _REACH / np.sqrt(feedback.delay)).T)
         shared = int(np.count_nonzero(feedback.shared))
         share = feedback.shared / max(shared, 1)
         mean = share @ step
@@ -160,7 +161,7 @@ class Trackers:
         step *= _INNER
         step *= rate[:, None]
         if np.count_nonzero(counts) == len(symbol):
-            self.own[symbol] += step
+            self.own[symbol] = self.own.take(symbol, axis=0) + step
         else:
             _add(self.own, symbol, step / counts[symbol, None])
         if by_series:
@@ -202,9 +203,11 @@ def gradients(outcome: Floats, served: Floats, free: Bools, slack: Floats) -> Fl
     at issue is not `free`, and learns nothing.
     """
     gap, spacing = served - outcome, served[1:] - served[:-1]
-    near = np.maximum(NEAR * np.minimum(spacing[_BELOW], spacing[_ABOVE]), slack)
-    side = np.divide(gap, near, out=np.sign(gap), where=np.abs(gap) < near)
-    found: Floats = (_LEVELS - (side + 1) / 2) * free
+    near = np.maximum(
+        NEAR * np.minimum(spacing.take(_BELOW, 0), spacing.take(_ABOVE, 0)), slack + _TINY
+    )
+    side = gap / np.maximum(near, np.abs(gap))  # from -1 to 1
+    found: Floats = (_CENTRED - 0.5 * side) * free
     return found
 
 

@@ -203,8 +203,8 @@ class Walk:
         if not len(taken):
             return
         outcome, symbol, slot = rows.outcome[taken], rows.symbol[taken], self._slot[taken]
-        served, slack = self.served.take(slot, axis=0).T, 0.5 * self.whole[taken]
-        gradient = gradients(outcome, served, self.free.take(slot, axis=0).T, slack)
+        served, slack = self.served.take(slot, axis=0).T.copy(), 0.5 * self.whole[taken]
+        gradient = gradients(outcome, served, self.free.take(slot, axis=0).T.copy(), slack)
         if self._symmetric:
             gradient = (gradient - gradient[::-1]) / 2
         losses = None
