@@ -30,7 +30,7 @@ places as (
 
 counting as (
     select
-        symbol, time, step, even, monthly, isodow(day) as weekday,
+        horizon, symbol, time, step, even, monthly, isodow(day) as weekday,
         issues.dated or series.dated as by_day,
         if(issues.dated or series.dated, day, time) as place
     from issues
@@ -42,7 +42,7 @@ counting as (
 -- working day may be three days before its end.
 started as materialized (
     select
-        counting.symbol, time, step, even, weekday,
+        horizon, counting.symbol, time, step, even, weekday,
         date_diff('month', places.place, counting.place) as months,
         case
             when not monthly then epoch_us(counting.place) - epoch_us(places.place)
@@ -65,8 +65,12 @@ broken as materialized (from positioned semi join (from series where even is not
 usual_times as materialized (select distinct symbol, in_week from broken),
 
 logged_steps as materialized (
-    select distinct symbol, start as position from started semi join usual_times using (symbol, in_week)
+    select distinct horizon, symbol, start as position
+    from started
+    semi join usual_times using (symbol, in_week)
 ),
+
+horizons as materialized (select distinct horizon from started),
 
 earliest as (
     select symbol, min(position) as first, arg_min(in_week, position) as first_in_week
@@ -76,51 +80,56 @@ earliest as (
 
 lead_in as (
     select
-        symbol, first - back * step as position,
+        horizon, symbol, first - back * step as position,
         week_position(first_in_week - back * step) as in_week,
-        back > 7 * getvariable('steps') as is_last
+        back > 7 * steps(horizon) as is_last
     from earliest
     join series using (symbol)
-    cross join generate_series(1, 7 * abs(getvariable('steps')) + 1) as steps (back)
+    cross join (
+        select horizon, unnest(generate_series(1, 7 * abs(steps(horizon)) + 1)) as back from horizons
+    )
 ),
 
 unlogged as (
-    select symbol, max(position) as position
+    select horizon, symbol, max(position) as position
     from lead_in
     where is_last or (
-        (symbol, in_week) in (from usual_times) and (symbol, position) not in (from logged_steps)
+        (symbol, in_week) in (from usual_times)
+        and (horizon, symbol, position) not in (from logged_steps)
     )
-    group by symbol
+    group by horizon, symbol
 ),
 
 own_steps as (
     select
-        symbol, position,
-        lead(position, getvariable('steps')) over (partition by symbol order by position) as target
+        horizon, symbol, position,
+        lead(position, steps(horizon)) over (partition by horizon, symbol order by position) as target
     from (
-        select symbol, position from broken
+        select horizon, symbol, position from broken, horizons
         union
         select logged_steps.*
         from logged_steps
-        join unlogged using (symbol)
+        join unlogged using (horizon, symbol)
         where logged_steps.position > unlogged.position
     )
 ),
 
 targets as (
-    select symbol, time, start + step * (getvariable('steps') + case
+    select horizon, symbol, time, start + step * (steps(horizon) + case
         when getvariable('calendar') = 'weekdays'  -- from the latest weekday, and over the weekends
-        then least(5 - weekday, 0) + 2 * floor((least(weekday, 5) - 1 + getvariable('steps')) / 5)::int
+        then least(5 - weekday, 0) + 2 * floor((least(weekday, 5) - 1 + steps(horizon)) / 5)::int
         else 0
     end) as position
     from started
     where even
     union all
-    select started.symbol, time, target
+    select started.horizon, started.symbol, time, target
     from (from started where even is not true) as started
-    asof join own_steps on started.symbol = own_steps.symbol and start >= own_steps.position
+    asof join own_steps
+        on started.horizon = own_steps.horizon and started.symbol = own_steps.symbol
+        and start >= own_steps.position
 )
 
-select symbol, targets.time, positioned.time as actual_time
+select horizon, symbol, targets.time, positioned.time as actual_time
 from targets
 join positioned using (symbol, position)

@@ -5,4 +5,4 @@ select * replace (
     is_date(target_dated, lag(target_dated) over own, lead(target_dated) over own) as target_dated
 )
 from midnights
-window own as (partition by symbol order by time)
+window own as (partition by horizon, symbol order by time)

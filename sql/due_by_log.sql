@@ -13,6 +13,6 @@ select * exclude (aim, aim_end), aim_end as due from forecast where aimed
 union all
 select
     * exclude (aim, aim_end),
-    lead(time, getvariable('steps')) over (partition by symbol order by time)
+    lead(time, steps(horizon)) over (partition by horizon, symbol order by time)
 from forecast
 where not aimed

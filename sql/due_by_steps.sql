@@ -6,12 +6,12 @@ with counting as not materialized (
 
 steps as materialized (
     select
-        symbol, by_day, place, price, close,
-        lead(settled, getvariable('steps')) over own as end_time,
-        getvariable('timed_forecasts') and lead(dated, getvariable('steps')) over own as end_dated,
-        lead(price, getvariable('steps')) over own as end_price
-    from price_calendars
-    window own as (partition by symbol, calendar(by_day) order by time)
+        horizon, symbol, by_day, place, price, close,
+        lead(settled, steps(horizon)) over own as end_time,
+        getvariable('timed_forecasts') and lead(dated, steps(horizon)) over own as end_dated,
+        lead(price, steps(horizon)) over own as end_price
+    from price_calendars, generate_series(1, len(getvariable('steps'))) as horizons (horizon)
+    window own as (partition by horizon, symbol, calendar(by_day) order by time)
 ),
 
 -- Most forecasts carry the very time of a price, and this join is far cheaper than the next.
@@ -19,7 +19,8 @@ on_a_price as materialized (
     select counting.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
     from counting
     left join steps
-        on counting.symbol = steps.symbol
+        on counting.horizon = steps.horizon
+        and counting.symbol = steps.symbol
         and calendar(counting.by_day) = calendar(steps.by_day)
         and counting.place = steps.place
 ),
@@ -34,7 +35,7 @@ between_prices as materialized (
     select loose.*, known_to(dated, end_time, end_dated) as due, price, close, end_price
     from (select * exclude (quoted) from unplaced where quoted) as loose
     asof left join (from steps semi join unplaced using (symbol)) as earlier
-        using (symbol, by_day, place)
+        using (horizon, symbol, by_day, place)
 ),
 
 unpriced as (
@@ -49,6 +50,6 @@ from (
     union all
     from between_prices where price is not null
     union all by name
-    select *, lead(time, getvariable('steps')) over (partition by symbol order by time) as due
+    select *, lead(time, steps(horizon)) over (partition by horizon, symbol order by time) as due
     from unpriced
 )

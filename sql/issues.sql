@@ -6,7 +6,7 @@
 select
     * exclude (target_dated, outcome_time),
     case when dated then time else local_day(time, utc_offset) end as day,
-    coalesce(target_time, time + getvariable('duration')) as aim,
+    coalesce(target_time, time + of_horizon(getvariable('durations'), horizon)) as aim,
     local_day(aim, if(target_time is null, utc_offset, target_offset)) as aim_day,
     coalesce(target_dated, dated and is_midnight(aim)) as aim_dated,
     case when aim_dated and not dated then aim_day + interval 1 day else aim end as aim_end,

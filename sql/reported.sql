@@ -19,17 +19,17 @@ with wanted as materialized (
 -- A date, or a duration of whole days, finds the one actual of its day. Other times must agree,
 -- on the actuals' local clock if they were counted from a date.
 matches as materialized (
-    select symbol, wanted.time, points.time as actual_time
+    select horizon, symbol, wanted.time, points.time as actual_time
     from wanted
     join actual_points as points using (symbol)
     where points.daily and whole_days and points.day = aim_day
     union all
-    select symbol, wanted.time, points.time
+    select horizon, symbol, wanted.time, points.time
     from wanted
     join actual_points as points using (symbol)
     where not points.daily and on_local_clock and local_time(points.time, utc_offset) = aim
     union all
-    select symbol, wanted.time, points.time
+    select horizon, symbol, wanted.time, points.time
     from wanted
     join actual_points as points using (symbol)
     where not points.dated and not on_local_clock and points.time = aim
@@ -39,14 +39,16 @@ matches as materialized (
 
 matched as materialized (
     select
-        wanted.symbol, wanted.time, wanted.dated, stated, actual_time, points.dated as actual_dated,
+        horizon, wanted.symbol, wanted.time, wanted.dated, stated, actual_time,
+        points.dated as actual_dated,
         greatest(
             if(aim_dated and not points.daily, aim, aim_end),
             known_to(wanted.dated, points.settled, points.dated)
         ) as measured
     from wanted
-    left join (select symbol, time, max(actual_time) as actual_time from matches group by all)
-        using (symbol, time)
+    left join (
+        select horizon, symbol, time, max(actual_time) as actual_time from matches group by all
+    ) using (horizon, symbol, time)
     left join actual_points as points on wanted.symbol = points.symbol and actual_time = points.time
 ),
 
@@ -56,7 +58,7 @@ report_dates as (
 
 vintages as (
     select
-        matched.symbol, matched.time, value, file, line, batch, known_at,
+        horizon, matched.symbol, matched.time, value, file, line, batch, known_at,
         greatest(
             measured,
             stated,
@@ -70,14 +72,14 @@ vintages as (
 -- What had come out before a nowcast was issued is not its outcome.
 releases as (
     select
-        symbol, time,
+        horizon, symbol, time,
         min(known) as released,
         unnest(arg_max({value: value, file: file, line: line, batch: batch}, (
             if(getvariable('revised'), 1, -1) * epoch_us(known), coalesce(known_at, '-infinity')
         )))
     from vintages
     where known > time and known <= getvariable('as_of')
-    group by symbol, time
+    group by horizon, symbol, time
 ),
 
 lags as (
@@ -92,9 +94,9 @@ lags as (
 )
 
 select
-    symbol, time, actual_time, measured, released, value as actual,
+    horizon, symbol, time, actual_time, measured, released, value as actual,
     file as actual_file, line as actual_line, batch as actual_batch,
     coalesce(lag, interval 0 days) as usual_lag
 from matched
-left join releases using (symbol, time)
+left join releases using (horizon, symbol, time)
 left join lags using (symbol)

@@ -1,10 +1,12 @@
 -- One row for each forecast, actual or price that was changed or deleted after batch $after had it.
 -- A price counts by its return, so a vendor's rescaling of a whole history is no restatement.
+-- A forecast comes with the name of its horizon. The others have none, since all horizons share them.
 with forecasts_changed as (
-    select stored.symbol, stored.time
+    select stored.horizon, stored.symbol, stored.time
     from forecast_revisions as stored
-    left join forecasts as fresh using (symbol, time)
-    where stored.model = getvariable('model') and stored.horizon = getvariable('horizon')
+    left join (from forecast_revisions where replaced_by is null and model = $model) as fresh
+        using (horizon, symbol, time)
+    where stored.model = $model
         and stored.batch <= $after and stored.replaced_by > $after
         and (
             fresh.time is null
@@ -41,9 +43,9 @@ price_factors as (
         and stored.symbol in (select symbol from price_revisions where replaced_by > $after)
 )
 
-select 'forecast' as kind, symbol, time from forecasts_changed
+select 'forecast' as kind, horizon, symbol, time from forecasts_changed
 union all
-select 'actual', symbol, time from actuals_changed
+select 'actual', null, symbol, time from actuals_changed
 union all
-select 'price', symbol, time from price_factors
+select 'price', null, symbol, time from price_factors
 where factor is null or abs(factor / factor_before - 1) > $noise

@@ -28,6 +28,13 @@ create or replace temporary macro same_clock(one, other, day) as
 create or replace temporary macro calendar(by_day) as
     getvariable('by_day') and getvariable('by_clock') and by_day;
 
+-- A row's `horizon` is its place in the lists `steps` and `durations`. With only one, these are
+-- constants, which windows and joins are quicker with.
+create or replace temporary macro of_horizon(list, horizon) as
+    if(len(list) = 1, list[1], list[horizon]);
+
+create or replace temporary macro steps(horizon) as of_horizon(getvariable('steps'), horizon);
+
 -- Microseconds into the week.
 create or replace temporary macro week_position(micros) as
     (micros % 604800000000 + 604800000000) % 604800000000;

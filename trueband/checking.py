@@ -17,7 +17,7 @@ from trueband.inputs.table import time_text
 from trueband.inputs.together import read_tables
 from trueband.settings.policy import Policy
 from trueband.settings.project import ProjectFolder
-from trueband.validation.admission import admit, check_actuals, check_prices
+from trueband.validation.admission import admit, check_actuals, check_prices, settle
 from trueband.validation.checks import suspected_splits
 from trueband.validation.dates import last_time, outcomes_ahead, refuse_future_strays, stray_rows
 from trueband.validation.finding import Finding, counted, locate
@@ -123,7 +123,7 @@ def _check_streams(
     prices, actuals = (
         accounts[it].rows if it in accounts else None for it in ("prices", "actuals")
     )
-    findings, screened, ahead = [], [], outcomes_ahead(log.rows, until)
+    checks, screened, ahead = {}, [], outcomes_ahead(log.rows, until)
     for moment in dict.fromkeys([until, as_of]):
         streams = known_in_memory(
             log.rows, prices, policy.target, moment, actuals, calendar=calendar
@@ -140,13 +140,12 @@ def _check_streams(
                     suites=project.suites,
                     ahead=ahead,
                 )
-                findings += [
-                    replace(it, message=f"{stream}: {it.message}") for it in admitted.findings
-                ]
+                checks[stream] = admitted.checks
                 screened.append(admitted.screened)
     if screened:
         _account_for_suspects(accounts, screened)
-    return findings
+    settled = zip(checks, settle(checks.values()), strict=True)
+    return [replace(it, message=f"{name}: {it.message}") for name, own in settled for it in own]
 
 
 def _account_for_suspects(accounts: dict[str, Account], streams: list[Screened]) -> None:

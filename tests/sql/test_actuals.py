@@ -149,8 +149,8 @@ def test_the_warehouse_memory_and_a_backtest_agree_and_later_rows_change_nothing
     merge(connection, "forecasts", read_forecasts(log).accepted())
     merge(connection, "prices", read_prices(prices[:23]).accepted())
     merge(connection, "actuals", read_actuals(actuals[actuals["known_at"] <= as_of]).accepted())
-    relation.select(connection, relation.Stream("default", "5"), 1, EARLY)
-    stored = relation.known(connection, "5", "return", as_of).rows
+    relation.select(connection, "default", ["5"], 1, EARLY)
+    stored = relation.known(connection, ["5"], "return", as_of)["5"].rows
     stored = stored.astype({"symbol": str}).sort_values(["symbol", "time"], ignore_index=True)
 
     rows, whole = (known(log, prices, when, actuals=actuals)[0] for when in (as_of, None))

@@ -31,8 +31,8 @@ def pull(connection, log, batch):
 
 
 def stored(connection, batch, policy=POLICY):
-    select(connection, STREAM, batch, EARLY)
-    found = known(connection, "5", "return", None)
+    select(connection, STREAM.model, ["5"], batch, EARLY)
+    found = known(connection, ["5"], "return", None)["5"]
     return model_history({"5": (found.rows, found.prices)}, policy).streams["5"]
 
 
@@ -55,7 +55,7 @@ def test_a_corrected_feature_is_a_revision_that_can_be_undone(change):
     connection, wrong = warehouse(), LOG.copy()
     wrong.loc[8, list(change)] = list(change.values())
     assert [pull(connection, log, n) for n, log in enumerate([LOG, LOG, wrong], 1)] == [40, 0, 1]
-    assert len(batches.restated(connection, STREAM, 3, 2)) == 1
+    assert len(batches.restated(connection, STREAM.model, 2)) == 1
     assert pull(connection, LOG, 4) == 1
     first, spoilt, last = (stored(connection, batch).digests for batch in (1, 3, 4))
     assert (first == last).all() and (first != spoilt).sum() == 1

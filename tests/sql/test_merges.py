@@ -7,14 +7,14 @@ import pytest
 from tests.sql.stored import EARLY, merge, warehouse
 from trueband.inputs.together import with_lag
 from trueband.settings.source import Source
-from trueband.warehouse.known import Stream, select
+from trueband.warehouse.known import select
 
 DAYS = pd.date_range("2024-01-01", periods=10, unit="us")
 PRICES = pd.DataFrame({"symbol": "A", "time": DAYS, "price": 100.0 + np.arange(10)})
 
 
 def current(connection, view, column, batch):
-    select(connection, Stream("m", "1"), batch, EARLY)
+    select(connection, "m", ["1"], batch, EARLY)
     return [
         cell for (cell,) in connection.sql(f"select {column} from {view} order by time").fetchall()
     ]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.settings.policy import Gate
-from trueband.validation.checks import check_forecasts
+from trueband.validation.checks import check_forecasts, settle
 
 
 def log(outcome, **columns):
@@ -39,7 +39,7 @@ def noise(dates=200, symbols=12, seed=0, correlation=0.3):
 
 
 def failures(findings):
-    return {finding.expectation: finding for finding in findings if not finding.passed}
+    return {finding.expectation: finding for finding in settle([findings])[0] if not finding.passed}
 
 
 def check(rows, **options):

@@ -22,13 +22,19 @@ from tests.validation.test_screening import (
     walk,
 )
 from trueband.settings.policy import Gate, Policy
-from trueband.validation.admission import admit, check_actuals, check_prices, refuse_critical
+from trueband.validation.admission import (
+    admit,
+    check_actuals,
+    check_prices,
+    refuse_critical,
+    settle,
+)
 from trueband.validation.screening import refuse_unusable
 
 
 def admitted(rows, prices=NO_PRICES, **options):
     options = {"as_of": rows["time"].max(), "suites": None} | options
-    findings = admit(rows, prices, Policy(), **options).findings
+    findings = settle([admit(rows, prices, Policy(), **options).checks])[0]
     return findings + (check_prices(prices, gate=Gate(), **options) if len(prices) else [])
 
 

@@ -123,3 +123,11 @@ def test_outcomes_that_stop_are_a_warning(rows):
     (finding,) = check(rows).values()
     assert finding.severity == "warning"
     assert finding.message.startswith("120 of 240 recent rows")
+
+
+def test_an_outcome_that_is_not_due_yet_is_not_missing():
+    rows = log(noise())
+    pending = rows["time"] > rows["time"].max() - pd.Timedelta(days=14)
+    rows = rows.assign(outcome=rows["outcome"].mask(pending), overdue=pending)
+    assert "outcomes_complete" in check(rows)
+    assert check(rows.assign(outcome_time=rows["time"] + pd.Timedelta(days=14))) == {}

@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.validation.logs import check, log, noise
 from trueband.errors import InputError
+from trueband.settings.policy import Gate
+from trueband.validation.checks import check_forecasts, settle
 
 BETWEEN = {
     "type": "expect_column_values_to_be_between",
@@ -98,3 +101,12 @@ def test_threads_get_their_own_results(rows):
 def test_great_expectations_is_imported_late():
     code = "import sys, trueband.validation.checks; print('great_expectations' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_among_streams_a_failure_is_that_of_the_one_at_fault(rows):
+    options = {"as_of": rows["time"].max(), "gate": Gate(), "suites": None}
+    streams = [rows, rows.assign(outcome=np.inf), pd.concat([rows, rows.tail(1)])]
+    together = settle(check_forecasts(it, **options) for it in streams)
+    assert together == [settle([check_forecasts(it, **options)])[0] for it in streams]
+    failed = [[it.expectation for it in own if not it.passed] for own in together]
+    assert failed == [[], ["finite"], ["keys_unique"]]

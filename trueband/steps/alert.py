@@ -95,7 +95,7 @@ def _queue_faults(connection: Connection, watched: Mapping[Stream, Health]) -> N
             if (since := health[f"{cause}_since"]) and (stream.model, cause) not in told:
                 told.add((stream.model, cause))
                 began = datetime.fromisoformat(since)
-                events.record(connection, stream, began, "alert", cause, detail)
+                events.record(connection, [events.Event(*stream, began, "alert", cause, detail)])
 
 
 def _queue_breaches(
@@ -114,7 +114,8 @@ def _queue_breaches(
             alerts = [late]
     for alert in alerts:
         stream = Stream(first.model, alert.horizon or ALL_HORIZONS)
-        events.record(connection, stream, alert.as_of, "alert", "breach", alert.detail)
+        told = events.Event(*stream, alert.as_of, "alert", "breach", alert.detail)
+        events.record(connection, [told])
 
 
 def _health(
@@ -152,7 +153,7 @@ def _health(
     last, patience = health.get("last_outcome"), timedelta(days=health["stale_days"])
     if last and as_of - datetime.fromisoformat(last) > patience:
         why_stale = dead or f"No outcome has arrived since {last[:10]}."
-    history = passed and passed.validated.history.streams[stream.horizon]
+    history = passed.validated.history.streams[stream.horizon] if passed else None
     if why_stale and (paused := excuse(ingested, stream.model, history, patience)):
         health, why_stale = health | {"state": "paused", "reason": paused}, None
     if why_stale:
@@ -168,7 +169,7 @@ def _health(
 def _why_stale(feed: Feed, as_of: datetime, patience: timedelta) -> str | None:
     """Say why a feed that still brings rows is no longer alive, if it is not."""
     late = pd.Timestamp(as_of - patience)
-    due, overdue = feed.due.loc[late - patience : late].sum()
+    due, overdue = (it.loc[late - patience : late].sum() for it in (feed.due, feed.overdue))
     if not feed.dead and overdue > MOST_OVERDUE * due:
         days = patience / timedelta(days=1)
         return f"{overdue / due:.0%} of outcomes that fell due {days:g} days ago are missing."

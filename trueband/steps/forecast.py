@@ -52,7 +52,7 @@ def _retire_spoilt(
     connection: Connection, head: Checkpoint, batch: int, since: datetime
 ) -> datetime | None:
     """Retire the forecasts from the first corrected price on, and return its time."""
-    changed = batches.restated(connection, head.stream, batch, head.batch)
+    changed = batches.restated(connection, head.model, head.batch)
     corrected = changed.loc[changed["kind"] == "price", "time"]
     if not len(corrected):
         return None

@@ -6,6 +6,7 @@ from pathlib import Path
 from trueband.artifact.evidence import Comparison
 from trueband.artifact.record import StreamRecord
 from trueband.errors import RefusedError
+from trueband.evaluation.evidence import Evidence
 from trueband.evaluation.readiness import FULL_DATES
 from trueband.replay.record import stream_record
 from trueband.settings.policy import Gate, Policy
@@ -13,8 +14,9 @@ from trueband.steps.evaluate import Evaluated
 from trueband.steps.fit import Fitted
 from trueband.steps.validate import Validated
 from trueband.validation.admission import refuse_critical
-from trueband.validation.checks import check_candidate, check_splits
+from trueband.validation.checks import check_candidate, check_splits, settle
 from trueband.validation.finding import Finding, counted
+from trueband.validation.suites import Check
 
 PLAINLY_WORSE, FEWEST_MISSES = 0.25, 50  # than raw, on dates that are too few for an interval
 WORSE_THAN_RAW = "worse than the raw one"
@@ -33,23 +35,29 @@ class Gated:
 
 def gate(validated: Validated, fitted: Fitted, evaluated: Evaluated, suites: Path) -> Gated:
     """Complete each horizon's record with its evidence, or refuse the model."""
-    policy, records, findings = validated.policy, {}, {}
-    for horizon in fitted.streams:
-        record, on_splits = _record(validated, fitted, evaluated, horizon), list[Finding]()
-        if held := evaluated.horizons.get(horizon):
-            by_symbol, embargo = held.splits.by != "time", held.splits.embargo
-            on_splits = check_splits(
-                held.spans, by_symbol=by_symbol, embargo=embargo, suites=suites
-            )
-        on_offsets = check_candidate(record, gate=_rules(policy, record), suites=suites)
+    policy, findings = validated.policy, {}
+    records = {it: _record(validated, fitted, evaluated, it) for it in fitted.streams}
+    of_splits = settle(_check_splits(evaluated.horizons.get(it), suites) for it in records)
+    of_offsets = settle(
+        check_candidate(it, gate=_rules(policy, it), suites=suites) for it in records.values()
+    )
+    for horizon, on_splits, on_offsets in zip(list(records), of_splits, of_offsets, strict=True):
+        record = records[horizon]
         refuse_critical(on_splits + on_offsets)
-        if held:
+        if horizon in evaluated.horizons:
             _refuse_worse(record, policy.gate)
         if horizon in fitted.refitted:
             failed = [it.message for it in on_offsets if not it.passed]
             record = replace(record, alerts=(*failed, *worse_than_raw(record, policy.gate)))
         records[horizon], findings[horizon] = record, (*on_splits, *on_offsets)
     return Gated(records, findings)
+
+
+def _check_splits(held: Evidence | None, suites: Path) -> list[Check]:
+    if held is None:
+        return []
+    by_symbol, embargo = held.splits.by != "time", held.splits.embargo
+    return check_splits(held.spans, by_symbol=by_symbol, embargo=embargo, suites=suites)
 
 
 def worse_than_raw(record: StreamRecord, rules: Gate) -> list[str]:

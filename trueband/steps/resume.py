@@ -109,11 +109,7 @@ def plan_resume(
             break
     if state is None and heads:
         since = checkpoints.earliest_since(connection, list(heads.values()))
-    restated = {
-        horizon: trigger
-        for horizon, head in (heads.items() if changed else ())
-        if (trigger := _restatement(connection, head, ingested.batch))
-    }
+    restated = _restatements(connection, model.name, heads) if changed else {}
     return Resume(
         schedule=schedule,
         fresh=fresh,
@@ -186,10 +182,21 @@ def _on_surviving_dates(
     return Schedule(starts, tuple(sorted(refits)))
 
 
-def _restatement(connection: Connection, head: Checkpoint, batch: int) -> Trigger | None:
+def _restatements(
+    connection: Connection, model: str, heads: dict[str, Checkpoint]
+) -> dict[str, Trigger]:
+    after = {
+        it: batches.restated(connection, model, it) for it in {h.batch for h in heads.values()}
+    }
+    found = {horizon: _restatement(after[head.batch], head) for horizon, head in heads.items()}
+    return {horizon: trigger for horizon, trigger in found.items() if trigger}
+
+
+def _restatement(changed: pd.DataFrame, head: Checkpoint) -> Trigger | None:
     """Describe the values from before a stream's last date that were changed or deleted since."""
-    changed = batches.restated(connection, head.stream, batch, head.batch)
-    changed = changed[changed["time"] <= pd.Timestamp(head.as_of)]
+    if len(changed):
+        own = changed["horizon"].isna() | (changed["horizon"] == head.horizon)
+        changed = changed[own & (changed["time"] <= pd.Timestamp(head.as_of))]
     if not len(changed):
         return None
     first = changed.astype({"symbol": str}).sort_values(["time", "symbol"]).iloc[0]

@@ -54,7 +54,7 @@ def score(
         first = ingested.since(validated.model)
         missing = scores.retire_outdated(connection, model, ingested.batch, wanted, first)
         missing = missing.astype({"horizon": "str"}).merge(wanted.astype({"horizon": "str"}))
-        scored = []
+        scored: list[pd.DataFrame] = []
         # By version first, so that each is read once.
         for (version, horizon), rows in missing.groupby(["version", "horizon"]):
             stream = Stream(model, str(horizon))

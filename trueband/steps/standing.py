@@ -43,7 +43,7 @@ def standing(
     dates, target = scores.dates(connection, model, validated.as_of), policy.recipe.coverage[0]
     judgement, served = Judgement(), {}
     if len(dates):
-        since = needed_since(dates, judged or dates[-1], policy.monitor).item()
+        since: datetime = needed_since(dates, judged or dates[-1], policy.monitor).item()
         rows = scores.read(connection, model=model, since=since, served=False)
         rows = rows[rows["scored_at"] <= validated.as_of]  # a date is judged once it is whole
         if "symbol" in by:
@@ -78,10 +78,14 @@ def _tally(rows: pd.DataFrame, target: float) -> dict[str, pd.DataFrame]:
 
 def _shares(sums: pd.DataFrame) -> tuple[float | None, float | None]:
     """The coverage of what was served, and of the policy's own bands. Dates count alike."""
-    daily = sums.groupby("scored_at")[["rows", "covered", "replayed", "policy"]].sum()
-    shares = (daily["covered"] / daily["rows"]).mean(), (daily["policy"] / daily["replayed"]).mean()
-    served, policy = (None if pd.isna(it) else float(it) for it in shares)
-    return served, policy
+    date = np.unique(sums["scored_at"].to_numpy(), return_inverse=True)[1]
+
+    def share(hits: str, rows: str) -> float | None:
+        covered, counted = (np.bincount(date, sums[it].to_numpy(float)) for it in (hits, rows))
+        some = counted > 0
+        return float((covered[some] / counted[some]).mean()) if some.any() else None
+
+    return share("covered", "rows"), share("policy", "replayed")
 
 
 def verdict_entry(verdict: Verdict) -> Entry:

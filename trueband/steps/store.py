@@ -1,7 +1,7 @@
 """The step `store`: keeps the batch, and each model's checkpoints, scores and events."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -17,6 +17,7 @@ from trueband.validation.finding import counted
 from trueband.warehouse import batches, checkpoints, events, scores, states
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
+from trueband.warehouse.events import Event
 from trueband.warehouse.known import Stream
 
 
@@ -63,21 +64,22 @@ def _has_news(passed: Passed) -> bool:
 
 
 def _store_model(connection: Connection, ingested: Ingested, passed: Passed) -> list[Checkpoint]:
-    validated, made = passed.validated, []
-    model, resume = validated.model, validated.resume
-    for horizon, progress in passed.fitted.streams.items():
-        made.append(_checkpoint(ingested, passed, horizon, checkpoints.next_number(connection)))
+    model, resume = passed.validated.model, passed.validated.resume
+    streams, first = passed.fitted.streams, checkpoints.next_number(connection)
+    made = [_checkpoint(ingested, passed, it, number) for number, it in enumerate(streams, first)]
+    checkpoints.write(connection, made)
+    if ingested.rewound:
+        return made
+    replayed, happened = [], list[Event]()
+    for own, (horizon, progress) in zip(made, streams.items(), strict=True):
         head = None if horizon in resume.fresh else model.heads[horizon]
-        checkpoints.write(connection, made[-1])
-        if not ingested.rewound:
-            since = head.as_of + timedelta(microseconds=1) if head else EARLIEST
-            since = min(since, resume.changed or since)
-            replayed = progress.scores[progress.scores["scored_at"] >= since]
-            scores.write_replayed(connection, made[-1], replayed, since)
-            _store_events(connection, progress, head, made[-1])
-    if not ingested.rewound:
-        after = resume.state and resume.state.as_of
-        states.write(connection, model.name, after, list(passed.fitted.states), resume.digests)
+        since = head.as_of + timedelta(microseconds=1) if head else EARLIEST
+        replayed.append(scores.Replayed(own, progress.scores, min(since, resume.changed or since)))
+        happened += _events(progress, head, own)
+    scores.write_replayed(connection, replayed)
+    events.record(connection, happened)
+    after = resume.state and resume.state.as_of
+    states.write(connection, model.name, after, list(passed.fitted.states), resume.digests)
     return made
 
 
@@ -116,10 +118,8 @@ def _located(record: StreamRecord, batch: int, number: int, refitted: bool) -> S
     return replace(record, data=replace(record.data, batch=batch, checkpoint=number), splits=splits)
 
 
-def _store_events(
-    connection: Connection, progress: Progress, head: Checkpoint | None, made: Checkpoint
-) -> None:
-    """Record the new dates' refits. Those of dates replayed again were never live."""
+def _events(progress: Progress, head: Checkpoint | None, made: Checkpoint) -> Iterator[Event]:
+    """List the new dates' refits and alerts. Those of dates replayed again were never live."""
     stream, record = made.stream, made.record
     refitted = datetime.fromisoformat(record.refit.as_of)
     for event in progress.events:
@@ -127,14 +127,14 @@ def _store_events(
             continue
         if event.kind == "refusal":
             # It recurs each date, so it is filed under the fit that it kept
-            events.record(connection, stream, refitted, "alert", "thin", event.detail)
+            yield Event(*stream, refitted, "alert", "thin", event.detail)
         else:
-            events.record(connection, stream, event.time, event.kind, event.cause, event.detail)
+            yield Event(*stream, event.time, event.kind, event.cause, event.detail)
     if head and record.refit != head.record.refit and refitted <= head.as_of:
         cause, detail = record.refit.cause, record.refit.detail
-        events.record(connection, stream, made.as_of, "refit", cause, detail)
+        yield Event(*stream, made.as_of, "refit", cause, detail)
     if _kinds(record.alerts) - _kinds(head.record.alerts if head else ()):
-        events.record(connection, stream, made.as_of, "alert", "held-out", " ".join(record.alerts))
+        yield Event(*stream, made.as_of, "alert", "held-out", " ".join(record.alerts))
 
 
 def _kinds(alerts: Iterable[str]) -> set[bool]:

@@ -1,11 +1,13 @@
 """The steps `validate`: check the staged batch, and give each model the history that it may use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
+from trueband.conformal.arrays import Times
 from trueband.conformal.history import ModelHistory
 from trueband.replay import TooFewError
 from trueband.settings.policy import Policy
@@ -14,15 +16,21 @@ from trueband.steps.ingest import Ingested, Model, Request
 from trueband.steps.resume import Resume, plan_resume
 from trueband.steps.served import Issued
 from trueband.steps.sources import LEADS
-from trueband.validation.admission import admit, check_actuals, check_prices, refuse_critical
+from trueband.validation.admission import (
+    admit,
+    check_actuals,
+    check_prices,
+    refuse_critical,
+    settle,
+)
 from trueband.validation.dates import outcomes_ahead
 from trueband.validation.finding import Finding, counted
-from trueband.validation.screening import screen
+from trueband.validation.screening import Screened, screen
 from trueband.warehouse import batches
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.histories import model_history
-from trueband.warehouse.known import Known, Stream, known, select
+from trueband.warehouse.known import Known, known, select
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,8 @@ class Feed:
 
     findings: tuple[Finding, ...]
     dead: str | None  # why the feed counts as dead, if it does
-    due: pd.DataFrame  # for each recent `outcome_time`, the rows that were `due` and `overdue`
+    due: "pd.Series[int]"  # the rows that fell due at each time
+    overdue: "pd.Series[int]"  # and those of them that have no outcome
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,22 +103,19 @@ def validate(ingested: Ingested, name: str) -> Validated:
     if model.refusal:
         raise model.refusal
     policy, since = ingested.policy_of(name), ingested.since(model)
-    feeds, streams, logged = {}, {}, {}
     with connect(ingested.project.warehouse) as connection:
         ahead = timedelta(0)
         if len(model.horizons) > 1:
             ahead = outcomes_ahead(batches.stored_times(connection, "forecasts"), ingested.as_of)
-        for horizon in model.horizons:
-            stream = Stream(model.name, horizon)
-            select(connection, stream, ingested.batch, since)
-            found = _known(connection, horizon, policy, ingested.as_of)
-            if len(found.rows):
-                logged[horizon] = found.rows
-                feeds[horizon], streams[horizon] = _admit(
-                    connection, ingested, model, horizon, found, ahead
-                )
-        history = _assemble(streams, policy, ingested.as_of)
-        issued = {it: Issued.of(rows, history.streams[it], policy) for it, rows in logged.items()}
+        select(connection, model.name, model.horizons, ingested.batch, since)
+        found = _known(connection, model.horizons, policy, ingested.as_of)
+        # With no date asked for, a bad outcome is refused now, though it is too new to fit on.
+        checked = found
+        if found and not ingested.dated:
+            checked = _known(connection, [*found], policy, datetime.max)
+        feeds, screened = _admit(ingested, model, found, checked, ahead)
+        history = _assemble(screened, policy, ingested.as_of)
+        issued = {it: Issued.of(found[it].rows, history.streams[it], policy) for it in found}
         resume = plan_resume(connection, ingested, model, history)
         if resume.since < since:
             times = resume.since, ingested.as_of
@@ -138,67 +144,70 @@ def load_history(
     as_of: datetime,
 ) -> ModelHistory:
     """Load a model's history as it was known at a time after a batch, without suspect values."""
-    streams = {}
-    for horizon in horizons:
-        select(connection, Stream(model, horizon), batch, since)
-        found = _known(connection, horizon, policy, as_of)
-        if len(found.rows):
-            screened = screen(found.rows, found.prices, policy)
-            streams[horizon] = screened.rows, screened.prices
-    return _assemble(streams, policy, as_of)
+    select(connection, model, horizons, batch, since)
+    found = _known(connection, horizons, policy, as_of)
+    screened = {horizon: screen(it.rows, it.prices, policy) for horizon, it in found.items()}
+    return _assemble(screened, policy, as_of)
 
 
-def _known(connection: Connection, horizon: str, policy: Policy, as_of: datetime) -> Known:
-    return known(connection, horizon, policy.target, as_of, calendar=policy.calendar)
+def _known(
+    connection: Connection, horizons: Sequence[str], policy: Policy, as_of: datetime
+) -> dict[str, Known]:
+    return known(connection, horizons, policy.target, as_of, calendar=policy.calendar)
 
 
-def _assemble(
-    streams: dict[str, tuple[pd.DataFrame, pd.DataFrame]], policy: Policy, as_of: datetime
-) -> ModelHistory:
+def _assemble(streams: dict[str, Screened], policy: Policy, as_of: datetime) -> ModelHistory:
     if not streams:
         raise TooFewError(f"There are no forecasts by {as_of:%Y-%m-%d}.")
-    return model_history(streams, policy)
+    return model_history({name: (it.rows, it.prices) for name, it in streams.items()}, policy)
 
 
 def _admit(
-    connection: Connection,
     ingested: Ingested,
     model: Model,
-    horizon: str,
-    found: Known,
+    found: dict[str, Known],
+    checked: dict[str, Known],
     ahead: timedelta,
-) -> tuple[Feed, tuple[pd.DataFrame, pd.DataFrame]]:
-    policy = ingested.policy_of(model.name)
-    # With no date asked for, a bad outcome is refused now, though it is too new to be fitted on.
-    checked = found if ingested.dated else _known(connection, horizon, policy, datetime.max)
-    admitted = admit(
-        checked.rows,
-        checked.prices,
-        policy,
-        as_of=pd.Timestamp(ingested.as_of),
-        suites=ingested.project.suites,
-        since=_unchecked_since(checked.rows, model.heads.get(horizon)),
-        ahead=ahead,
-    )
-    refuse_critical(admitted.findings)
-    screened = admitted.screened if ingested.dated else screen(found.rows, found.prices, policy)
-    due = found.rows.groupby("outcome_time").agg(
-        due=("overdue", "size"), overdue=("overdue", "sum")
-    )
-    paused = why_paused(ingested.project.settings.pauses, model.name, ingested.as_of, timedelta(0))
-    findings = (it for it in admitted.findings if not (paused and it.expectation == "freshness"))
-    feed = Feed(tuple(findings), screened.stale, due)
-    return feed, (screened.rows, screened.prices)
+) -> tuple[dict[str, Feed], dict[str, Screened]]:
+    """Check each horizon's `checked` rows, and screen those `found` for the fit."""
+    policy, project = ingested.policy_of(model.name), ingested.project
+    admitted = [
+        admit(
+            checked[it].rows,
+            checked[it].prices,
+            policy,
+            as_of=pd.Timestamp(ingested.as_of),
+            suites=project.suites,
+            since=_unchecked_since(checked[it].rows, model.heads.get(it)),
+            ahead=ahead,
+        )
+        for it in found
+    ]
+    paused = why_paused(project.settings.pauses, model.name, ingested.as_of, timedelta(0))
+    feeds, screened = {}, {}
+    settled = settle(it.checks for it in admitted)
+    for (horizon, own), it, findings in zip(found.items(), admitted, settled, strict=True):
+        refuse_critical(findings)
+        same = own is checked[horizon]
+        screened[horizon] = it.screened if same else screen(own.rows, own.prices, policy)
+        told = tuple(it for it in findings if not (paused and it.expectation == "freshness"))
+        due, late = own.rows["outcome_time"].to_numpy(), own.rows["overdue"].to_numpy(bool)
+        feeds[horizon] = Feed(told, screened[horizon].stale, _counted(due), _counted(due[late]))
+    return feeds, screened
+
+
+def _counted(times: Times) -> "pd.Series[int]":
+    distinct, counts = np.unique(times[~np.isnat(times)], return_counts=True)
+    return pd.Series(counts, distinct)
 
 
 def _unchecked_since(rows: pd.DataFrame, head: Checkpoint | None) -> pd.Timestamp | None:
     """Find the time of the first row that has changed, or become known, since the last check."""
     if head is None:
         return None
-    arrived = np.logical_or.reduce(
-        [rows[name] > head.as_of for name in rows.columns.intersection(["time", "outcome_time"])]
-    )
-    fresh = rows["time"][(rows["batch"] > head.batch) | arrived]
+    times = [rows[name].to_numpy() for name in ("time", "outcome_time") if name in rows]
+    arrived = np.logical_or.reduce([it > np.datetime64(head.as_of) for it in times])
+    fresh = times[0][(rows["batch"].to_numpy() > head.batch) | arrived]
     return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
 
 

@@ -10,20 +10,20 @@ import pandas as pd
 from trueband.settings.policy import Policy
 from trueband.validation import tables
 from trueband.validation.checks import check_actuals, check_forecasts, check_prices
-from trueband.validation.finding import Finding, refuse_critical
+from trueband.validation.finding import refuse_critical
 from trueband.validation.limits import crossed_limits
 from trueband.validation.screening import Screened, screen
-from trueband.validation.suites import run_built_in
+from trueband.validation.suites import Check, built_in, settle
 
-__all__ = ["Admitted", "admit", "check_actuals", "check_prices", "refuse_critical"]
+__all__ = ["Admitted", "admit", "check_actuals", "check_prices", "refuse_critical", "settle"]
 
 
 @dataclass(frozen=True, eq=False)
 class Admitted:
-    """One stream's rows as a fit may use them, and a finding for each expectation."""
+    """One stream's rows as a fit may use them, and its checks, which `settle` makes findings of."""
 
     screened: Screened
-    findings: list[Finding]
+    checks: list[Check]
 
 
 def admit(
@@ -43,8 +43,8 @@ def admit(
     """
     screened = screen(rows, prices, policy)
     order = np.argsort(rows["time"].to_numpy(), kind="stable")
-    findings = check_forecasts(
-        rows.iloc[order].reset_index(drop=True),
+    checks = check_forecasts(
+        rows if rows["time"].is_monotonic_increasing else rows.iloc[order].reset_index(drop=True),
         as_of=as_of,
         gate=policy.gate,
         suites=suites,
@@ -53,5 +53,5 @@ def admit(
         ahead=ahead,
     )
     for found in [{"pairing": tables.pairing(rows, prices)}, *tables.screening(screened, since)]:
-        findings += run_built_in("forecasts", found)
-    return Admitted(screened, findings + crossed_limits(screened.rows, policy.limits))
+        checks += built_in("forecasts", found)
+    return Admitted(screened, [*checks, *crossed_limits(screened.rows, policy.limits)])

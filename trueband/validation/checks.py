@@ -1,6 +1,10 @@
-"""The checks of a run. Each gives one finding an expectation, built-in ones first."""
+"""The checks of a run. Each gives one finding an expectation, built-in ones first.
+
+Those of a stream are left for `settle`, which runs the built-in ones of all streams at once.
+"""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +16,7 @@ from trueband.settings.policy import Gate
 from trueband.validation import candidate, tables
 from trueband.validation.finding import Finding
 from trueband.validation.jumps import price_jumps, suspected_splits
-from trueband.validation.suites import run_built_in, run_user, warm
+from trueband.validation.suites import Check, built_in, run_user, settle, warm
 from trueband.validation.units import scale_switch, unit_switch
 
 __all__ = [
@@ -21,6 +25,7 @@ __all__ = [
     "check_forecasts",
     "check_prices",
     "check_splits",
+    "settle",
     "suspected_splits",
     "warm",
 ]
@@ -35,25 +40,25 @@ def check_forecasts(
     since: datetime | None = None,
     junk: Bools | None = None,
     ahead: timedelta = timedelta(0),
-) -> list[Finding]:
+) -> list[Check]:
     """Check one stream's window as known at `as_of`, sorted by time.
 
     Single rows are checked from `since` on. Units, completeness and the project's own suites
     look at the whole window, where units leave out the rows that are `junk`. Freshness allows
     for a log whose outcomes run `ahead` of its last issue.
     """
-    findings = run_built_in("forecasts", {"schema": rows.head(0)})
-    if not findings[0].passed:
-        return findings
-    keyed = rows.dropna(subset=["symbol", "time"])
+    if not (schema := _schema("forecasts", tuple(rows.columns))).passed:
+        return [schema]
+    has_key = rows["symbol"].notna().to_numpy() & rows["time"].notna().to_numpy()
+    keyed = rows if has_key.all() else rows[has_key]
     derived = {
         "rows": tables.forecast_rows(_from(rows, since)),
         "summary": tables.forecast_summary(keyed, as_of, ahead),
         "units": unit_switch(rows, gate.unit_switch, junk),
         "scale_units": scale_switch(keyed, gate.unit_switch),
     }
-    findings += run_built_in("forecasts", derived, unit_switch=gate.unit_switch)
-    return findings + run_user(suites, "forecasts", rows)
+    tabled = built_in("forecasts", derived, unit_switch=gate.unit_switch)
+    return [schema, *tabled, *run_user(suites, "forecasts", rows)]
 
 
 def check_prices(
@@ -65,9 +70,8 @@ def check_prices(
     since: datetime | None = None,
 ) -> list[Finding]:
     """Check prices as known at `as_of`. `since` is as in `check_forecasts`."""
-    findings = run_built_in("prices", {"schema": rows.head(0)})
-    if not findings[0].passed:
-        return findings
+    if not (schema := _schema("prices", tuple(rows.columns))).passed:
+        return [schema]
     jumps = price_jumps(rows, gate.unit_switch)
     if since is not None:
         jumps.loc[jumps["time"] < since, "split_ratio"] = 1.0
@@ -77,40 +81,46 @@ def check_prices(
         # A row of ones stands for every price that did not jump, so that a pass is recorded too.
         "jumps": jumps if len(jumps) else pd.DataFrame({"unit_ratio": [1], "split_ratio": [1]}),
     }
-    findings += run_built_in("prices", derived, unit_switch=gate.unit_switch)
-    return findings + run_user(suites, "prices", rows)
+    (findings,) = settle([built_in("prices", derived, unit_switch=gate.unit_switch)])
+    return [schema, *findings, *run_user(suites, "prices", rows)]
 
 
 def check_actuals(
     rows: pd.DataFrame, *, as_of: datetime, suites: Path | None, since: datetime | None = None
 ) -> list[Finding]:
     """Check actuals as known at `as_of`. They may be zero, negative, revised or still to come."""
-    findings = run_built_in("actuals", {"schema": rows.head(0)})
-    if not findings[0].passed:
-        return findings
+    if not (schema := _schema("actuals", tuple(rows.columns))).passed:
+        return [schema]
     latest = rows["known_at"].max() if "known_at" in rows else pd.NaT
     derived = {
         "rows": tables.actual_rows(_from(rows, since)),
         "summary": pd.DataFrame([tables.freshness(rows["time"], as_of, latest)]),
     }
-    return findings + run_built_in("actuals", derived) + run_user(suites, "actuals", rows)
+    (findings,) = settle([built_in("actuals", derived)])
+    return [schema, *findings, *run_user(suites, "actuals", rows)]
 
 
 def check_splits(
     folds: pd.DataFrame, *, by_symbol: bool, embargo: int, suites: Path | None
-) -> list[Finding]:
+) -> list[Check]:
     """Check folds: a row for each fold, role and symbol, with dates as whole numbers."""
     derived = {"folds": tables.fold_summary(folds, by_symbol)}
-    findings = run_built_in("splits", derived, embargo=embargo)
-    return findings + run_user(suites, "splits", folds, embargo=embargo)
+    tabled = built_in("splits", derived, embargo=embargo)
+    return [*tabled, *run_user(suites, "splits", folds, embargo=embargo)]
 
 
-def check_candidate(stream: StreamRecord, *, gate: Gate, suites: Path | None) -> list[Finding]:
+def check_candidate(stream: StreamRecord, *, gate: Gate, suites: Path | None) -> list[Check]:
     """Check one stream of an artifact before it is published."""
     derived = candidate.tables(stream)
     fewest = FULL_DATES if gate.min_dates is None else gate.min_dates
-    findings = run_built_in("candidate", derived, min_dates=fewest)
-    return findings + run_user(suites, "candidate", derived["offsets"], min_dates=fewest)
+    tabled = built_in("candidate", derived, min_dates=fewest)
+    return [*tabled, *run_user(suites, "candidate", derived["offsets"], min_dates=fewest)]
+
+
+@lru_cache
+def _schema(kind: str, names: tuple[str, ...]) -> Finding:
+    """Check the columns at once, since the other tables are made from them."""
+    return settle([built_in(kind, {"schema": pd.DataFrame(columns=list(names))})])[0][0]
 
 
 def _from(rows: pd.DataFrame, since: datetime | None) -> pd.DataFrame:

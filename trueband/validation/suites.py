@@ -5,10 +5,12 @@ Great Expectations takes seconds to import, so it is imported on first use or by
 
 import json
 import threading
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,22 @@ KINDS = ("forecasts", "prices", "actuals", "splits", "candidate")
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
 # The context holds one current batch, so threads take turns.
 _LOCK = threading.RLock()
-_SUMMARIES: dict[str, list[Any]] = {}
+_FILLED, _UNIQUE = "expect_column_values_to_not_be_null", "expect_column_values_to_be_unique"
+_FEW_ROWS = 10
+_VERDICTS: dict[str, dict[str, bool]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that wait for the expectations of the suite `kind` whose `meta.table` is `name`."""
+
+    kind: str
+    name: str
+    rows: pd.DataFrame
+    given: tuple[tuple[str, Any], ...]
+
+
+Check = Finding | Table  # `settle` turns the tables into findings
 
 
 @dataclass(frozen=True)
@@ -120,7 +137,7 @@ def user_suites(folder: Path | None, kind: str) -> list[Suite]:
 
 
 def _validate(
-    expectations: list[Any], table: pd.DataFrame, parameters: dict[str, Any]
+    expectations: list[Any], table: pd.DataFrame, parameters: dict[str, Any], form: Any
 ) -> list[Any]:
     from great_expectations.core import ExpectationSuite
 
@@ -129,57 +146,96 @@ def _validate(
         outcome = batch.validate(
             ExpectationSuite("suite", expectations),
             expectation_parameters=parameters,
-            result_format=_RESULT_FORMAT,
+            result_format=form,
         )
     return list(outcome.results)
 
 
-def _validate_once(
-    expectations: list[Any], table: pd.DataFrame, parameters: dict[str, Any]
-) -> list[Any]:
-    """Remember the results on a summary row, since most streams of a run have the same ones."""
-    if len(table) > 1:
-        return _validate(expectations, table, parameters)
-    key = repr((list(map(id, expectations)), table.to_dict("list"), parameters))
-    if key not in _SUMMARIES:
-        _SUMMARIES[key] = _validate(expectations, table, parameters)
-    return _SUMMARIES[key]
+def built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Check]:
+    """Ask for the expectations whose `meta.table` is among `tables`; `given` are parameters."""
+    return [Table(kind, name, rows, tuple(given.items())) for name, rows in tables.items()]
 
 
-def run_built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
-    """Run the expectations whose `meta.table` is among `tables`; `given` are suite parameters."""
-    suite = _built_in(kind)
-    parameters = suite.parameters | given
-    entries = {entry["meta"]["name"]: entry for entry in _document(kind)["expectations"]}
-    findings = []
-    for name, table in tables.items():
-        table = table.reset_index(drop=True)
-        chosen = [e for e in suite.expectations if e.meta["table"] == name and _applies(e, table)]
-        if not chosen:
-            continue
-        # Great Expectations hashes the whole frame, so it gets only the columns that it reads.
-        read = list(dict.fromkeys(e.column for e in chosen if hasattr(e, "column")))
-        for result in _validate_once(chosen, table[read] if read else table, parameters):
-            config = result.expectation_config
-            if error := _error(result):
-                raise RuntimeError(f"{kind}.json, {config.meta['name']}: {error}")
-            entry = entries[config.meta["name"]]
-            message = config.description if result.success else _failure(entry, table, parameters)
-            findings.append(_finding(kind, config.meta["name"], result, message))
-    return findings
+def settle(streams: Iterable[list[Check]]) -> list[list[Finding]]:
+    """Give each stream's findings, in the order of its checks.
+
+    Great Expectations takes its time by the expectation and not by the row, so it gets each kind
+    of table once, with the rows of all streams.
+    """
+    streams, alike = list(streams), defaultdict(list)
+    for table in chain.from_iterable(streams):
+        if isinstance(table, Table):
+            alike[table.kind, table.name, table.given].append(table)
+    found: dict[Check, list[Finding]] = {}
+    for tables in alike.values():
+        found.update(zip(tables, _run_together(tables), strict=True))
+    return [[it for check in own for it in found.get(check) or _told(check)] for own in streams]
 
 
-def _applies(expectation: Any, table: pd.DataFrame) -> bool:
+def _told(check: Check) -> list[Finding]:
+    return [check] if isinstance(check, Finding) else []
+
+
+def _run_together(tables: list[Table]) -> list[list[Finding]]:
+    kind, document = tables[0].kind, _document(tables[0].kind)
+    parameters = document["suite_parameters"] | dict(tables[0].given)
+    entries = [it for it in document["expectations"] if it["meta"]["table"] == tables[0].name]
+    read = {it["kwargs"]["column"] for it in entries if "column" in it["kwargs"]}
+    values = [{name: _numbers(table.rows, name) for name in read} for table in tables]
+    asked = [[it for it in entries if _applies(it, own)] for own in values]
+    names = tuple(it["meta"]["name"] for it in entries if any(it in own for own in asked))
+    # It hashes the whole frame, so it gets only the columns that it reads.
+    columns = {name: np.concatenate([own[name] for own in values]) for name in sorted(read)}
+    for entry in entries:
+        if entry["type"] == _UNIQUE and len(tables) > 1:  # a key may recur in another stream
+            stream = np.repeat(np.arange(len(tables)), [len(it.rows) for it in tables])
+            name = entry["kwargs"]["column"]
+            columns[name] = columns[name] * len(tables) + stream
+    whole = pd.DataFrame(columns, copy=False) if read else tables[0].rows.iloc[:0]
+    passed = _verdicts(kind, names, whole, parameters) if names else {}
+
+    def finding(entry: Entry, rows: pd.DataFrame) -> Finding:
+        name = entry["meta"]["name"]
+        # A failure among several streams is that of those which hold the rows at fault.
+        sound = passed[name] or (len(tables) > 1 and not _unexpected(entry, rows, parameters).any())
+        message = entry["description"] if sound else _failure(entry, rows, parameters)
+        return Finding(kind, name, entry["severity"], sound, message)
+
+    return [[finding(it, own.rows) for it in its] for own, its in zip(tables, asked, strict=True)]
+
+
+def _verdicts(
+    kind: str, names: tuple[str, ...], table: pd.DataFrame, parameters: dict[str, Any]
+) -> dict[str, bool]:
+    """Whether each named expectation holds. Those on a few rows recur, and are remembered."""
+    few = len(table) <= _FEW_ROWS and (list(table.columns), table.to_numpy(float).tolist())
+    if (key := repr((kind, names, few, parameters))) in _VERDICTS:
+        return _VERDICTS[key]
+    chosen, passed = [it for it in _built_in(kind).expectations if it.meta["name"] in names], {}
+    for result in _validate(chosen, table, parameters, "BOOLEAN_ONLY"):
+        name = result.expectation_config.meta["name"]
+        if error := _error(result):
+            raise RuntimeError(f"{kind}.json, {name}: {error}")
+        passed[name] = bool(result.success)
+    if few:
+        _VERDICTS[key] = passed
+    return passed
+
+
+def _numbers(table: pd.DataFrame, column: str) -> Floats:
+    return table[column].to_numpy(float, na_value=np.nan)
+
+
+def _applies(entry: Entry, values: Mapping[str, Floats]) -> bool:
     """A bound says nothing of a column with no values, and each expectation takes time."""
-    if not hasattr(expectation, "column"):
+    if "column" not in entry["kwargs"]:
         return True
-    if expectation.expectation_type == "expect_column_values_to_not_be_null":
-        return len(table) > 0
-    return bool(table[expectation.column].notna().any())
+    column = values[entry["kwargs"]["column"]]
+    return len(column) > 0 if entry["type"] == _FILLED else not np.isnan(column).all()
 
 
 def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
-    """The findings of `run_built_in` that did not pass, with no import of Great Expectations.
+    """The findings of the built-in suites that did not pass, with no import of Great Expectations.
 
     The built-in suites only bound a column, or ask that it be filled or unique.
     """
@@ -197,10 +253,10 @@ def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> lis
 def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> Bools:
     """The rows that fail a built-in expectation of a column."""
     kwargs = entry["kwargs"]
-    values: Floats = table[kwargs["column"]].to_numpy(float, na_value=np.nan)
-    if entry["type"] == "expect_column_values_to_not_be_null":
+    values = _numbers(table, kwargs["column"])
+    if entry["type"] == _FILLED:
         return np.isnan(values)
-    if entry["type"] == "expect_column_values_to_be_unique":
+    if entry["type"] == _UNIQUE:
         ordered = np.sort(values)
         return np.isin(values, ordered[1:][ordered[1:] == ordered[:-1]])
     low, high = (
@@ -213,7 +269,7 @@ def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -
 
 def _failure(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> str:
     """Fill in `meta.failure` from the first row that failed, or the row with the extreme value."""
-    kwargs, where = entry["kwargs"], ""
+    kwargs, where, table = entry["kwargs"], "", table.reset_index(drop=True)
     if entry["type"].startswith("expect_column_values"):
         failed = table[_unexpected(entry, table, parameters)]
         row = first_row(failed)
@@ -238,7 +294,7 @@ def run_user(folder: Path | None, kind: str, table: pd.DataFrame, **given: Any) 
     findings = []
     for suite in suites:
         try:
-            results = _validate(suite.expectations, table, given | suite.parameters)
+            results = _validate(suite.expectations, table, given | suite.parameters, _RESULT_FORMAT)
         except Exception as error:  # Whatever the user's kwargs provoke, the suite is the cause.
             raise InputError(
                 f"{suite.name} cannot be run: {_one_line(error)}. Check its kwargs and parameters."

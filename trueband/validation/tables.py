@@ -129,7 +129,9 @@ def forecast_summary(rows: pd.DataFrame, as_of: datetime, ahead: timedelta) -> p
     latest = pd.Series([answered, pd.Timestamp(rows["time"].max()) + ahead]).max()
     date, _ = pd.factorize(rows["time"], sort=True)
     fields = freshness(rows["time"], as_of, latest)
-    return pd.DataFrame([fields | _missing_symbols(rows, date) | _overdue(rows, date, known)])
+    return pd.DataFrame(
+        [fields | _missing_symbols(rows, date) | _overdue(rows, date, known, as_of)]
+    )
 
 
 def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, Any]:
@@ -152,10 +154,12 @@ def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, An
 
 
 def _overdue(
-    rows: pd.DataFrame, date: NDArray[np.intp], known: NDArray[np.bool_]
+    rows: pd.DataFrame, date: NDArray[np.intp], known: NDArray[np.bool_], as_of: datetime
 ) -> dict[str, Any]:
     """The share of outcomes overdue, lately or in the whole window, whichever is higher."""
     overdue = rows["overdue"].to_numpy(dtype=bool, na_value=False)
+    # The rows may be as of the end of time, when even a target in the future has passed.
+    overdue = overdue & ~(rows["outcome_time"].to_numpy("datetime64[us]") > np.datetime64(as_of))
     if not overdue.any():
         return {"overdue_share": 0.0}
     due = known | overdue

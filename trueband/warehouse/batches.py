@@ -203,11 +203,10 @@ def earliest_change(connection: Connection, model: str, after: int) -> datetime 
     return time
 
 
-def restated(connection: Connection, stream: Stream, batch: int, after: int) -> pd.DataFrame:
-    """List the stream's values that were changed or deleted between two batches."""
-    select(connection, stream, batch, datetime.min.replace(year=1000))
+def restated(connection: Connection, model: str, after: int) -> pd.DataFrame:
+    """List the values that were changed or deleted after a batch, as sql/restatements.sql does."""
     # A smaller relative change is a vendor's rounding.
-    return frame(connection, sql("restatements"), {"after": after, "noise": 1e-3})
+    return frame(connection, sql("restatements"), {"model": model, "after": after, "noise": 1e-3})
 
 
 def stored_rows(
@@ -225,7 +224,7 @@ def stored_keys(
     connection: Connection, stream: Stream, batch: int, since: datetime
 ) -> pd.DataFrame:
     """Fetch the symbol and time of each of a stream's forecasts."""
-    select(connection, stream, batch, since)
+    select(connection, stream.model, [stream.horizon], batch, since)
     return frame(connection, "select symbol, time from forecasts")
 
 

@@ -1,11 +1,12 @@
 """Where each stream stands after each run."""
 
 import json
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from trueband.artifact.record import StreamRecord
 from trueband.conformal.arrays import Times
@@ -99,7 +100,7 @@ def next_number(connection: Connection) -> int:
     return int(value(connection, "select coalesce(max(checkpoint), 0) + 1 from checkpoints"))
 
 
-def write(connection: Connection, made: Checkpoint) -> None:
-    marks = ", ".join("?" * len(_COLUMNS))
-    query = f"insert into checkpoints ({', '.join(_COLUMNS)}) values ({marks})"
-    connection.execute(query, astuple(made))
+def write(connection: Connection, made: list[Checkpoint]) -> None:
+    columns = {name: [getattr(it, name) for it in made] for name in _COLUMNS}
+    connection.register("made", pa.table(columns))
+    connection.execute("insert into checkpoints by name from made")

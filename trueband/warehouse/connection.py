@@ -97,7 +97,7 @@ def _create(path: Path) -> None:
 
 @contextmanager
 def _engine() -> Iterator[Connection]:
-    """Borrow a DuckDB engine. One whose block fails is closed, which lets go of all that it held."""
+    """Borrow a DuckDB engine. One whose block fails is closed, and so lets go of its file."""
     idle = _IDLE[os.getpid()]
     try:
         engine = idle.pop()

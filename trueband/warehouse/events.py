@@ -1,7 +1,10 @@
 """Refits and alerts. An alert waits here until its notification has gone out."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from trueband.warehouse.connection import Connection, value
 from trueband.warehouse.known import Stream
@@ -14,15 +17,32 @@ class Alert(NamedTuple):
     detail: str
 
 
-def record(
-    connection: Connection, stream: Stream, as_of: datetime, kind: str, cause: str, detail: str
-) -> None:
-    """Store an event, unless one of its kind and cause is already there for that date."""
-    key = [*stream, as_of, kind, cause]
-    same = "from events where model = ? and horizon = ? and as_of = ? and kind = ? and cause = ?"
-    if not value(connection, f"select count(*) {same}", key):
+class Event(NamedTuple):
+    """A row of the table `events`."""
+
+    model: str
+    horizon: str
+    as_of: datetime
+    kind: str
+    cause: str
+    detail: str
+
+
+def record(connection: Connection, happened: Iterable[Event]) -> None:
+    """Store each event, unless its stream already has one of its kind and cause for that date."""
+    first: dict[object, Event] = {}
+    for event in happened:
+        first.setdefault(event[:-1], event)
+    if first:
+        rows = [it._asdict() | {"place": place} for place, it in enumerate(first.values())]
+        connection.register("happened", pa.Table.from_pylist(rows))
         connection.execute(
-            "insert into events values (?, ?, ?, ?, ?, ?, ?)", [*key, detail, kind != "alert"]
+            """
+            insert into events by name
+            select * exclude (place), kind <> 'alert' as delivered
+            from happened anti join events using (model, horizon, as_of, kind, cause)
+            order by place
+            """
         )
 
 

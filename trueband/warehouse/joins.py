@@ -1,8 +1,9 @@
 """Sets up the relations that sql/known.sql reads, and refuses a join that cannot be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -19,12 +20,26 @@ _ZONED = "where utc_offset <= interval 0 days"
 _TARGETED = "forecasts where target_time is not null"
 _MIXED = "midnights having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
 _CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
+_CLOCKS = """
+    select horizon, bool_or(has_clock(time, utc_offset)), bool_and(has_clock(time, utc_offset))
+    from forecasts group by horizon order by horizon
+"""
+_HOLDING = """
+    select
+        exists (from prices), exists (from prices where has_clock(time, utc_offset)),
+        exists (from actuals), exists (from actuals where has_clock(time, utc_offset))
+"""
+_UNMATCHED = """
+    select distinct horizon from forecasts
+    except select horizon from reported where actual_time is not null
+    order by horizon
+"""
 _NONE_TIMED = """
     select *, time as day, true as daily, true as dated, time as settled from stamps where false
 """
 _NOTHING_REPORTED = """
     select
-        symbol, time, null::timestamp as actual_time, null::timestamp as measured,
+        horizon, symbol, time, null::timestamp as actual_time, null::timestamp as measured,
         null::timestamp as released,
         null::double as actual, file as actual_file, line as actual_line, batch as actual_batch,
         null::interval as usual_lag
@@ -42,65 +57,86 @@ class Sources:
     zoned: bool  # some stamps are in UTC or west of it
 
 
+class Alike(NamedTuple):
+    """Horizons of a model that are joined together, and whether their stamps have times of day."""
+
+    horizons: list[str]
+    timed: bool
+
+
 def place_sources(connection: Connection) -> Sources:
     """Give each row of the views `prices` and `actuals` its day. This serves every stream."""
     connection.execute(sql("time_macros"))
-    timed = {}
+    prices, timed_prices, actuals, timed_actuals = connection.execute(_HOLDING).fetchall()[0]
+    timed = {"prices": timed_prices, "actuals": timed_actuals}
     times_of_actuals = "select distinct symbol, time, utc_offset from actuals"
     for source, stamps in (("prices", "from prices"), ("actuals", times_of_actuals)):
         _make(connection, "stamps", stamps)
-        timed[source] = _exists(connection, f"{source} where has_clock(time, utc_offset)")
         query = sql("timed_rows") if timed[source] else _NONE_TIMED
         _make(connection, f"timed_{source}", query, "table")
-    set_variables(connection, timed_prices=timed["prices"])
-    for view in ("dated_prices", "dated_calendar", "final_prices"):
+    set_variables(connection, timed_prices=timed_prices)
+    for view in ("dated_prices", "dated_calendar", "final_prices") if prices else ():
         _make(connection, view)
-    if actuals := _exists(connection, "actuals"):
+    if actuals:
         _make(connection, "actual_points", kind="table")
     zoned = any(_exists(connection, f"timed_{name} {_ZONED}") for name in timed if timed[name])
-    return Sources(_exists(connection, "prices"), timed["prices"], actuals, zoned)
+    return Sources(prices, timed_prices, actuals, zoned)
 
 
-def join_stream(
+def alike(connection: Connection, sources: Sources, horizons: Sequence[str]) -> list[Alike]:
+    """Group the horizons that the view `forecasts` has rows of, so that each group is one join.
+
+    Prices are released by how forecasts are stamped, so a group's must be stamped the same way.
+    """
+    groups: dict[object, Alike] = {}
+    for place, timed, always in connection.execute(_CLOCKS).fetchall():
+        key = horizons[place - 1] if sources.prices and timed and not always else timed
+        groups.setdefault(key, Alike([], timed)).horizons.append(horizons[place - 1])
+    return list(groups.values())
+
+
+def join_streams(
     connection: Connection,
     sources: Sources,
-    horizon: str,
+    group: Alike,
     calendar: str | None,
     as_of: datetime | None,
     names: Names = None,
 ) -> None:
-    """Make `due`, `reported` and `released_prices` for the view `forecasts`."""
-    length = duration(horizon)
-    timed = _exists(connection, "forecasts where has_clock(time, utc_offset)")
-    set_variables(connection, steps=1 if length else int(horizon), timed_forecasts=timed)
-    connection.execute("set variable duration = ?::interval", [length])
+    """Make `due`, `reported` and `released_prices` for the view `forecasts`, which is a group's."""
+    horizons, timed = group
+    lengths = [duration(it) for it in horizons]
+    steps = [1 if length else int(it) for it, length in zip(horizons, lengths, strict=True)]
+    set_variables(connection, steps=steps, timed_forecasts=timed, as_of=as_of or datetime.max)
+    connection.execute("set variable durations = ?::interval[]", [lengths])
     _set_calendar(connection, calendar)
     _make(connection, "midnights")
     mixed = timed and _exists(connection, _MIXED)
     _make(connection, "dates", sql("dates_among_times") if mixed else "from midnights")
     _make(connection, "issues")
-    some_dated = timed and sources.prices and _exists(connection, "dates where dated")
-    _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
     if sources.prices:
-        _join_prices(connection, sources, length)
+        some_dated = timed and _exists(connection, "dates where dated")
+        _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
+        _join_prices(connection, sources, lengths)
     else:
         _make(connection, "due", sql("due_by_log"))
     if sources.zoned or (timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
     if sources.actuals:
         _join_actuals(connection, as_of)
-        _refuse_unmatched(connection, horizon, names)
+        for (place,) in connection.execute(_UNMATCHED).fetchall():
+            _refuse_unmatched(connection, horizons[place - 1], place, names)
     else:
         _make(connection, "reported", _NOTHING_REPORTED)
 
 
-def _join_prices(connection: Connection, sources: Sources, length: timedelta | None) -> None:
+def _join_prices(connection: Connection, sources: Sources, lengths: list[timedelta | None]) -> None:
     _make(connection, "lookups")
     used = connection.execute(_CALENDARS).fetchall() if sources.timed_prices else [(True,)]
     set_variables(connection, by_day=(True,) in used, by_clock=(False,) in used)
     _make(connection, "price_calendars", None if sources.timed_prices else "from dated_calendar")
-    parts = ["due_by_target"] if length or _exists(connection, _TARGETED) else []
-    if not parts or (not length and _exists(connection, "forecasts where target_time is null")):
+    parts = ["due_by_target"] if any(lengths) or _exists(connection, _TARGETED) else []
+    if not parts or (not all(lengths) and _exists(connection, "issues where aim is null")):
         parts.append("due_by_steps")
     _make(connection, "due", " union all by name ".join(f"({sql(part)})" for part in parts))
 
@@ -126,7 +162,7 @@ def _set_calendar(connection: Connection, calendar: str | None) -> None:
 def _join_actuals(connection: Connection, as_of: datetime | None) -> None:
     _make(connection, "actual_spacing")
     _make(connection, "actual_steps")
-    set_variables(connection, as_of=as_of or datetime.max, revised=as_of is not None)
+    set_variables(connection, revised=as_of is not None)
     _make(connection, "found_actuals", sql("reported"), "table")
     _make(connection, "reported", "from found_actuals")
 
@@ -145,11 +181,9 @@ def _refuse_unclear_days(connection: Connection, names: Names) -> None:
         )
 
 
-def _refuse_unmatched(connection: Connection, horizon: str, names: Names) -> None:
+def _refuse_unmatched(connection: Connection, horizon: str, place: int, names: Names) -> None:
     """Refuse actuals that no forecast finds, unless the stream is too new to have outcomes."""
-    if _exists(connection, "reported where actual_time is not null"):
-        return
-    nearest = connection.execute(sql("nearest_keys")).fetchall()
+    nearest = connection.execute(sql("nearest_keys"), {"horizon": place}).fetchall()
     if not nearest:
         return
     symbol, time, aim, other_symbol, other_time, last_time, waiting = nearest[0]

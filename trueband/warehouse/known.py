@@ -1,8 +1,9 @@
-"""What was known of a stream at a moment, from the warehouse or from rows in memory."""
+"""What was known of a model's streams at a moment, from the warehouse or from rows in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from trueband.artifact.features import PREFIX
 from trueband.inputs.zones import OFFSETS
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
-from trueband.warehouse.joins import Names, join_stream, place_sources
+from trueband.warehouse.joins import Names, Sources, alike, join_streams, place_sources
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
 from trueband.warehouse.staging import (
     ACTUALS,
@@ -33,8 +34,24 @@ DECIDING = {
     **dict.fromkeys(("price", "close", "value", "outcome"), "double"),
     "label": "varchar",
 }
-DECIDED = ["time", "outcome", "outcome_time", "actual_time", "label", "derived", "overdue", "batch"]
+DECIDED = [
+    "horizon",
+    "time",
+    "outcome",
+    "outcome_time",
+    "actual_time",
+    "label",
+    "derived",
+    "overdue",
+    "batch",
+]
 ACTUAL_ORIGIN = ["actual_file", "actual_line"]
+_NO_PRICES = staged(None, {it: PRICES[it] for it in PRICES if it not in ("utc_offset", "close")})
+_REGROUP = """
+    create or replace temporary view forecasts as
+    from (select * replace (getvariable('places')[horizon] as horizon) from all_forecasts)
+    where horizon is not null
+"""
 
 
 class Stream(NamedTuple):
@@ -61,33 +78,41 @@ class Known:
         return self.rows.sort_values("time", kind="stable", ignore_index=True)
 
 
-def select(connection: Connection, stream: Stream, batch: int, since: datetime) -> None:
-    """Point the views `forecasts`, `prices` and `actuals` at one stream, as of a batch."""
-    set_variables(connection, **stream._asdict(), batch=batch, since=since)
+def select(
+    connection: Connection, model: str, horizons: Sequence[str], batch: int, since: datetime
+) -> None:
+    """Point the views `forecasts`, `prices` and `actuals` at a model, as of a batch."""
+    set_variables(connection, model=model, horizons=list(horizons), batch=batch, since=since)
     for view in ("forecasts", "prices", "actuals"):
         connection.execute(f"create or replace temporary view {view} as {sql(view)}")
 
 
 def known(
     connection: Connection,
-    horizon: str,
+    horizons: Sequence[str],
     target: str,
     as_of: datetime | None,
     *,
     calendar: str | None = None,
-) -> Known:
-    """What the views that `select` made knew at `as_of`.
+) -> dict[str, Known]:
+    """What the views that `select` made for `horizons` knew at `as_of`, for each that has rows.
 
     `datetime.max` asks for all that is known now. None asks for every outcome as it first came
     out, which is what a backtest may use. Steps to an actual are counted on `calendar`, if given.
     """
-    join_stream(connection, place_sources(connection), horizon, calendar, as_of)
     unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
     offsets = ", ".join(f"epoch_us({name}) as {name}" for name in OFFSETS.values())
     shown = f"* exclude ({', '.join(unused)}) replace ({offsets})"
-    rows, prices = _query(connection, target, as_of, shown, "*")
-    rows = rows.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
-    return Known(_with_unit(connection, rows, target, as_of), prices)
+    sources, found = place_sources(connection), {}
+    set_variables(connection, horizons=list(horizons))
+    for group in alike(connection, sources, horizons):
+        set_variables(connection, horizons=group.horizons)
+        join_streams(connection, sources, group, calendar, as_of)
+        rows, prices = _query(connection, sources, target, shown, "*")
+        rows = rows.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
+        for horizon, own in _by_horizon(connection, rows, group.horizons, target, as_of):
+            found[horizon] = Known(own, prices)
+    return {it: found[it] for it in horizons if it in found and len(found[it].rows)}
 
 
 def known_in_memory(
@@ -103,40 +128,48 @@ def known_in_memory(
 
     The column `row` holds each forecast's index label.
     """
-    quotes = pd.DataFrame(columns=list(PRICES)) if prices is None else prices
-    values = pd.DataFrame(columns=list(ACTUALS)) if actuals is None else actuals
-    symbols = {name for rows in (log, quotes, values) for name in rows["symbol"].unique()}
-    names = pd.Index(sorted(symbols), dtype=str)
+    given = [rows for rows in (log, prices, actuals) if rows is not None]
+    names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
     shown = ", ".join([*DECIDED, "actual_batch", *(PRICE_ENDS if target == "price" else [])])
     features = [name for name in log.columns if name.startswith(PREFIX)]
-    with in_memory() as connection:
-        quoted = _lend(connection, "prices", quotes, PRICES, names)
-        origins = _lend(connection, "actuals", values, ACTUALS, names).select(["file", "line"])
-        sources = place_sources(connection)
-        for stream, rows in by_stream(log):
+    for model, rows in _by_model(log):
+        found: dict[str, Known] = {}
+        # A connection for each model, so that its memory is free before the rows are worked on.
+        with in_memory() as connection:
+            quoted = _lend(connection, "prices", prices, PRICES, names)
+            origins = _lend(connection, "actuals", actuals, ACTUALS, names).select(["file", "line"])
             table = _lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
-            join_stream(connection, sources, stream.horizon, calendar, as_of, names)
-            found, priced = _query(connection, target, as_of, shown, "time, price, batch")
-            origin = pa.array(found.pop("actual_batch"), pa.int32(), from_pandas=True)
-            decided = _rejoined(found, table).assign(
-                row=rows.index[found["batch"]],
-                **{name: rows[name].array[found["batch"].to_numpy()] for name in features},
-                **_taken(origins.rename_columns(ACTUAL_ORIGIN), origin),
-            )
-            decided = _with_unit(connection, decided, target, as_of, names)
-            yield stream, Known(decided, _rejoined(priced, quoted))
+            sources, horizons = place_sources(connection), sorted(rows["horizon"].unique())
+            for group in alike(connection, sources, horizons):
+                if group.horizons != horizons:
+                    places = {it: place for place, it in enumerate(group.horizons, 1)}
+                    set_variables(connection, places=[places.get(it) for it in horizons])
+                    connection.execute(_REGROUP)
+                join_streams(connection, sources, group, calendar, as_of, names)
+                own, priced = _query(connection, sources, target, shown, "time, price, batch")
+                origin = pa.array(own.pop("actual_batch"), pa.int32(), from_pandas=True)
+                decided = _rejoined(own, table).assign(
+                    row=rows.index[own["batch"]],
+                    **{name: rows[name].array[own["batch"].to_numpy()] for name in features},
+                    **_taken(origins.rename_columns(ACTUAL_ORIGIN), origin),
+                )
+                priced = _rejoined(priced, quoted) if sources.prices else priced
+                parts = _by_horizon(connection, decided, group.horizons, target, as_of, names)
+                found |= {horizon: Known(part, priced) for horizon, part in parts}
+        yield from ((Stream(model, horizon), found.pop(horizon)) for horizon in horizons)
 
 
 def _query(
-    connection: Connection, target: str, as_of: datetime | None, of_rows: str, of_prices: str
+    connection: Connection, sources: Sources, target: str, of_rows: str, of_prices: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The given columns of sql/known.sql and sql/known_prices.sql."""
-    moment = {"as_of": as_of or datetime.max}
-    rows = connection.sql(
-        f"select {of_rows} from ({sql('known')})", params=moment | {"target": target}
-    ).to_arrow_table()
-    prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})", params=moment)
-    return _frame(with_feature_columns(rows)), _frame(prices.to_arrow_table())
+    set_variables(connection, target=target)
+    rows = connection.sql(f"select {of_rows} from ({sql('known')})").to_arrow_table()
+    if sources.prices:
+        prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})").to_arrow_table()
+    else:
+        prices = _NO_PRICES
+    return _frame(with_feature_columns(rows)), _frame(prices)
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:
@@ -149,40 +182,56 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     return rows
 
 
-def _with_unit(
+def _by_horizon(
     connection: Connection,
     rows: pd.DataFrame,
+    horizons: Sequence[str],
     target: str,
     as_of: datetime | None,
     names: Names = None,
-) -> pd.DataFrame:
-    if target != "price":
-        return rows
-    ends = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
-    symbols = ends["symbol"] if names is None else names[ends["symbol"]]
-    return in_one_unit(rows, ends["time"].set_axis(symbols), as_of)
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Part the rows by their column `horizon`. Forecasts of a price are put into one unit."""
+    place = rows.pop("horizon").to_numpy()
+    if len(horizons) > 1:
+        rows = rows.take(np.argsort(place, kind="stable")).copy()  # a copy has fewer blocks
+    ends = np.cumsum(np.bincount(place, minlength=len(horizons) + 1))
+    if target == "price":
+        last = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
+        priced = last["time"].set_axis(last["symbol"] if names is None else names[last["symbol"]])
+    for horizon, (first, stop) in zip(horizons, pairwise(ends), strict=True):
+        own = rows.iloc[first:stop].reset_index(drop=True)
+        yield horizon, in_one_unit(own, priced, as_of) if target == "price" else own
 
 
 def _lend(
-    connection: Connection, view: str, rows: pd.DataFrame, columns: Columns, names: "pd.Index[str]"
+    connection: Connection,
+    view: str,
+    rows: pd.DataFrame | None,
+    columns: Columns,
+    names: "pd.Index[str]",
 ) -> pa.Table:
     """Show SQL only what it decides on, with symbols as numbers and positions as `batch`.
 
     Carrying text and idle columns through its joins would take three times as long.
     """
     table = staged(rows, columns)
-    symbol = rows["symbol"].astype("category").cat.set_categories(names).cat.codes
-    given = [name for name in DECIDING if name in columns and table[name].null_count < len(rows)]
-    lent = {"symbol": symbol.to_numpy(np.int32), "batch": np.arange(len(rows), dtype=np.int32)}
+    given = [name for name in DECIDING if name in columns and table[name].null_count < len(table)]
+    lent = {"symbol": np.zeros(0, np.int32), "batch": np.arange(len(table), dtype=np.int32)}
+    if rows is not None:
+        symbol = rows["symbol"].astype("category").cat.set_categories(names).cat.codes
+        lent["symbol"] = symbol.to_numpy(np.int32)
+        if "horizon" in columns:
+            horizon = rows["horizon"].astype("category").cat
+            places = horizon.set_categories(sorted(rows["horizon"].unique())).cat.codes
+            lent["horizon"] = places.to_numpy(np.int32) + 1
     connection.register(f"lent_{view}", pa.table(lent | {name: table[name] for name in given}))
     absent = ", ".join(
         f"null::{DECIDING.get(name, 'boolean')} as {name}"
         for name in columns
         if name not in ("symbol", "model", "horizon", *given)
     )
-    connection.execute(
-        f"create or replace temporary view {view} as select *, {absent} from lent_{view}"
-    )
+    for name, query in (("all_", f"select *, {absent} from lent_{view}"), ("", f"from all_{view}")):
+        connection.execute(f"create or replace temporary view {name}{view} as {query}")
     return table
 
 
@@ -212,10 +261,7 @@ def _taken(table: pa.Table, positions: pa.Array) -> dict[str, pd.Series]:
     return columns
 
 
-def by_stream(log: pd.DataFrame) -> Iterator[tuple[Stream, pd.DataFrame]]:
-    names = log[["model", "horizon"]].astype("category")
-    if len(log) and all(len(names[name].cat.categories) == 1 for name in names):
-        yield Stream(*names.iloc[0]), log
-        return
-    for (model, horizon), rows in log.groupby(["model", "horizon"]):
-        yield Stream(str(model), str(horizon)), rows
+def _by_model(log: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    models = log["model"].unique()
+    for model, rows in [(models[0], log)] if len(models) == 1 else log.groupby("model"):
+        yield str(model), rows

@@ -1,7 +1,9 @@
 """The scores: each matured forecast with the band that it was served, and the policy's own."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,14 @@ from trueband.inputs.features import SLICE
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, frame, set_variables, sql
 from trueband.warehouse.staging import SLICES, staged, with_feature_columns
+
+
+class Replayed(NamedTuple):
+    """A stream's new checkpoint, its replay's scores, and the date from which they are news."""
+
+    made: Checkpoint
+    rows: pd.DataFrame
+    since: datetime
 
 
 def read(
@@ -58,28 +68,31 @@ def dates(connection: Connection, model: str, until: datetime) -> Times:
     return known[known <= np.datetime64(until)]
 
 
-def write_replayed(
-    connection: Connection, made: Checkpoint, rows: pd.DataFrame, since: datetime
-) -> None:
-    """Replace the policy's scores of a stream from a date on."""
+def write_replayed(connection: Connection, replayed: Sequence[Replayed]) -> None:
+    """Replace the policy's scores of some streams, each from its own date on."""
+    named = ("checkpoint", "origin", "model", "horizon", "started")
+    streams = {name: [getattr(it.made, name) for it in replayed] for name in named}
+    connection.register("made", pa.table(streams | {"since": [it.since for it in replayed]}))
     connection.execute(
         """
-        delete from replayed_scores where model = $model and horizon = $horizon and if(
-            origin = $origin, scored_at >= $since, not warm_up and time >= $started
+        delete from replayed_scores as old using made
+        where old.model = made.model and old.horizon = made.horizon and if(
+            old.origin = made.origin, scored_at >= since, not warm_up and time >= started
         )
-        """,
-        {**made.stream._asdict(), "origin": made.origin, "since": since, "started": made.started},
+        """
     )
-    if len(rows):
-        connection.register("fresh", rows)
+    if filled := [it for it in replayed if len(it.rows)]:
+        numbers = np.repeat([it.made.checkpoint for it in filled], [len(it.rows) for it in filled])
+        rows = pd.concat([it.rows for it in filled], ignore_index=True)
+        connection.register("fresh", rows.assign(checkpoint=numbers))
         connection.execute(
             """
             insert into replayed_scores by name
-            select * exclude (live), not live as warm_up, ? as checkpoint, ? as origin, ? as model,
-                ? as horizon
-            from fresh
-            """,
-            [made.checkpoint, made.origin, *made.stream],
+            select * exclude (live, started, since), not live as warm_up
+            from fresh join made using (checkpoint)
+            where scored_at >= since
+            order by checkpoint, scored_at, coverage, symbol, time
+            """
         )
 
 
