@@ -19,6 +19,8 @@ async def serve(port: int, scheduling: bool) -> None:
         from prefect.server.api.server import create_app
         from prefect.settings import get_current_settings
 
+        from trueband.runtime.retention import keep_pruned
+
         app = create_app(ephemeral=not scheduling, final=True)
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
@@ -31,10 +33,12 @@ async def serve(port: int, scheduling: bool) -> None:
         while not (server.started or serving.done()):
             await asyncio.sleep(0.02)
     if server.started:
+        pruning = asyncio.create_task(keep_pruned())
         try:
             print(listener.getsockname()[1], flush=True)
             await asyncio.to_thread(sys.stdin.read)
         finally:
+            pruning.cancel()
             server.should_exit = True
             await serving
 
