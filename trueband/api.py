@@ -23,6 +23,7 @@ from trueband.inputs.repeats import KEY
 from trueband.inputs.slices import slice_columns, slice_names
 from trueband.inputs.table import Table
 from trueband.lag import lagged_backtest
+from trueband.memory import within_memory
 from trueband.reading import read_log
 from trueband.replay import Progress, Replay
 from trueband.replay.backtest import FIRST, Backtest
@@ -35,6 +36,7 @@ from trueband.warehouse.histories import model_history
 from trueband.warehouse.known import Stream
 
 
+@within_memory()
 def fit(
     log: Any,
     prices: Any = None,
@@ -103,6 +105,7 @@ def _first_version(
     return replay.streams()
 
 
+@within_memory()
 def backtest(
     log: Any,
     prices: Any = None,

@@ -10,6 +10,7 @@ from trueband.errors import InputError
 from trueband.evaluation import risk
 from trueband.inputs.banded import NOTED
 from trueband.inputs.slices import slice_names
+from trueband.memory import within_memory
 from trueband.reading_bands import Forecast, read_bands
 from trueband.settings.policy import Monitor, Policy
 from trueband.watch.figures import band_figures, quantile_figures
@@ -22,6 +23,7 @@ COLUMNS = (
 )
 
 
+@within_memory()
 def evaluate(
     table: Any,
     by: str | Sequence[str] | None = None,
@@ -81,6 +83,7 @@ def evaluate(
     return whole.assign(**flags)[[it for it in COLUMNS if it in whole]]
 
 
+@within_memory()
 def tail_tests(table: Any, horizon: int | str | None = None, **reading: Any) -> pd.DataFrame:
     """Test each symbol's quantiles and shortfalls, on its outcomes that do not overlap.
 
@@ -97,6 +100,7 @@ def tail_tests(table: Any, horizon: int | str | None = None, **reading: Any) -> 
     return risk.tail_tests(_tails(table, horizon, reading))
 
 
+@within_memory()
 def exceptions(table: Any, horizon: int | str | None = None, **reading: Any) -> pd.DataFrame:
     """List every outcome that lay beyond a quantile, by time. The arguments are `tail_tests`'.
 

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from trueband.errors import TruebandError
+from trueband.memory import within_memory
 from trueband.operations.reply import Reply as Reply
 
 
@@ -21,7 +22,8 @@ def command(body: Callable[..., Reply]) -> click.Command:
     def invoke(as_json: bool, **options: Any) -> None:
         _log_to_stderr()
         try:
-            reply = body(**options)
+            with within_memory():
+                reply = body(**options)
         except (TruebandError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             reply = Reply("", {"error": str(error)}, getattr(error, "exit_code", 2))

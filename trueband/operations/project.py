@@ -9,6 +9,7 @@ import pandas as pd
 
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError
+from trueband.memory import within_memory
 from trueband.operations import actions, results, running, showing, status, versions
 from trueband.operations.arguments import (
     Place,
@@ -82,6 +83,7 @@ class Project:
         """
         return _init(self.folder, named_sources(forecasts, prices, actuals), **settings)
 
+    @within_memory()
     def check(
         self,
         as_of: "When | None" = None,
@@ -150,6 +152,7 @@ class Project:
         """
         return running.schedule(self.folder, port=port, work_pool=work_pool, poll=poll)
 
+    @within_memory()
     def backtest(
         self,
         *,
@@ -199,6 +202,7 @@ class Project:
         reply = status.status(self.folder)
         return results.Status.of(reply, streams=pd.DataFrame(reply.document["streams"]))
 
+    @within_memory()
     def scores(
         self,
         *,
@@ -289,6 +293,7 @@ class Project:
             until=time_text(until, "until"),
         )
 
+    @within_memory()
     def compare(
         self,
         first: str,
@@ -434,6 +439,7 @@ class Project:
         """Open the live version for serving. The arguments are those of `trueband.load`."""
         return load(self._store, version, time_text(at, "at"), follow)
 
+    @within_memory()
     def apply(
         self,
         file: Place,
@@ -546,6 +552,7 @@ def _action(done: actions.ActionResult) -> results.Action:
     return results.Action.of(Reply(str(done), done.to_json()), **vars(done))
 
 
+@within_memory()
 def _init(
     folder: Path,
     named: dict[str, str | None],

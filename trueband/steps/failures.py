@@ -12,6 +12,7 @@ from pathlib import Path
 
 from trueband.errors import PartlyRefusedError, StoreError, TruebandError
 from trueband.inputs.address import scrubbed
+from trueband.memory import within_memory
 from trueband.registry.versions import Pointer, Registry
 from trueband.runtime.environment import no_proxy_for_loopback
 from trueband.settings.moment import now
@@ -89,7 +90,8 @@ def recorded(project: str | os.PathLike[str], *, scheduling: bool = False) -> It
             stack.enter_context(no_proxy_for_loopback())
             stack.enter_context(_watched(attempt))
         try:
-            yield attempt
+            with within_memory():
+                yield attempt
         except PartlyRefusedError:
             raise
         except TruebandError as error:
