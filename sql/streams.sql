@@ -1,5 +1,6 @@
 -- One row for each stream that the present settings can have brought in, with its days of issue.
-select model, horizon, list(distinct date_trunc('day', time)) as days
+-- Where a step is shorter than a day, `$length` is that step, and the days are steps.
+select model, horizon, list(distinct time_bucket($length, time, 'epoch'::timestamp)) as days
 from forecast_revisions
 join batches using (batch)
 where replaced_by is null

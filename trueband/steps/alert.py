@@ -16,6 +16,7 @@ from trueband.steps.results import Results
 from trueband.steps.standing import Standing, standing
 from trueband.steps.store import Stored
 from trueband.steps.validate import Feed
+from trueband.validation.finding import day
 from trueband.warehouse import events
 from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.known import Stream
@@ -152,7 +153,7 @@ def _health(
         health |= own.entries[stream.horizon] | {"judged": own.through and own.through.isoformat()}
     last, patience = health.get("last_outcome"), timedelta(days=health["stale_days"])
     if last and as_of - datetime.fromisoformat(last) > patience:
-        why_stale = dead or f"No outcome has arrived since {last[:10]}."
+        why_stale = dead or f"No outcome has arrived since {day(datetime.fromisoformat(last))}."
     history = passed.validated.history.streams[stream.horizon] if passed else None
     if why_stale and (paused := excuse(ingested, stream.model, history, patience)):
         health, why_stale = health | {"state": "paused", "reason": paused}, None

@@ -4,8 +4,6 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-import numpy as np
-
 from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Times
 from trueband.errors import InputError, TruebandError
@@ -16,7 +14,14 @@ from trueband.settings.policy import Policy
 from trueband.settings.project import ProjectFolder
 from trueband.steps.losses import retire_absent
 from trueband.steps.sources import Sources, keeping_secrets, read_sources, sources_signature
-from trueband.steps.window import EARLIEST, built_in_stream, history_start, is_retired
+from trueband.steps.window import (
+    EARLIEST,
+    built_in_stream,
+    day_length,
+    history_start,
+    is_retired,
+    model_days,
+)
 from trueband.validation.dates import last_time
 from trueband.validation.finding import counted, day
 from trueband.warehouse import batches, checkpoints
@@ -50,7 +55,7 @@ class Model:
 
     name: str
     horizons: tuple[str, ...]
-    days: Times  # on which it has forecasts
+    days: Times  # on which it has forecasts; steps, where those are shorter
     heads: dict[str, Checkpoint]  # by horizon; empty for a fresh start
     refusal: TruebandError | None = None  # its new rows could not be read
 
@@ -173,11 +178,11 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
 
 def _streams(connection: Connection, project: ProjectFolder, assumed: str) -> dict[Stream, Times]:
     """List the streams that are not retired, each with the days on which it has forecasts."""
-    settings = project.settings
+    settings, length = project.settings, day_length(project.settings)
     if settings.forecasts:
-        found = batches.forecast_days(connection, assumed)
+        found = batches.forecast_days(connection, assumed, length)
     else:
-        found = {built_in_stream(settings): batches.days(connection, "prices", EARLIEST)}
+        found = {built_in_stream(settings): batches.days(connection, "prices", EARLIEST, length)}
     return {it: days for it, days in found.items() if len(days) and not is_retired(it, settings)}
 
 
@@ -192,7 +197,7 @@ def _models(
         models[name] = Model(
             name=name,
             horizons=tuple(stream.horizon for stream in own),
-            days=np.unique(np.concatenate([np.zeros(0, "M8[us]"), *(streams[it] for it in own)])),
+            days=model_days([streams[it] for it in own]),
             heads={stream.horizon: heads[stream] for stream in own if stream in heads},
             refusal=refusals.get(name),
         )

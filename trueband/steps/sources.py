@@ -18,8 +18,17 @@ from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
 from trueband.inputs.sources import signature
 from trueband.inputs.together import read_tables
+from trueband.settings.policy import Policy
 from trueband.settings.project import ProjectFolder
-from trueband.steps.window import EARLIEST, built_in_stream, days_back, history_start, is_retired
+from trueband.steps.window import (
+    EARLIEST,
+    built_in_stream,
+    day_length,
+    days_back,
+    history_start,
+    is_retired,
+    model_days,
+)
 from trueband.validation.dates import refuse_future_strays
 from trueband.warehouse.known import Stream
 
@@ -76,7 +85,7 @@ def read_sources(
         models = _by_model(rows["forecasts"], project)
         starts = [
             history_start(
-                _days(own),
+                model_days([_days(it, settings) for _, it in own["time"].groupby(own["horizon"])]),
                 cursors.get(model, until),
                 settings.policy(model),
                 own["horizon"].unique(),
@@ -93,7 +102,7 @@ def read_sources(
     else:
         stream, days, built_in = (
             built_in_stream(settings),
-            _days(rows["prices"]),
+            _days(rows["prices"]["time"], settings),
             settings.forecaster,
         )
         policy = settings.policy(stream.model)
@@ -147,6 +156,8 @@ def _by_model(log: pd.DataFrame, project: ProjectFolder) -> dict[str, pd.DataFra
     return models
 
 
-def _days(rows: pd.DataFrame) -> Times:
-    days = np.unique(pd.unique(rows["time"].to_numpy()).astype("datetime64[D]"))
-    return days.astype("datetime64[us]")
+def _days(times: pd.Series, policy: Policy) -> Times:
+    distinct = pd.unique(times.to_numpy("datetime64[us]"))
+    return np.unique(
+        distinct - (distinct - np.datetime64(0, "us")) % np.timedelta64(day_length(policy))
+    )

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -16,6 +16,24 @@ from trueband.warehouse.known import Stream
 
 EARLIEST = datetime(1000, 1, 1)
 SLACK = 20  # dates
+IN_STEP = 0.9  # the share of a model's steps on which a horizon must issue, to be counted on them
+
+
+def day_length(policy: Policy) -> timedelta:
+    """The unit that the past is counted in: a day, or a step if that is shorter."""
+    return min(policy.step_length, timedelta(days=1))
+
+
+def model_days(horizons: Sequence[Times]) -> Times:
+    """Merge the sorted days of issue of a model's horizons.
+
+    If one issues far less often than the others, their steps would cut its window short, so whole
+    days are counted.
+    """
+    days = np.unique(np.concatenate([np.zeros(0, "M8[us]"), *horizons]))
+    if all(len(it) >= IN_STEP * np.ptp(days.searchsorted(it[[0, -1]])) for it in horizons):
+        return days
+    return np.unique(days.astype("M8[D]")).astype("M8[us]")
 
 
 def settled_start(

@@ -1,6 +1,6 @@
 """Pulls from the sources. Each is staged as a batch, then accepted or withdrawn."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -163,19 +163,25 @@ def altered(connection: Connection, last: int) -> list[int]:
     return [batch for (batch,) in connection.execute(query, [last]).fetchall()]
 
 
-def forecast_days(connection: Connection, assumed: str) -> dict[Stream, Times]:
-    """List each stream, with the days on which it has forecasts."""
-    found = connection.execute(sql("streams"), {"assumed": assumed}).fetchall()
-    return {Stream(model, horizon): _sorted(days) for model, horizon, days in found}
+def forecast_days(connection: Connection, assumed: str, length: timedelta) -> dict[Stream, Times]:
+    """List each stream, with the days on which it has forecasts. A day has the given `length`."""
+    given = {"assumed": assumed, "length": length}
+    found = connection.sql(sql("streams"), params=given).to_arrow_table()
+    return {
+        Stream(model.as_py(), horizon.as_py()): np.sort(days.values.to_numpy())
+        for model, horizon, days in zip(*found.columns, strict=True)
+    }
 
 
-def days(connection: Connection, kind: str, since: datetime) -> Times:
-    """List the days on which a source has rows."""
+def days(
+    connection: Connection, kind: str, since: datetime, length: timedelta = timedelta(days=1)
+) -> Times:
+    """List the days on which a source has rows. A day has the given `length`."""
     query = f"""
-        select list(distinct date_trunc('day', time)) from {REVISIONS[kind].table}
-        where time >= ? and replaced_by is null
+        select distinct time_bucket(?, time, 'epoch'::timestamp) as day from {REVISIONS[kind].table}
+        where time >= ? and replaced_by is null order by day
     """
-    return _sorted(value(connection, query, [since]) or [])
+    return np.asarray(connection.execute(query, [length, since]).fetchnumpy()["day"], "M8[us]")
 
 
 def stored_times(connection: Connection, kind: str) -> pd.DataFrame:
@@ -226,7 +232,3 @@ def stored_keys(
     """Fetch the symbol and time of each of a stream's forecasts."""
     select(connection, stream.model, [stream.horizon], batch, since)
     return frame(connection, "select symbol, time from forecasts")
-
-
-def _sorted(found: list[datetime]) -> Times:
-    return np.sort(np.array(found, "datetime64[us]"))
