@@ -8,20 +8,25 @@ import asyncio
 import os
 import socket
 import sys
+from typing import Any
 
 from trueband.runtime.startup import loading
 
 
-async def serve(port: int, scheduling: bool) -> None:
+async def serve(port: int, mode: str) -> None:
+    """Serve as `embedded`, `scheduling`, or `early`: embedded unless the user has a server."""
     with loading():
+        from prefect.settings import get_current_settings
+
+        if mode == "early" and get_current_settings().api.url:
+            return
         import uvicorn
         from filelock import FileLock
         from prefect.server.api.server import create_app
-        from prefect.settings import get_current_settings
 
         from trueband.runtime.retention import keep_pruned
 
-        app = create_app(ephemeral=not scheduling, final=True)
+        app = create_app(ephemeral=mode != "scheduling")
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     listener = socket.create_server(("127.0.0.1", port))
@@ -36,6 +41,7 @@ async def serve(port: int, scheduling: bool) -> None:
         pruning = asyncio.create_task(keep_pruned())
         try:
             print(listener.getsockname()[1], flush=True)
+            await _build_routes(app)
             await asyncio.to_thread(sys.stdin.read)
         finally:
             pruning.cancel()
@@ -43,6 +49,15 @@ async def serve(port: int, scheduling: bool) -> None:
             await serving
 
 
+async def _build_routes(app: Any) -> None:
+    """Ask for no route, so that FastAPI builds them all while the parent is still importing."""
+    import httpx
+
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), trust_env=False) as client:
+        with loading():
+            await client.get("http://127.0.0.1/api/nothing")
+
+
 if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1]), sys.argv[2] == "scheduling"))
+    asyncio.run(serve(int(sys.argv[1]), sys.argv[2]))
     os._exit(0)  # unloading Prefect would keep the parent waiting for another second

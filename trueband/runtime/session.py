@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from typing import IO
 from urllib.parse import urlsplit
 
 from trueband.errors import StoreError, TruebandError
@@ -28,6 +29,11 @@ IN_BATCHES = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+}
+# A run uses no blocks, and looking for them imports every Prefect integration that is installed.
+NO_BLOCKS = {
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
 }
 STOP_SECONDS = 20
 
@@ -45,6 +51,12 @@ def prefect_session(
         port: With one (0 for any), a server of our own also runs schedules, automations and the
             UI, and stops with the block.
     """
+    with _head_start(port), _session(prepare, port) as address:
+        yield address
+
+
+@contextmanager
+def _session(prepare: Callable[[], object], port: int | None) -> Iterator[str | None]:
     _import_prefect()
     import httpx
     from prefect.context import FlowRunContext, TaskRunContext
@@ -147,21 +159,48 @@ def listens(address: str) -> bool:
     return False
 
 
+_Child = tuple["subprocess.Popen[bytes]", IO[bytes]]  # a server's process, and its errors
+_EARLY: list[_Child] = []
+
+
+@contextmanager
+def _head_start(port: int | None) -> Iterator[None]:
+    """Start a server before Prefect is imported, which takes seconds, if one may be needed.
+
+    Only Prefect can say whether a profile names a server. If one does, the child exits by itself.
+    """
+    if port is None and "prefect" not in sys.modules and not os.environ.get("PREFECT_API_URL"):
+        _EARLY.append(_launch(0, "early"))
+    try:
+        yield
+    finally:
+        while _EARLY:
+            child, errors = _EARLY.pop()
+            with child, errors:
+                child.kill()
+
+
+def _launch(port: int, mode: str) -> _Child:
+    errors = tempfile.TemporaryFile()  # noqa: SIM115
+    defaults = IN_BATCHES if mode == "scheduling" else IN_BATCHES | NO_BLOCKS
+    child = subprocess.Popen(
+        [sys.executable, "-m", "trueband.runtime.local_server", str(port), mode],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        env=defaults | dict(os.environ) | {"PREFECT_UI_API_URL": "/api"},
+        start_new_session=True,  # Ctrl-C is for us: the server must still take the last records
+    )
+    return child, errors
+
+
 @contextmanager
 def _own_server(prepare: Callable[[], object], port: int | None) -> Iterator[str]:
     _require_home()
     mode = "embedded" if port is None else "scheduling"
-    command = [sys.executable, "-m", "trueband.runtime.local_server", str(port or 0), mode]
-    with tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=IN_BATCHES | dict(os.environ) | {"PREFECT_UI_API_URL": "/api"},
-            start_new_session=True,  # Ctrl-C is for us: the server must still take the last records
-        )
-        assert child.stdin and child.stdout
+    child, errors = _EARLY.pop() if _EARLY else _launch(port or 0, mode)
+    assert child.stdin and child.stdout
+    with errors:
         try:
             prepare()
             ready = next((line for line in child.stdout if line.strip().isdigit()), None)
