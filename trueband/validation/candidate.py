@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
     classes = fit.anchor == "classes"
     values = {
         f"{side} offset for {row['coverage']:.1%}, group {row['group']},": row[side]
-        for row in offsets.to_dict("records")
+        for row in offsets
         for side in (("upper",) if classes else ("lower", "upper"))
     }
     states = {} if classes or fit.conditional else {**fit.symbols, "an unseen symbol": fit.unseen}
@@ -33,7 +34,7 @@ def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
         values |= {"spread_weight": fit.spread_weight, "floor": fit.floor}
     for name, record in (("conditional", fit.conditional), ("quantiles", fit.quantiles)):
         values.update(_largest(name, record.to_json()) if record else ())
-    numbers = pd.Series(values, dtype=float).rename_axis("field").reset_index(name="value")
+    numbers = np.array(list(values.values()), float)
     units = {
         symbol: unit(it.scale, it.spread, fit.spread_weight, fit.floor)
         for symbol, it in states.items()
@@ -41,13 +42,17 @@ def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
     return {
         "summary": pd.DataFrame({"dates": [stream.refit.dates]}),
         # NaN passes every bound, so it is tested as the largest float.
-        "numbers": numbers.assign(
-            magnitude=np.nan_to_num(numbers["value"].abs(), nan=np.finfo(float).max)
+        "numbers": pd.DataFrame(
+            {
+                "field": list(values),
+                "value": numbers,
+                "magnitude": np.nan_to_num(np.abs(numbers), nan=np.finfo(float).max),
+            }
         ),
         "units": pd.DataFrame(
             {"symbol": list(units), "unit": np.array(list(units.values()), float)}
         ),
-        "offsets": offsets,
+        "offsets": pd.DataFrame(offsets),
         "shapes": _shapes(fit.conditional),
     }
 
@@ -68,12 +73,13 @@ def _shapes(model: Conditional | None) -> pd.DataFrame:
     shapes = {"residuals": model.shape} if model else {}
     for newcomer, by in ((model.by_size, "size"), (model.by_spread, "spread")) if model else ():
         shapes |= {f"new symbols by {by}": newcomer.shape} if newcomer else {}
-    rows = [
-        (name, level, rise)
-        for name, shape in shapes.items()
-        for level, rise in zip(LEVELS[1:], np.diff(shape), strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["shape", "level", "rise"]).astype({"rise": float})
+    return pd.DataFrame(
+        {
+            "shape": np.repeat(np.array(list(shapes), object), len(LEVELS) - 1),
+            "level": np.tile(LEVELS[1:], len(shapes)),
+            "rise": np.diff(np.reshape(list(shapes.values()), (-1, len(LEVELS)))).ravel(),
+        }
+    )
 
 
 def _pooled(fit: Fit, level: Level) -> GroupOffsets:
@@ -85,9 +91,10 @@ def _pooled(fit: Fit, level: Level) -> GroupOffsets:
     return replace(level.pooled, lower=-low * stretch, upper=high * stretch)
 
 
-def _offsets(stream: StreamRecord) -> pd.DataFrame:
+def _offsets(stream: StreamRecord) -> list[dict[str, Any]]:
     """Make one row for each level and group, beside the level's held-out evidence."""
-    rows = []
+    # A raw band may rightly shrink, and a set has no width.
+    rows, point = [], stream.fit.anchor in ("prediction", "midpoint")
     for level in stream.fit.levels:
         held_out = stream.evidence.at(level.coverage) if stream.evidence else None
         measured = (held_out.calibrated if held_out else None) or _UNMEASURED
@@ -98,20 +105,25 @@ def _offsets(stream: StreamRecord) -> pd.DataFrame:
             "method": stream.method,
             "dates": stream.refit.dates,
             "coverage": level.coverage,
-            "heldout_low": low,
-            "heldout_high": high,
-            "heldout_coverage": measured.coverage,
-            "heldout_width": measured.width,
-            "heldout_interval_score": measured.interval_score,
+            "heldout_low": _number(low),
+            "heldout_high": _number(high),
+            "heldout_coverage": _number(measured.coverage),
+            "heldout_width": _number(measured.width),
+            "heldout_interval_score": _number(measured.interval_score),
         }
         for group, it in [("pooled", _pooled(stream.fit, level)), *level.groups.items()]:
-            sides = {"lower": it.lower, "upper": it.upper, "saturated": it.saturated}
-            rows.append(shared | {"group": group} | sides)
-    table = pd.DataFrame(rows)
-    table = table.astype({n: float for n in table if str(n).startswith(("heldout", "low", "upp"))})
-    # A raw band may rightly shrink, and a set has no width.
-    point = stream.fit.anchor in ("prediction", "midpoint")
-    return table.assign(
-        width=table["lower"] + table["upper"] if point else np.nan,
-        shortfall=table["coverage"] - table["heldout_high"],
-    )
+            lower, upper = _number(it.lower), _number(it.upper)
+            own = {
+                "group": group,
+                "lower": lower,
+                "upper": upper,
+                "saturated": it.saturated,
+                "width": lower + upper if point else math.nan,
+                "shortfall": level.coverage - _number(high),
+            }
+            rows.append(shared | own)
+    return rows
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else float(value)

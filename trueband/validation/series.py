@@ -93,13 +93,14 @@ class Series:
 
 def symbol_codes(rows: pd.DataFrame) -> Ints:
     """A number for each row's symbol, or -1 for none."""
-    return np.asarray(rows["symbol"].astype("category").cat.codes)
+    symbols = rows["symbol"].array
+    return (symbols if isinstance(symbols, pd.Categorical) else pd.Categorical(symbols)).codes
 
 
 def time_codes(column: pd.Series) -> tuple[Ints, Times]:
     """A number for each time, or -1 for none, and the times in the order of their numbers."""
     times = column.to_numpy("datetime64[us]")
-    code, ticks = pd.factorize(times.view(np.int64), size_hint=30_000)
+    code, ticks = pd.factorize(times.view(np.int64), size_hint=min(len(times), 30_000))
     distinct: Times = ticks.view("datetime64[us]")
     ordered = np.sort(distinct[~np.isnat(distinct)])
     rank = np.where(np.isnat(distinct), -1, ordered.searchsorted(distinct))

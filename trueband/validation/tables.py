@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from trueband.conformal.arrays import Times
 from trueband.validation.finding import day, locate
 from trueband.validation.quotes import JUMP
 from trueband.validation.series import symbol_codes, time_codes
@@ -19,11 +20,19 @@ RECENT_DATES = 20
 # Intraday data may not have met a long weekend yet.
 SHORTEST_PAUSE = pd.Timedelta(days=3)
 _DAY = pd.Timedelta(days=1)
+# A row of zeros stands for the sound rows, so that a pass is recorded too.
+_SOUND = pd.DataFrame({"odd": [0], "dead": [0]})
+_UNPAIRED = pd.DataFrame({"priced": [np.nan], "size_ratio": [np.nan]})
 
 
 def numbers(column: pd.Series) -> NDArray[np.float64]:
     """A column as floats. An unused one may arrive with any type."""
     return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _times(column: pd.Series) -> Times:
+    """A column as times. An unused one may arrive with any type."""
+    return (column if column.dtype.kind == "M" else pd.to_datetime(column)).to_numpy("M8[us]")
 
 
 def _key(rows: pd.DataFrame) -> NDArray[np.float64]:
@@ -38,20 +47,19 @@ def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
     )
     error = np.full(len(rows), np.nan)
     classes = rows["probabilities"].notna().to_numpy()
-    error[classes] = [_probability_error(text) for text in rows["probabilities"][classes].tolist()]
+    if classes.any():
+        error[classes] = [_probability_error(it) for it in rows["probabilities"][classes].tolist()]
     has_forecast = ~np.isnan(prediction) | ~np.isnan(lower) | classes
-    return rows.assign(
-        key=_key(rows),
-        forecast=np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
-        magnitude=reduce(np.fmax, map(np.abs, (prediction, lower, upper, outcome, scale))),
-        scale=scale,
-        probability_error=error.round(9),  # so that a sum of 0.98 is within 0.02
-        delay=(
-            pd.to_datetime(rows["outcome_time"], cache=False)
-            - pd.to_datetime(rows["time"], cache=False)
-        )
-        / _DAY,
-    )
+    derived = {
+        "key": _key(rows),
+        "forecast": np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
+        "magnitude": reduce(np.fmax, map(np.abs, (prediction, lower, upper, outcome, scale))),
+        "scale": scale,
+        "probability_error": error.round(9),  # so that a sum of 0.98 is within 0.02
+        "delay": (_times(rows["outcome_time"]) - _times(rows["time"])) / np.timedelta64(1, "D"),
+    }
+    placed = {name: rows[name].array for name in ("symbol", "time", "file", "line")}
+    return pd.DataFrame(placed | derived, copy=False)
 
 
 def _probability_error(text: str) -> float:
@@ -71,7 +79,7 @@ def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
 def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
     """One row: whether the forecasts and the prices are about the same things, in the same unit."""
     if prices.empty or rows.empty:
-        return pd.DataFrame({"priced": [np.nan], "size_ratio": [np.nan]})
+        return _UNPAIRED
     ours, theirs = (set(table["symbol"].dropna().unique()) for table in (rows, prices))
     fields = {
         "priced": len(ours & theirs),
@@ -91,14 +99,15 @@ def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
 def screening(screened: Screened, since: datetime | None = None) -> list[dict[str, pd.DataFrame]]:
     """The tables on a stream's suspects, one for each reason so that each gets its own finding."""
     # The prices' own suite tells of their jumps, once for all streams.
-    suspects = screened.suspects[screened.suspects["reason"] != JUMP]
-    found = [{"feed": pd.DataFrame([{"dead": bool(screened.stale) * 1, "why": screened.stale}])}]
+    suspects = screened.suspects
+    suspects = suspects[suspects["reason"] != JUMP] if len(suspects) else suspects
+    feed = pd.DataFrame([{"dead": 1, "why": screened.stale}]) if screened.stale else _SOUND
+    found = [{"feed": feed}]
     for name, rows in {"suspects": suspects, "doubts": screened.doubts}.items():
         if len(rows) and since is not None:
             rows = rows[rows["time"] >= since]
         groups = [it.assign(odd=1) for _, it in rows.groupby("reason")] if len(rows) else []
-        # A row of zero stands for the sound rows, so that a pass is recorded too.
-        found += [{name: group} for group in groups or [pd.DataFrame({"odd": [0]})]]
+        found += [{name: group} for group in groups or [_SOUND]]
     return found
 
 
@@ -108,12 +117,12 @@ def actual_rows(rows: pd.DataFrame) -> pd.DataFrame:
 
 def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[str, Any]:
     """`lateness` is the data's age as a multiple of its own usual longest pause."""
-    dates = pd.Series(times.dropna().unique()).sort_values()
+    dates = time_codes(times)[1]
     fields = {"row_count": len(times), "as_of": day(as_of), "lateness": np.nan}
-    if dates.empty:
+    if not len(dates):
         return fields
-    pause = dates.diff().quantile(0.99, interpolation="higher") if len(dates) > 1 else _DAY
-    last = dates.iloc[-1]
+    gaps, last = np.diff(dates), pd.Timestamp(dates[-1])
+    pause = pd.Timedelta(np.sort(gaps)[math.ceil(0.99 * (len(gaps) - 1))]) if len(gaps) else _DAY
     lateness = (as_of - (latest if pd.notna(latest) and latest > last else last)) / max(
         pause, SHORTEST_PAUSE
     )
@@ -122,12 +131,13 @@ def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[s
 
 def forecast_summary(rows: pd.DataFrame, as_of: datetime, ahead: timedelta) -> pd.DataFrame:
     """One row: freshness and completeness. `ahead` is the whole log's `outcomes_ahead`."""
-    known = (rows["outcome"].notna() | rows["label"].notna()).to_numpy()
+    known = rows["outcome"].notna().to_numpy() | rows["label"].notna().to_numpy()
     # A log that is written only once outcomes are in is fresh while they keep coming. Its
     # short horizons then wait for its long ones.
-    answered = pd.to_datetime(rows["outcome_time"], cache=False)[known].max()
-    latest = pd.Series([answered, pd.Timestamp(rows["time"].max()) + ahead]).max()
-    date, _ = pd.factorize(rows["time"], sort=True)
+    date, issued = time_codes(rows["time"])
+    moments = np.append(_times(rows["outcome_time"])[known], issued[-1:] + np.timedelta64(ahead))
+    latest = pd.Timestamp(np.fmax.reduce(moments, initial=np.datetime64("NaT", "us")))
+    date = date.astype(np.intp)
     fields = freshness(rows["time"], as_of, latest)
     return pd.DataFrame(
         [fields | _missing_symbols(rows, date) | _overdue(rows, date, known, as_of)]
@@ -140,16 +150,21 @@ def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, An
     Each is held to its own calendar, so stocks are not missing on a day when only crypto trades.
     """
     symbol, names = pd.factorize(rows["symbol"])
-    dates = pd.Series(date).groupby(symbol)
-    silence = date.max(initial=0) - dates.max()
+    order = np.argsort(symbol, kind="stable")
+    symbol, own = symbol[order], date[order]
+    follows = np.flatnonzero(symbol[1:] == symbol[:-1]) + 1
+    last, longest = np.zeros(len(names), int), np.full(len(names), np.nan)
+    np.maximum.at(last, symbol, own)
+    np.fmax.at(longest, symbol[follows], np.maximum(own[follows] - own[follows - 1], 1.0))
+    silence = date.max(initial=0) - last
     recent = silence < RECENT_DATES
-    missing = recent & (silence >= dates.diff().groupby(symbol).max().clip(lower=1))
+    missing = recent & (silence >= longest)
     count = int(missing.sum())
     return {
         "symbols": int(recent.sum()),
         "missing": count,
         "missing_share": count / recent.sum() if count > 1 else 0.0,  # one is a delisting
-        "first_missing": names[missing.to_numpy().argmax()] if count else None,
+        "first_missing": names[missing.argmax()] if count else None,
     }
 
 
@@ -159,7 +174,7 @@ def _overdue(
     """The share of outcomes overdue, lately or in the whole window, whichever is higher."""
     overdue = rows["overdue"].to_numpy(dtype=bool, na_value=False)
     # The rows may be as of the end of time, when even a target in the future has passed.
-    overdue = overdue & ~(rows["outcome_time"].to_numpy("datetime64[us]") > np.datetime64(as_of))
+    overdue = overdue & ~(_times(rows["outcome_time"]) > np.datetime64(as_of))
     if not overdue.any():
         return {"overdue_share": 0.0}
     due = known | overdue
