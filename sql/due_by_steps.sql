@@ -10,7 +10,7 @@ steps as materialized (
         lead(settled, steps(horizon)) over own as end_time,
         getvariable('timed_forecasts') and lead(dated, steps(horizon)) over own as end_dated,
         lead(price, steps(horizon)) over own as end_price
-    from price_calendars, generate_series(1, len(getvariable('steps'))) as horizons (horizon)
+    from price_calendars, (select generate_subscripts(getvariable('steps'), 1)::integer as horizon)
     window own as (partition by horizon, symbol, calendar(by_day) order by time)
 ),
 

@@ -1,6 +1,7 @@
 -- One row for each forecast issued by `as_of`, with its outcome only if that was known by then.
 -- Every fit, check and backtest takes its rows from this relation.
 -- An outcome comes from the log, else from its symbol's actuals, else from its prices.
+-- Only `issue_times` spans symbols, so a large log can be asked about a few symbols at a time.
 with issued as materialized (
     select
         due.* exclude (aimed, stated, due) replace (coalesce(priced, due) as priced),
@@ -37,7 +38,8 @@ stream_calendar as (
     select
         horizon, time,
         lead(time, 2 * abs(steps(horizon)) + 5) over (partition by horizon order by time) as later
-    from (select distinct horizon, time from issued)
+    from issue_times
+    where time <= getvariable('as_of')
 ),
 
 undated as (select horizon, symbol, time from issued where outcome_time is null),

@@ -46,3 +46,14 @@ def test_horizons_together_are_as_each_alone(source):
         for found in (together[stream], stored[stream.horizon]):
             pd.testing.assert_frame_equal(shown(found.rows), shown(alone.rows))
             assert sorted(found.prices["time"]) == sorted(alone.prices["time"])
+
+
+def test_a_large_log_is_asked_about_in_parts(monkeypatch):
+    ends = {"A": 40, "B": 40, "GONE": 10}
+    log = read_forecasts(pd.concat(forecasts(DAYS[:n], it) for it, n in ends.items())).accepted()
+    prices = read_prices(pd.concat(closes(DAYS[:n], it) for it, n in ends.items())).accepted()
+    ((_, whole),) = known_in_memory(log, prices, "return", AS_OF)
+    monkeypatch.setattr("trueband.warehouse.known.AT_ONCE", 20)
+    ((_, parts),) = known_in_memory(log, prices, "return", AS_OF)
+    pd.testing.assert_frame_equal(shown(parts.rows), shown(whole.rows))
+    assert whole.rows["overdue"].any() and len(parts.prices) == len(whole.prices)

@@ -120,7 +120,7 @@ def test_a_delisting_passes():
 
 def test_outcomes_that_stop_are_a_warning(rows):
     rows.loc[2280:, ["outcome", "overdue"]] = np.nan, True
-    (finding,) = check(rows).values()
+    (finding,) = check(rows, as_of=rows["outcome_time"].max()).values()
     assert finding.severity == "warning"
     assert finding.message.startswith("120 of 240 recent rows")
 

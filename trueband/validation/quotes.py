@@ -66,7 +66,7 @@ class Quotes:
         wanted = series.symbol[np.concatenate([self.jumped, self.stale])]
         at = np.flatnonzero(((numbers >= 0) & (every | np.isin(numbers, wanted)))[forecasts.symbol])
         symbol, position = numbers[forecasts.symbol[at]], forecasts.row[at]
-        key = series.symbol * len(series.times) + series.arrival
+        key = series.symbol * np.int64(len(series.times)) + series.arrival
 
         def last_price(column: str) -> Ints:
             code, moments = time_codes(rows[column].iloc[position])

@@ -34,8 +34,8 @@ def refuse_unusable(
         _refuse_rows(failures("prices", {"rows": tables.price_rows(prices)}))
         warnings = failures("prices", {"jumps": price_jumps(prices, ratio)}, unit_switch=ratio)
         refuse_critical(warnings)
-    checked = {"rows": tables.forecast_rows(rows), "pairing": tables.pairing(rows, prices)}
-    _refuse_rows(failures("forecasts", checked))
+    unusable = failures("forecasts", {"rows": tables.forecast_rows(rows)})
+    _refuse_rows(unusable + failures("forecasts", {"pairing": tables.pairing(rows, prices)}))
     screened = screen(rows, prices, policy)
     units = unit_switch(rows, ratio, screened.junk)
     refuse_critical(failures("forecasts", {"units": units}, unit_switch=ratio))

@@ -7,7 +7,7 @@ and the same wherever the loaded history starts.
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ class Series:
         answered, dated = rows["outcome"].notna().to_numpy(), rows["outcome_time"].notna()
         issued = cls._by_time(rows, answered | ~dated.to_numpy(), step)
         arrival, moments = time_codes(rows["outcome_time"])
-        arrival = arrival[issued.row].astype(int)
+        arrival = narrow(arrival[issued.row])
         undated = np.flatnonzero(arrival < 0)
         waiting = ~answered[issued.row[undated]]
         times = len(issued.times)
@@ -59,8 +59,8 @@ class Series:
         row = row if usable.all() else row[usable[row]]
         since_1970 = times - np.datetime64(0, "us")
         dates = np.unique(since_1970 // np.timedelta64(step), return_inverse=True)[1]
-        time = time[row].astype(int)
-        return cls(row, symbol[row].astype(int), dates[time], time, times)
+        time = narrow(time[row])
+        return cls(narrow(row), narrow(symbol[row]), narrow(dates)[time], time, times)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -72,8 +72,9 @@ class Series:
     @cached_property
     def clock(self) -> Ints:
         """The dates as one rising sequence, in which each symbol is out of the last one's reach."""
-        stride = self.date.max(initial=0) + MEMORY + 1
-        return np.maximum.accumulate(self.symbol * stride + self.date)
+        clock: Ints = self.symbol * (np.int64(self.date.max(initial=0)) + MEMORY + 1)
+        clock += self.date
+        return np.maximum.accumulate(clock, out=clock)
 
     @cached_property
     def follows(self) -> Bools:
@@ -89,6 +90,11 @@ class Series:
         same = self.follows.copy()
         same[1:] &= values[1:] == values[:-1]
         return same
+
+
+def narrow(numbers: Ints) -> Ints:
+    """Positions or counts of rows in 32 bits, to save memory. Widen them before a product."""
+    return cast(Ints, numbers.astype(np.int32))
 
 
 def symbol_codes(rows: pd.DataFrame) -> Ints:

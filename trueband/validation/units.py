@@ -15,7 +15,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.validation.finding import counted, first_row, locate
-from trueband.validation.series import by_symbol_and_time, symbol_codes, time_codes
+from trueband.validation.series import by_symbol_and_time, narrow, symbol_codes, time_codes
 from trueband.validation.tables import numbers
 
 PAST = 120  # values that set a symbol's usual size
@@ -52,7 +52,7 @@ class Sizes:
     @cached_property
     def usual(self) -> Floats:
         """The mean log size before each value. NaN while the symbol is new."""
-        at = np.arange(len(self.row))
+        at = np.arange(len(self.row), dtype=np.int32)
         count = np.minimum(at - self.start, PAST)
         usual: Floats = (self.sums[:-1] - self.sums[at - count]) / np.maximum(count, 1)
         usual[count < SHORTEST_PAST] = np.nan
@@ -78,7 +78,9 @@ def unit_switch(rows: pd.DataFrame, ratio: float, junk: Bools | None = None) -> 
     """
     outcome, prediction = numbers(rows["outcome"]), numbers(rows["prediction"])
     # Unlike the width, the outer bound does not pass through zero when bounds cross.
-    band = np.maximum(np.abs(numbers(rows["lower"])), np.abs(numbers(rows["upper"])))
+    band = numbers(rows["lower"])
+    if not np.isnan(band).all():
+        band = np.maximum(np.abs(band), np.abs(numbers(rows["upper"])))
     if junk is not None and junk.any():
         outcome, prediction, band = (
             np.where(junk, np.nan, it) for it in (outcome, prediction, band)
@@ -103,7 +105,7 @@ def _switches(
     rows: pd.DataFrame, columns: dict[str, Floats], ratio: float
 ) -> Iterator[tuple[float, str]]:
     symbol, (date, _) = symbol_codes(rows), time_codes(rows["time"])
-    order = by_symbol_and_time(symbol, date)
+    order = narrow(by_symbol_and_time(symbol, date))
     logged, limit = numbers(rows["outcome"]), float(np.log(ratio))
     outcome, panel = columns.get("outcomes", logged)[order], len(pd.unique(symbol)) >= WIDE
     for name, values in columns.items():
@@ -121,10 +123,10 @@ def _switches(
 
 
 def _sizes(name: str, values: Floats, symbol: Ints, order: Ints) -> Sizes:
-    rank = np.flatnonzero((np.isfinite(values) & (values != 0))[order])
+    rank = narrow(np.flatnonzero((np.isfinite(values) & (values != 0))[order]))
     row = order[rank]
-    counts = np.bincount(symbol[row])
-    end = np.repeat(np.cumsum(counts), counts)
+    counts = narrow(np.bincount(symbol[row]))
+    end = np.repeat(narrow(np.cumsum(counts)), counts)
     return Sizes(name, row, rank, values[row], end - np.repeat(counts, counts), end)
 
 

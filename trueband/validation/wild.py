@@ -18,6 +18,7 @@ from trueband.validation.series import (
     PAST,
     Series,
     follows,
+    narrow,
     quantile,
     window,
 )
@@ -55,7 +56,7 @@ class Column:
     @cached_property
     def sized(self) -> Ints:
         """The positions of the finite values other than zero."""
-        return np.flatnonzero(np.isfinite(self.values) & (self.values != 0))
+        return narrow(np.flatnonzero(np.isfinite(self.values) & (self.values != 0)))
 
     @cached_property
     def changes(self) -> Ints:

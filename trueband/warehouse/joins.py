@@ -114,6 +114,7 @@ def join_streams(
     mixed = timed and _exists(connection, _MIXED)
     _make(connection, "dates", sql("dates_among_times") if mixed else "from midnights")
     _make(connection, "issues")
+    _make(connection, "issue_times", kind="table")
     if sources.prices:
         some_dated = timed and _exists(connection, "dates where dated")
         _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)

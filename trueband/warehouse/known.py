@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,19 +39,19 @@ DECIDED = [
     "time",
     "outcome",
     "outcome_time",
-    "actual_time",
     "label",
     "derived",
     "overdue",
     "batch",
 ]
+OF_ACTUALS = ["actual_time", "actual_batch"]
 ACTUAL_ORIGIN = ["actual_file", "actual_line"]
 _NO_PRICES = staged(None, {it: PRICES[it] for it in PRICES if it not in ("utc_offset", "close")})
-_REGROUP = """
-    create or replace temporary view forecasts as
-    from (select * replace (getvariable('places')[horizon] as horizon) from all_forecasts)
-    where horizon is not null
-"""
+_NO_ACTUALS = staged(None, {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")})
+_IN_PART = """(
+    ifnull(getvariable('parts'), 1) = 1 or symbol % getvariable('parts') = getvariable('part')
+)"""
+AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
 
 
 class Stream(NamedTuple):
@@ -130,7 +130,9 @@ def known_in_memory(
     """
     given = [rows for rows in (log, prices, actuals) if rows is not None]
     names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
-    shown = ", ".join([*DECIDED, "actual_batch", *(PRICE_ENDS if target == "price" else [])])
+    shown = ", ".join(
+        DECIDED + PRICE_ENDS * (target == "price") + OF_ACTUALS * (actuals is not None)
+    )
     features = [name for name in log.columns if name.startswith(PREFIX)]
     for model, rows in _by_model(log):
         found: dict[str, Known] = {}
@@ -138,21 +140,29 @@ def known_in_memory(
         with in_memory() as connection:
             quoted = _lend(connection, "prices", prices, PRICES, names)
             origins = _lend(connection, "actuals", actuals, ACTUALS, names).select(["file", "line"])
+            horizons = sorted(rows["horizon"].unique())
+            _show_only(connection, horizons, horizons)
             table = _lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
-            sources, horizons = place_sources(connection), sorted(rows["horizon"].unique())
+            sources = place_sources(connection)
             for group in alike(connection, sources, horizons):
-                if group.horizons != horizons:
-                    places = {it: place for place, it in enumerate(group.horizons, 1)}
-                    set_variables(connection, places=[places.get(it) for it in horizons])
-                    connection.execute(_REGROUP)
+                _show_only(connection, group.horizons, horizons)
                 join_streams(connection, sources, group, calendar, as_of, names)
-                own, priced = _query(connection, sources, target, shown, "time, price, batch")
-                origin = pa.array(own.pop("actual_batch"), pa.int32(), from_pandas=True)
-                decided = _rejoined(own, table).assign(
-                    row=rows.index[own["batch"]],
-                    **{name: rows[name].array[own["batch"].to_numpy()] for name in features},
-                    **_taken(origins.rename_columns(ACTUAL_ORIGIN), origin),
+                own, priced = _query(
+                    connection,
+                    sources,
+                    target,
+                    shown,
+                    "time, price, batch",
+                    len(rows) // AT_ONCE + 1,
                 )
+                if actuals is None:
+                    of_actuals = _taken(_NO_ACTUALS, pa.nulls(len(own)))
+                else:
+                    origin = pa.array(own.pop("actual_batch"), pa.int32(), from_pandas=True)
+                    of_actuals = _taken(origins.rename_columns(ACTUAL_ORIGIN), origin)
+                at = own["batch"].to_numpy()
+                taken = {name: rows[name].array[at] for name in features}
+                decided = _rejoined(own, table, row=rows.index[at], **taken, **of_actuals)
                 priced = _rejoined(priced, quoted) if sources.prices else priced
                 parts = _by_horizon(connection, decided, group.horizons, target, as_of, names)
                 found |= {horizon: Known(part, priced) for horizon, part in parts}
@@ -160,16 +170,29 @@ def known_in_memory(
 
 
 def _query(
-    connection: Connection, sources: Sources, target: str, of_rows: str, of_prices: str
+    connection: Connection,
+    sources: Sources,
+    target: str,
+    of_rows: str,
+    of_prices: str,
+    parts: int = 1,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The given columns of sql/known.sql and sql/known_prices.sql."""
-    set_variables(connection, target=target)
-    rows = connection.sql(f"select {of_rows} from ({sql('known')})").to_arrow_table()
+    """The given columns of sql/known.sql and sql/known_prices.sql.
+
+    With `parts`, the views that `_lend` made show a share of the symbols at a time.
+    """
+    found = []
+    for part in range(parts):
+        set_variables(connection, target=target, parts=parts, part=part)
+        found.append(connection.sql(f"select {of_rows} from ({sql('known')})").to_arrow_table())
+    set_variables(connection, parts=None)
+    rows = _frame(with_feature_columns(pa.concat_tables(found)))
+    found.clear()
     if sources.prices:
         prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})").to_arrow_table()
     else:
         prices = _NO_PRICES
-    return _frame(with_feature_columns(rows)), _frame(prices)
+    return rows, _frame(prices)
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:
@@ -223,26 +246,36 @@ def _lend(
         if "horizon" in columns:
             horizon = rows["horizon"].astype("category").cat
             places = horizon.set_categories(sorted(rows["horizon"].unique())).cat.codes
-            lent["horizon"] = places.to_numpy(np.int32) + 1
+            lent["place"] = places.to_numpy(np.int32) + 1
     connection.register(f"lent_{view}", pa.table(lent | {name: table[name] for name in given}))
     absent = ", ".join(
         f"null::{DECIDING.get(name, 'boolean')} as {name}"
         for name in columns
         if name not in ("symbol", "model", "horizon", *given)
     )
-    for name, query in (("all_", f"select *, {absent} from lent_{view}"), ("", f"from all_{view}")):
-        connection.execute(f"create or replace temporary view {name}{view} as {query}")
+    shown, kept = "*", _IN_PART
+    if "place" in lent:
+        shown = "* exclude (place), getvariable('places')[place] as horizon"
+        kept += " and horizon is not null"
+    query = f"select {shown}, {absent} from lent_{view} where {kept}"
+    connection.execute(f"create or replace temporary view {view} as {query}")
     return table
 
 
-def _rejoined(found: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
-    """The rows that SQL found, with the columns that it was not shown."""
+def _show_only(connection: Connection, shown: Sequence[str], horizons: Sequence[str]) -> None:
+    """Number some of the lent forecasts' sorted `horizons` from 1, and hide the others."""
+    places = {horizon: place for place, horizon in enumerate(shown, 1)}
+    set_variables(connection, places=[places.get(it) for it in horizons])
+
+
+def _rejoined(found: pd.DataFrame, table: pa.Table, **more: Any) -> pd.DataFrame:
+    """The rows that SQL found, with the columns that it was not shown, and `more`."""
     idle = set(table.column_names) - {"model", "horizon", *DECIDING, *FEATURES, *SLICES}
     if "target_time" in table.column_names:
         idle |= {"target_time", *OFFSETS.values()}
     others = table.select([name for name in table.column_names if name in idle])
     columns = dict(found.drop(columns="batch").items()) | _taken(others, pa.array(found["batch"]))
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame(columns | more, copy=False)
 
 
 def _taken(table: pa.Table, positions: pa.Array) -> dict[str, pd.Series]:

@@ -11,6 +11,7 @@ from trueband.artifact.features import PREFIX
 from trueband.inputs.features import SLICE
 from trueband.inputs.names import quantile_columns
 
+_CHUNK = 1 << 17
 Columns = dict[str, pa.DataType]
 _TEXT, _NUMBER, _TIME, _OFFSET = pa.string(), pa.float64(), pa.timestamp("us"), pa.duration("us")
 QUANTILES = pa.map_(_NUMBER, _NUMBER)
@@ -67,17 +68,23 @@ def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
             if column.startswith(PREFIX)
             and (rows[column].dtype.kind == "f") == (kind.item_type == _NUMBER)
         }
-        return _maps(rows, features, kind) if features else pa.nulls(len(rows), kind)
+        return _maps(rows, features, kind) if features else _nulls(len(rows), kind)
     if name in SLICES:
         own = {it: it.removeprefix(SLICE) for it in sorted(rows.columns) if it.startswith(SLICE)}
-        return _maps(rows, own, kind) if own else pa.nulls(len(rows), kind)
+        return _maps(rows, own, kind) if own else _nulls(len(rows), kind)
     if name == "high_low" and {"high", "low"} <= set(rows.columns):
         ratio = rows["high"] / rows["low"].where(rows["low"] > 0)
         return pa.array(ratio.where((ratio > 1) & (ratio < np.inf)), kind, from_pandas=True)
     if name not in rows or rows[name].isna().all():
-        return pa.nulls(len(rows), kind)
+        return _nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)
     return values if pa.types.is_dictionary(values.type) else values.cast(kind)
+
+
+def _nulls(count: int, kind: pa.DataType) -> pa.ChunkedArray:
+    """A column of nulls that takes next to no memory, since its chunks are all the same one."""
+    chunk = pa.nulls(min(count, _CHUNK), kind)
+    return pa.chunked_array([chunk] * (count // _CHUNK) + [chunk[: count % _CHUNK]])
 
 
 def _maps(rows: pd.DataFrame, keys: Mapping[str, float | str], kind: pa.DataType) -> pa.Array:
