@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from benchmarks.panel import forward_returns, read_closes
@@ -82,6 +83,49 @@ class Feed:
 
     def daily(self, name: str) -> Cost:
         return typical([self.monitor(name, date) for date in range(-ROUNDS, 0)])
+
+
+def _first_and_daily(folder: Path, logs: list[pd.DataFrame], *settings: str) -> tuple[Cost, Cost]:
+    """Run on the first log, then monitor each later one as of its last outcome."""
+    folder.mkdir()
+    source, costs = folder / "log.parquet", []
+    (folder / "trueband.toml").write_text(
+        "\n".join([*settings, "[forecasts]", f'source = "{source.name}"'])
+    )
+    for log in logs:
+        log.to_parquet(source)
+        command = ("monitor", "--as-of", log["outcome_time"].max()) if costs else ("run",)
+        costs.append(cost(TRUEBAND, *command, "--project", folder))
+    return costs[0], typical(costs[1:])
+
+
+def many_horizons(log: Path, folder: Path) -> dict[str, tuple[Cost, Cost]]:
+    """Time "First run" and "Daily monitor" on a log's horizons, and on its first alone.
+
+    The log has `time`, `horizon` and `outcome_time`. Call `empty_flow` first, for the server.
+    """
+    rows = pd.read_parquet(log)
+    issues = rows["time"].drop_duplicates().nlargest(ROUNDS + 1)[::-1]
+    logs = {"all": rows, "first": rows[rows["horizon"] == rows["horizon"].iloc[0]]}
+    costs = [
+        _first_and_daily(folder / f"horizons-{name}", [own[own["time"] <= it] for it in issues])
+        for name, own in logs.items()
+    ]
+    return dict(zip(("First run", "Daily monitor"), zip(*costs, strict=True), strict=True))
+
+
+def short_steps(folder: Path, lengths: tuple[int, ...] = (300_000, 30_000)) -> list[Cost]:
+    """Time a `monitor` on one series of five-minute steps, for each length of its log."""
+    costs = []
+    for length in lengths:
+        times = pd.date_range(end="2024-05-15 12:00", periods=length, freq="5min")
+        log = pd.DataFrame({"symbol": "A", "time": times, "prediction": 0.0}).assign(
+            outcome=np.random.default_rng(0).normal(size=length), outcome_time=times + times.freq
+        )
+        logs = [log[: length - back] for back in range(ROUNDS, -1, -1)]
+        settings = 'step = "5min"', 'horizon = "5min"'
+        costs.append(_first_and_daily(folder / f"steps-{length}", logs, *settings)[1])
+    return costs
 
 
 def quick_commands(project: Path) -> dict[str, float]:
