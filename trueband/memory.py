@@ -1,14 +1,18 @@
 """Turns running out of memory into a refusal that says what to do."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trueband.errors import InputError
 
-# DuckDB, threads and shared libraries each have their own error for it.
+BYTES_A_ROW = 200  # less than any fit takes
+BYTES_TO_START = 100_000_000
+# DuckDB, Arrow, threads and shared libraries each have their own error for it.
 _SIGNS = (
     "Out of Memory",
     "bad_alloc",
+    "alloc of size",
     "can't start new thread",
     "Failed to launch worker thread",
     "failed to map segment",
@@ -26,6 +30,14 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 class OutOfMemoryError(InputError):
     """The input does not fit in the memory that this process may use."""
+
+
+def require_room(rows: int) -> None:
+    """Fail now if a cap leaves no room for so many rows. A library that runs out later may abort.
+
+    The addresses are only reserved, and given back at once.
+    """
+    mmap.mmap(-1, BYTES_TO_START + BYTES_A_ROW * rows).close()
 
 
 @contextmanager

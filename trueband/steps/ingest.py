@@ -7,6 +7,7 @@ from datetime import datetime
 from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Times
 from trueband.errors import InputError, TruebandError
+from trueband.memory import require_room
 from trueband.registry.versions import Pointer, Registry
 from trueband.settings.joint import Declared
 from trueband.settings.moment import now
@@ -136,6 +137,7 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
             read = read_sources(project, floor, cursors, request.as_of, calendar)
         if signature != sources_signature(project, request.as_of is not None):
             raise BlockingIOError("The sources changed while they were being read. Try again.")
+        require_room(max((len(it.rows) for it in read.pulled.values()), default=0))
 
     with connect(project.warehouse, write=True) as connection:
         batch = batches.stage(connection, None if read.names_horizons else assumed, read.calendar)

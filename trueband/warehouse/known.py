@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from trueband.artifact.features import PREFIX
 from trueband.inputs.zones import OFFSETS
+from trueband.memory import require_room
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, Sources, alike, join_streams, place_sources
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
@@ -128,6 +129,7 @@ def known_in_memory(
 
     The column `row` holds each forecast's index label.
     """
+    require_room(len(log))
     given = [rows for rows in (log, prices, actuals) if rows is not None]
     names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
     shown = ", ".join(
