@@ -118,14 +118,16 @@ class CalibrationSet:
         used = np.flatnonzero(sizes)
         size, last = sizes[used], sizes.cumsum()[used, None] - 1
         inward = np.minimum(np.arange(MOST + 1), size[:, None] - 1)
+        # Only the outermost can be wild. The lowest are the highest of the negated scores.
+        places = np.concatenate([last - inward, last - size[:, None] + 1 + inward])
+        sign = np.repeat([1.0, -1.0], len(used))[:, None]
         for side, fitted in enumerate(offsets.T[:, used]):
-            # Only the outermost can be wild. The lowest are the highest of the negated scores.
-            for sign, places in ((1, last - inward), (-1, last - size[:, None] + 1 + inward)):
-                outer = sign * self._ascending[places, side]
-                limit = np.maximum(ceilings(outer, size), (sign * fitted).max(axis=1))
-                scores[places, side] = sign * np.minimum(
-                    sign * scores[places, side], limit[:, None]
-                )
+            outer = sign * scores[places, side]
+            limit = ceilings(outer, np.concatenate([size, size]))
+            if np.count_nonzero(limit < outer[:, 0]):
+                limit = np.maximum(limit, (sign * np.concatenate([fitted, fitted])).max(axis=1))
+                wild = outer > limit[:, None]
+                scores[places[wild], side] = (sign * limit[:, None] * wild)[wild]
         return SortedScores(scores, sizes)
 
 

@@ -19,6 +19,10 @@ class Noise:
     effects: list[float]  # of any miss, a miss below, a miss above, and the breadth of misses
 
 
+# Only a refit on recent dates alone reads the noise, and an online method makes none.
+UNMEASURED = Noise(1.0, [1.0] * 4)
+
+
 def broad_miss(alpha: float) -> float:
     """The miss rate from which a date's misses count as broad. Its breadth is its share of that."""
     return min(BROAD * alpha, 1)

@@ -12,7 +12,7 @@ from trueband.conformal.base import Method
 from trueband.conformal.design import Design, choose_design
 from trueband.conformal.history import History
 from trueband.conformal.mondrian import CalibrationSet, SortedScores, sides
-from trueband.conformal.noise import measure_noise
+from trueband.conformal.noise import UNMEASURED, measure_noise
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.scale import ScaleFit, Scales
 from trueband.conformal.stream import Stream
@@ -130,14 +130,16 @@ class Ranked(Method):
             offsets = offsets_of(scores)
         active = np.isfinite(offsets).all(axis=(0, 2))
         offsets = np.where(active[:, None], offsets, offsets[:, :1])
-        missed = scored.scores > (offsets[0].take(group, axis=0) if grouped else offsets[0])
 
         def bounds() -> tuple[Floats, Floats]:
             own = offsets.take(group, axis=1)
             anchor = stream.low[rows], stream.high[rows]
             return place(*anchor, scored.unit, own[..., 0], own[..., -1])[:2]
 
-        noise = measure_noise(missed, date, scored.delay, 1 - stream.coverage[0])
+        noise = UNMEASURED
+        if not self.online:
+            missed = scored.scores > (offsets[0].take(group, axis=0) if grouped else offsets[0])
+            noise = measure_noise(missed, date, scored.delay, 1 - stream.coverage[0])
         none = SortedScores(np.zeros((0, 1)), np.zeros(len(active), np.int64))
         return Quantiles(
             scale=scored.scale,

@@ -18,7 +18,7 @@ from trueband.conformal.quantile import group_order
 
 PIECE = 32  # observations that are summed in one pass
 BATCH = 30_000  # readings at a time, which stay in the processor's cache
-DENSE = 4  # with at most this many cells and dates to an observation, a table beats a search
+DENSE = 8  # with at most this many cells and dates to an observation, a table beats a search
 
 
 class Averages:
@@ -44,11 +44,14 @@ class Averages:
         self._place[order] = np.arange(1, len(cell) + 1) + np.repeat(self._shift, counts)
         self._counted: Ints | None = None  # dates by cells: the observations before each date
         if self._dates * len(starts) <= DENSE * len(cell):
-            entry = (date + 1) * len(starts) + cell
-            table = np.bincount(entry, minlength=self._dates * len(starts)).reshape(self._dates, -1)
-            self._counted = (table.cumsum(axis=0) + starts).astype(np.int32)
+            table = np.zeros((self._dates, len(starts)), np.int32)
+            np.add.at(table.ravel(), (date + 1) * len(starts) + cell, np.int32(1))
+            table[0] = starts
+            self._counted = table.cumsum(axis=0, out=table)
         else:
             self._keys = (cell * self._dates + date)[order]
+        self._most = int(counts.max())
+        self._fades: dict[float, Floats] = {}
         self._sums: dict[tuple[str, float], Floats] = {}
 
     def at(self, cell: Ints, date: Ints) -> "Reading":
@@ -78,6 +81,14 @@ class Averages:
             self._sums[name, half_life] = table.ravel()
         return self._sums[name, half_life]
 
+    def fades(self, half_life: float) -> Floats:
+        """Return, for each count n: k^n, the n summed weights, and those or at least 1."""
+        if half_life not in self._fades:
+            fade = np.exp2(np.arange(self._most + 1) / -half_life)
+            weight = (1 - fade) / (1 - 0.5 ** (1 / half_life))
+            self._fades[half_life] = np.array([fade, weight, np.maximum(weight, 1)])
+        return self._fades[half_life]
+
     def _accumulate(self, table: Floats, decay: float) -> None:
         """S[i] = x[i] + k S[i - 1]: within each piece at once, and then from piece to piece."""
         powers = decay ** np.arange(1, PIECE + 1)
@@ -101,7 +112,7 @@ class Reading:
 
     def __init__(self, averages: Averages, last: Ints, count: Ints) -> None:
         self._averages, self._last, self._before, self.count = averages, last, last - count, count
-        self._fades: dict[float, tuple[Floats, Floats, Floats]] = {}
+        self._fades: dict[tuple[float, int], Floats] = {}
         self._means: dict[tuple[str, float], Floats] = {}
 
     def mean(self, name: str, half_life: float) -> Floats:
@@ -110,23 +121,20 @@ class Reading:
             sums = self._averages.sums(name, half_life)
             mean = sums.take(self._last)
             if half_life:
-                fade, _, weight = self._fade(half_life)
-                mean -= fade * sums.take(self._before)
-                mean /= weight
+                mean -= self._fade(half_life, 0) * sums.take(self._before)
+                mean /= self._fade(half_life, 2)
             self._means[name, half_life] = mean
         return self._means[name, half_life]
 
     def weight(self, half_life: float) -> Floats:
         """Return the observations' summed weights, the newest counting as 1."""
-        return self._fade(half_life)[1]
+        return self._fade(half_life, 1)
 
     def level(self, half_life: float) -> Floats:
         """Return the usual size: the square of the mean "root", which tames jumps."""
         return self.mean("root", half_life) ** 2
 
-    def _fade(self, half_life: float) -> tuple[Floats, Floats, Floats]:
-        if half_life not in self._fades:
-            fade = np.exp2(self.count / -half_life)
-            weight = (1 - fade) / (1 - 0.5 ** (1 / half_life))
-            self._fades[half_life] = fade, weight, np.maximum(weight, 1)
-        return self._fades[half_life]
+    def _fade(self, half_life: float, part: int) -> Floats:
+        if (half_life, part) not in self._fades:
+            self._fades[half_life, part] = self._averages.fades(half_life)[part].take(self.count)
+        return self._fades[half_life, part]

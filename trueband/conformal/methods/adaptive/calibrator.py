@@ -23,7 +23,7 @@ from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
 from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.methods.adaptive.walk import Walk
-from trueband.conformal.noise import Noise
+from trueband.conformal.noise import UNMEASURED
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.stream import Stream
 from trueband.conformal.window import InSample, Window
@@ -36,9 +36,8 @@ YOUNG, YOUNG_SHARE = np.timedelta64(7, "D"), 0.1
 OUTDATED, SOME_DATES = 0.3, 5
 STRAINED, OVERRUN = np.log(2), 0.45  # in `Trackers.fast` and in `Trackers.missed`
 
-# No refit of this method takes recent dates alone, so none needs the noise of a date.
-_UNMEASURED, _NONE = Noise(1.0, [1.0] * 4), np.zeros((0, 0))
-_KEPT = InSample(rows=np.arange(0), noise=_UNMEASURED, bounds=lambda: (_NONE, _NONE), kept=True)
+_NONE = np.zeros((0, 0))
+_KEPT = InSample(rows=np.arange(0), noise=UNMEASURED, bounds=lambda: (_NONE, _NONE), kept=True)
 
 
 class SharedCalibrator(Calibrator):
@@ -279,7 +278,7 @@ class SharedCalibrator(Calibrator):
             bands = self._finished(taken, quantiles, self._levels)
             return bands[::2], bands[1::2]
 
-        return InSample(rows=own, noise=_UNMEASURED, bounds=bounds)
+        return InSample(rows=own, noise=UNMEASURED, bounds=bounds)
 
     def _widened(self, taken: Ints, quantiles: Floats) -> Floats:
         """Apply `widen_only`."""

@@ -127,8 +127,10 @@ class Fitted:
         return cls(**saved | fields)
 
     def _slopes(self, length: Floats) -> list[Any]:
-        bases = self.bases(length)
-        return [sum(map(np.multiply, column, bases)) for column in self.shift.T]
+        one, *others = self.bases(length)
+        return [
+            sum(map(np.multiply, column[1:], others), column[0] * one) for column in self.shift.T
+        ]
 
     def _tables(self) -> dict[str, dict[str, list[float]]]:
         """The tables of effects, by the names of `ModelRows.label`."""

@@ -1,5 +1,6 @@
 """The default method's estimators. A table of terms is terms by rows, and rows have weights."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from trueband.artifact.conditional import Newcomer
 from trueband.artifact.grid import LEVELS, LOGITS, logit
 from trueband.artifact.terms import MIDDLE
 from trueband.conformal.arrays import Bools, Floats, Ints, median
+from trueband.conformal.quantile import group_order
 
 OUTLIER = 6  # a residual counts as at most this many scales
 DISPERSION = 0.6  # the variance of a residual's size, in scales
@@ -52,19 +54,29 @@ def fit_scale(
         found: Floats = weight * (np.minimum(ratio, OUTLIER) - 1)
         return found
 
-    effect, information = _design_effect(terms * excess(), block), (terms * weight) @ terms.T
-    for _ in range(4):
+    errors, information = excess(), _gram(terms, weight)
+    effect = _design_effect(terms * errors, block)
+    for step in range(4):
         gap = coefficients - prior
         ridge = effect / (1 / firmness + yields * gap**2 / DISPERSION)
-        slope = terms @ excess() - ridge * gap
+        slope = terms @ (excess() if step else errors) - ridge * gap
         coefficients = coefficients + np.linalg.solve(information + np.diag(ridge), slope)
     return coefficients
 
 
+def _gram(terms: Floats, weight: Floats) -> Floats:
+    """The weighted products of all pairs of terms. BLAS halves the work for a table by itself."""
+    rooted = terms * np.sqrt(weight)
+    return rooted @ rooted.T
+
+
 def _design_effect(scores: Floats, block: Ints) -> Floats:
     """For each term, how many rows say as much as one independent row."""
-    scores -= scores.mean(axis=1, keepdims=True)
-    sums = np.add.reduceat(scores, np.flatnonzero(np.diff(block, prepend=-1)), axis=1)
+    starts, count = np.flatnonzero(np.diff(block, prepend=-1)), len(block)
+    sums = np.add.reduceat(scores, starts, axis=1)
+    mean = sums.sum(axis=1) / count
+    sums -= mean[:, None] * np.diff(starts, append=count)
+    scores -= mean[:, None]
     effect: Floats = np.vecdot(sums, sums) / np.maximum(np.vecdot(scores, scores), 1e-12)
     return np.maximum(effect, 1)
 
@@ -72,34 +84,31 @@ def _design_effect(scores: Floats, block: Ints) -> Floats:
 def fit_shift(terms: Floats, score: Floats, weight: Floats, fold: Ints, start: Floats) -> Shift:
     """Fit a Huber regression whose ridge is chosen on folds of dates. Zeros unless it gains."""
     none = Shift(np.zeros(len(terms)), np.zeros(len(score)))
-    parts = [np.flatnonzero(fold == number) for number in np.flatnonzero(np.bincount(fold))]
+    order, starts = group_order(fold, int(fold.max()) + 1)
+    parts = [slice(*it) for it in pairwise(starts.tolist()) if it[0] < it[1]]
     if len(parts) < 3:
         return none
-    tables = [terms.take(rows, axis=1) for rows in parts]
-    score, fitted, best = np.clip(score, -FARTHEST, FARTHEST), start, none
+    terms, weight, fitted = terms.take(order, axis=1), weight[order], start[order]
+    score, best = np.clip(score[order], -FARTHEST, FARTHEST), none
     plain = weight @ np.abs(score - median(score))
     for _ in range(2):
         pull = weight / np.maximum(np.abs(score - fitted), HUBER)
-        pulled = [table * pull[rows] for table, rows in zip(tables, parts, strict=True)]
-        grams = np.array([it @ table.T for it, table in zip(pulled, tables, strict=True)])
-        slopes = np.array([it @ score[rows] for it, rows in zip(pulled, parts, strict=True)])
+        grams = np.array([_gram(terms[:, rows], pull[rows]) for rows in parts])
+        slopes = np.array([terms[:, rows] @ (pull[rows] * score[rows]) for rows in parts])
         gram, slope = grams.sum(axis=0), slopes.sum(axis=0)
         ridges = np.multiply.outer(pull.sum() * np.array(SHIFT_RIDGES), np.eye(len(terms)))
         without = np.linalg.solve(
             (gram - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None]
-        )
-        held_out = np.empty((len(ridges), len(score)))
-        for table, rows, coefficients in zip(tables, parts, without[..., 0], strict=True):
-            held_out[:, rows] = coefficients @ table
-        least, best = EVIDENCE * plain, none
-        for ridge, own, loss in zip(
-            ridges, held_out, np.abs(score - held_out) @ weight, strict=True
-        ):
-            if loss < least:
-                least, best = 0.999 * loss, Shift(np.linalg.solve(gram + ridge, slope), own)
-        if best is none:
-            break
-        fitted = best.coefficients @ terms
+        )[..., 0]
+        held_out = np.hstack([it @ terms[:, rows] for it, rows in zip(without, parts, strict=True)])
+        least, chosen = EVIDENCE * plain, None
+        for place, own in enumerate(held_out):
+            if (loss := np.abs(score - own) @ weight) < least:
+                least, chosen = 0.999 * loss, place
+        if chosen is None:
+            return none
+        best = Shift(np.linalg.solve(gram + ridges[chosen], slope), np.empty(len(score)))
+        best.held_out[order], fitted = held_out[chosen], best.coefficients @ terms
     return best
 
 
@@ -109,7 +118,7 @@ def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
     ridge[0] = 0.01
     for _ in range(8):
         chance = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12)))
-        curvature = (terms * (weight * chance * (1 - chance))) @ terms.T + np.diag(ridge)
+        curvature = _gram(terms, weight * chance * (1 - chance)) + np.diag(ridge)
         slope = terms @ (weight * (zero - chance)) - ridge * coefficients
         coefficients += np.linalg.solve(curvature, slope)
     return coefficients
@@ -124,15 +133,23 @@ def fit_shape(scores: Floats, weight: Floats, symmetric: bool) -> tuple[float, .
     edge = min(max(LEVELS[0], 3 / (count + 1)), 0.2)
     if symmetric:
         scores, weight = np.append(scores, -scores), np.tile(weight, 2)
-    order = scores.argsort()
-    if np.ptp(weight) and not np.diff(scores[order]).all():  # then the order of ties counts
-        order = scores.argsort(kind="stable")
+    order = _stable_order(scores)
     share = weight[order] * count / weight.sum()
     inner = np.clip(LEVELS, edge, 1 - edge)
     shape = np.interp(inner, (np.cumsum(share) - share / 2 + 0.5) / (count + 1), scores[order])
     reach = np.where(np.less(LEVELS, 0.5), shape[MIDDLE] - shape[0], shape[-1] - shape[MIDDLE])
     shape += reach / logit(1 - edge) * (LOGITS - np.log(inner / (1 - inner)))
     return tuple(((shape - shape[::-1]) / 2 if symmetric else shape).tolist())
+
+
+def _stable_order(values: Floats) -> Ints:
+    """The stable order. NumPy's other sort is many times quicker, and leaves only ties to mend."""
+    order = values.argsort()
+    ascending = values[order]
+    same = np.append(False, ascending[1:] == ascending[:-1])
+    tied = np.flatnonzero(same | np.roll(same, -1))
+    order[tied] = np.sort((~same[tied]).cumsum() * len(order) + order[tied]) % len(order)
+    return order
 
 
 def fit_newcomer(
@@ -151,7 +168,7 @@ def fit_newcomer(
     logs = np.log([np.maximum(size, least), length])
     slopes, factor = np.array(prior), 1.0
     if moved.any():
-        target, terms = np.log(np.abs(residual[moved])), logs[:, moved]
+        target, terms = np.log(np.abs(residual[moved])), logs.compress(moved, axis=1)
         centred = terms - terms.mean(axis=1, keepdims=True)
         ridge = PRIOR_VARIANCE * len(target) * np.diag([1, 0.1])
         slopes = np.linalg.solve(centred @ centred.T + ridge, centred @ target + ridge @ prior)

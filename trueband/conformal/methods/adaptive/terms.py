@@ -96,5 +96,11 @@ class Terms:
 
     def shift(self, scale: Floats) -> Floats:
         """Return the shift's table for rows of this scale."""
-        own = np.vstack([np.clip(self.guesses / scale, -LARGEST_SHIFT, LARGEST_SHIFT), self.plain])
-        return np.vstack([*(own * basis for basis in self.bases), self.both])
+        count, guessed = len(self.guesses) + len(self.plain), len(self.guesses)
+        table = np.empty((count * len(self.bases) + len(self.both), len(scale)))
+        np.divide(self.guesses, scale, out=table[:guessed])
+        table[:guessed].clip(-LARGEST_SHIFT, LARGEST_SHIFT, out=table[:guessed])
+        table[guessed:count], table[count * len(self.bases) :] = self.plain, self.both
+        for place in range(1, len(self.bases)):  # the first is 1
+            np.multiply(table[:count], self.bases[place], out=table[place * count :][:count])
+        return table
