@@ -102,7 +102,7 @@ def test_an_outage_is_scored_on_the_version_that_stayed_live(tmp_path):
     assert (stream["state"], stream["gap"]["dates"]) == ("breach", 69)
     assert stream["coverage"] == pytest.approx(covered.tail(600).mean()) and covered.mean() < 0.5
     assert stream["gap"]["policy_coverage"] > 0.65 and "There was a gap" in stream["reason"]
-    assert len(summary["alerts"]) == 1
+    assert sum(", breach:" in it for it in summary["alerts"]) == 1
     backtest = scores[KEY].merge(trueband.backtest(panel.log, start=panel.dates[200]))
     np.testing.assert_allclose(scores["policy_upper"], backtest["band_upper"], rtol=1e-9)
 

@@ -18,9 +18,15 @@ from trueband.warehouse.connection import connect
 STORED = Path(__file__).with_name("format_1_projects")
 NAMES = sorted(path.name.removesuffix(".tar.xz") for path in STORED.glob("*.tar.xz"))
 SCORES = """
-    select origin, horizon, coverage, time, symbol, outcome, policy_lower, policy_upper from scores
+    select origin, horizon, coverage, time, symbol, policy_outcome, policy_lower, policy_upper
+    from scores
 """
-POLICY = {"policy_lower": "band_lower", "policy_upper": "band_upper"}
+STORED_SCORES = """
+    select
+        origin, horizon, coverage, time, symbol, outcome as policy_outcome,
+        band_lower as policy_lower, band_upper as policy_upper
+    from scores
+"""
 KILLED_MIDWAY = """
 import os, signal, sys
 from pathlib import Path
@@ -56,7 +62,7 @@ def counts(project, tables):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_opens_whole_and_goes_on(name, tmp_path, prefect_server):
     project, facts = unpacked(name, tmp_path)
-    scores = project.query(SCORES.replace("policy_", "band_"))
+    scores = project.query(STORED_SCORES)
     for version, rows in pd.read_csv(tmp_path / "served.csv").groupby("band_version"):
         assert_serves(project.live(version=version), rows)
         verified = project("verify", version)
@@ -71,7 +77,7 @@ def test_it_opens_whole_and_goes_on(name, tmp_path, prefect_server):
     assert summary["live"] == facts["next_live"]
     assert_serves(project.live(), pd.read_csv(tmp_path / "next.csv"))
     assert len(project.query("from scores where live")) == facts["next_live_scores"]
-    assert len(scores.merge(project.query(SCORES).rename(columns=POLICY))) == len(scores)
+    assert len(scores.merge(project.query(SCORES))) == len(scores)
     assert project("verify", summary["version"]) == {
         "ok": True, "version": summary["version"], "faults": [], "not_recomputed": []
     }  # fmt: skip

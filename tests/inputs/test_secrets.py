@@ -85,7 +85,7 @@ def test_an_empty_variable_is_not_the_current_folder(monkeypatch):
         {"forecasts": "postgresql://me:hunter2@127.0.0.1/x"},
         {"forecasts": {"source": {"password": "hunter2"}}},
         {"forecasts": {"source": "a.csv", "password": "hunter2"}},
-        {"forecasts": {"source": "a.csv"}, "notify": ["slack://hunter2"]},
+        {"forecasts": {"source": "a.csv"}, "notify": {"url": "slack://hunter2"}},
     ],
 )
 def test_a_bad_setting_is_not_echoed(given):
