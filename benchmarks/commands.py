@@ -86,7 +86,7 @@ class Feed:
 
 
 def _first_and_daily(folder: Path, logs: list[pd.DataFrame], *settings: str) -> tuple[Cost, Cost]:
-    """Run on the first log, then monitor each later one as of its last outcome."""
+    """Run on the first log, then monitor each later one as of its last issue."""
     folder.mkdir()
     source, costs = folder / "log.parquet", []
     (folder / "trueband.toml").write_text(
@@ -94,15 +94,15 @@ def _first_and_daily(folder: Path, logs: list[pd.DataFrame], *settings: str) -> 
     )
     for log in logs:
         log.to_parquet(source)
-        command = ("monitor", "--as-of", log["outcome_time"].max()) if costs else ("run",)
-        costs.append(cost(TRUEBAND, *command, "--project", folder))
+        command, as_of = "monitor" if costs else "run", log["time"].max()
+        costs.append(cost(TRUEBAND, command, "--as-of", as_of, "--project", folder))
     return costs[0], typical(costs[1:])
 
 
 def many_horizons(log: Path, folder: Path) -> dict[str, tuple[Cost, Cost]]:
     """Time "First run" and "Daily monitor" on a log's horizons, and on its first alone.
 
-    The log has `time`, `horizon` and `outcome_time`. Call `empty_flow` first, for the server.
+    The log has `time` and `horizon`. Call `empty_flow` first, for the server.
     """
     rows = pd.read_parquet(log)
     issues = rows["time"].drop_duplicates().nlargest(ROUNDS + 1)[::-1]

@@ -2,9 +2,10 @@
 -- After a split or dividend a vendor rescales a symbol's whole past. Stored prices from before the
 -- pull are rescaled to match, so that no false return appears where the two pulls meet.
 
--- Vendors compute adjusted prices anew for each download, and the last digits move.
+-- Vendors compute adjusted prices anew for each download, in single precision, so that the seventh
+-- digit moves, and over a long history the sixth.
 create or replace temporary macro same_price(one, other) as
-    one = other or abs(one / other - 1) <= 1e-6;
+    one = other or abs(one / other - 1) <= 5e-6;
 
 insert into price_revisions by name
 with stored as (

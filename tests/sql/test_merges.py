@@ -20,7 +20,7 @@ def current(connection, view, column, batch):
     ]
 
 
-@pytest.mark.parametrize(("change", "revisions"), [(3e-7, 0), (-3e-7, 0), (1e-5, 10)])
+@pytest.mark.parametrize(("change", "revisions"), [(3e-7, 0), (-3e-6, 0), (1e-5, 10)])
 def test_float_noise_in_prices_is_no_revision(change, revisions):
     connection = warehouse()
     merge(connection, "prices", PRICES)

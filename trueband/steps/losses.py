@@ -31,14 +31,13 @@ def retire_absent(
         streams: The streams to compare. Prices and actuals are one stream with an empty name.
         used_until: A large loss of rows up to this time is refused. None accepts any.
     """
-    stored_days = pd.DataFrame({"time": batches.days(connection, kind, pulled.since)})
-    if not len(stored_days):
+    covered = dict.fromkeys(streams, pulled.since)
+    if not (covered and batches.compare(connection, kind, pulled.rows, covered)):
         return 0
+    stored_days = pd.DataFrame({"time": batches.days(connection, kind, pulled.since)})
     times = pd.concat([stored_days, pulled.rows[["time"]].drop_duplicates()], ignore_index=True)
     strays = stray_rows(times)["time"].tolist()
-    absent = batches.absent(
-        connection, kind, pulled.rows, dict.fromkeys(streams, pulled.since), strays
-    )
+    absent = batches.absent(connection, strays)
     if used_until is not None and len(absent):
         lost = absent[absent["lost"] & (absent["time"] <= used_until)]
         if len(lost := lost[~lost["time"].isin(strays)]):

@@ -192,17 +192,20 @@ def _overdue(
 
 def fold_summary(folds: pd.DataFrame, by_symbol: bool) -> pd.DataFrame:
     """One row a fold: its roles, the symbols in both, and the dates between them."""
+    fold, role, symbol, issued, known = (
+        folds[name].to_numpy() for name in ("fold", "role", "symbol", "first_issued", "last_known")
+    )
     summary = []
-    for fold, rows in list(folds.groupby("fold")) or [(0, folds)]:
-        fitted, held = (rows[rows["role"] == role] for role in ("calibration", "holdout"))
-        shared = sorted(set(fitted["symbol"]) & set(held["symbol"]))
+    for number in np.unique(fold).tolist() or [0]:
+        fitted, held = ((fold == number) & (role == it) for it in ("calibration", "holdout"))
+        shared, roles = sorted(set(symbol[fitted]) & set(symbol[held])), [fitted.any(), held.any()]
         summary.append(
             {
-                "fold": fold,
-                "roles": (len(fitted) > 0) + (len(held) > 0),
+                "fold": number,
+                "roles": int(sum(roles)),
                 "shared": len(shared) if by_symbol else np.nan,
                 "first_shared": shared[0] if shared else None,
-                "gap": held["first_issued"].min() - fitted["last_known"].max(),
+                "gap": issued[held].min() - known[fitted].max() if all(roles) else np.nan,
             }
         )
     return pd.DataFrame(summary)

@@ -60,22 +60,16 @@ def merge(connection: Connection, kind: str, batch: int, rows: pd.DataFrame) -> 
         connection.execute(sql(f"merge_{kind}"))
 
 
-def absent(
-    connection: Connection,
-    kind: str,
-    rows: pd.DataFrame,
-    covered: dict[str, datetime],
-    strays: list[datetime],
-) -> pd.DataFrame:
-    """Find the stored rows that a source no longer has, as sql/absent.sql lists them.
+def compare(
+    connection: Connection, kind: str, rows: pd.DataFrame, covered: dict[str, datetime]
+) -> bool:
+    """Set a source's rows beside the stored ones, and say whether it lacks any of those.
 
-    `covered` says from when each stream was read. `strays` are mistyped times, which say nothing
-    of where the source starts.
+    `covered` says from when each stream was read.
     """
     table, columns, stream, vintage = REVISIONS[kind]
     key = f"{stream} as stream, symbol, time, {vintage} as vintage"
     connection.register("staged", staged(rows, columns))
-    connection.register("strays", pd.DataFrame({"time": np.array(strays, "datetime64[us]")}))
     spans = {
         "stream": pd.array(list(covered), "str"),
         "since": np.array([*covered.values()], "M8[us]"),
@@ -91,11 +85,21 @@ def absent(
         join covered on own.stream = covered.stream and own.time >= covered.since
         """
     )
+    missing = "select count(*) from stored anti join pulled using (stream, symbol, time, vintage)"
+    return bool(value(connection, missing))
+
+
+def absent(connection: Connection, strays: list[datetime]) -> pd.DataFrame:
+    """Find the rows that the source just compared no longer has, as sql/absent.sql lists them.
+
+    `strays` are mistyped times, which say nothing of where the source starts.
+    """
+    connection.register("strays", pd.DataFrame({"time": np.array(strays, "datetime64[us]")}))
     return frame(connection, sql("absent"))
 
 
 def stored_counts(connection: Connection, until: datetime) -> dict[str, int]:
-    """Count each stream's rows up to a time, among those that `absent` has just compared."""
+    """Count each stream's rows up to a time, among those that were just compared."""
     query = "select stream, count(*) from stored where time <= ? group by stream"
     return dict(connection.execute(query, [until]).fetchall())
 
