@@ -110,3 +110,12 @@ def test_among_streams_a_failure_is_that_of_the_one_at_fault(rows):
     assert together == [settle([check_forecasts(it, **options)])[0] for it in streams]
     failed = [[it.expectation for it in own if not it.passed] for own in together]
     assert failed == [[], ["finite"], ["keys_unique"]]
+
+
+def test_an_expectation_that_needs_scipy_runs(rows, tmp_path):
+    partition = {"values": sorted(rows["symbol"].unique())}
+    partition["weights"] = [1 / len(partition["values"])] * len(partition["values"])
+    kwargs = {"column": "symbol", "partition_object": partition, "threshold": 0.1}
+    kind = "expect_column_kl_divergence_to_be_less_than"
+    (tmp_path / "forecasts.json").write_text(suite({"type": kind, "kwargs": kwargs}))
+    assert check(rows, suites=tmp_path) == {}

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 from trueband.errors import StoreError, TruebandError
 from trueband.runtime.environment import no_proxy_for_loopback, variables
+from trueband.runtime.startup import loading
 
 # For Dask workers, which read these at import. Their logs still reach the server.
 QUIET = {
@@ -103,8 +104,10 @@ def has_a_server() -> bool:
 
 def _import_prefect() -> None:
     """Prefect reads its settings and profiles on import, and may fail on them."""
+    if "prefect.main" in sys.modules:
+        return
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), loading():
             warnings.filterwarnings("ignore", "Failed to create the Prefect home")
             import_module("prefect.main")
     except (ValueError, OSError) as error:

@@ -3,6 +3,8 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 
 @contextmanager
@@ -17,3 +19,16 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def deferring(package: str, name: str) -> Iterator[None]:
+    """Let `from package import name` in the block give a stand-in that imports it on first use."""
+    members, stand_in = vars(import_module(package)), ModuleType(f"{package}.{name}")
+    vars(stand_in)["__getattr__"] = lambda it: getattr(import_module(f"{package}.{name}"), it)
+    members.setdefault(name, stand_in)
+    try:
+        yield
+    finally:
+        if members[name] is stand_in:
+            del members[name]

@@ -20,6 +20,7 @@ import pandas as pd
 from trueband import telemetry
 from trueband.conformal.arrays import Bools, Floats
 from trueband.errors import InputError
+from trueband.runtime.startup import deferring
 from trueband.validation.finding import Finding, counted, first_row, locate
 
 Entry = dict[str, Any]  # an expectation as its JSON has it
@@ -62,8 +63,10 @@ def warm() -> None:
 @cache
 def _batches() -> Any:
     telemetry.switch_off()
-    import great_expectations as gx
-    from great_expectations.data_context.types import base
+    # scipy.stats takes a quarter of this import, and only a few expectations use it.
+    with deferring("scipy", "stats"):
+        import great_expectations as gx
+        from great_expectations.data_context.types import base
 
     config = base.DataContextConfig(
         store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
