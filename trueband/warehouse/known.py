@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,43 +15,23 @@ from trueband.inputs.zones import OFFSETS
 from trueband.memory import require_room
 from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, Sources, alike, join_streams, place_sources
+from trueband.warehouse.lending import lend, rejoined, show_only, taken
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
 from trueband.warehouse.staging import (
     ACTUALS,
-    FEATURES,
     FORECASTS,
     PRICES,
-    QUANTILES,
-    SLICES,
-    Columns,
     staged,
+    to_frame,
     with_feature_columns,
 )
 
-# The columns that decide what was known, with their types in SQL. The others only pass through.
-DECIDING = {
-    **dict.fromkeys(("time", "target_time", "outcome_time", "known_at"), "timestamp"),
-    **dict.fromkeys(("utc_offset", "target_offset"), "interval"),
-    **dict.fromkeys(("price", "close", "value", "outcome"), "double"),
-    "label": "varchar",
-}
-DECIDED = [
-    "horizon",
-    "time",
-    "outcome",
-    "outcome_time",
-    "label",
-    "derived",
-    "overdue",
-    "batch",
-]
+DECIDED = ["horizon", "time", "outcome", "outcome_time", "label", "derived", "overdue", "batch"]
+PRICED = "time, price, batch"
 OF_ACTUALS = ["actual_time", "actual_batch"]
 ACTUAL_ORIGIN = ["actual_file", "actual_line"]
 _NO_PRICES = staged(None, {it: PRICES[it] for it in PRICES if it not in ("utc_offset", "close")})
 _NO_ACTUALS = staged(None, {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")})
-_IN_PART = """(
-    ifnull(getvariable('parts'), 1) = 1 or symbol % getvariable('parts') = getvariable('part')
-)"""
 AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
 
 
@@ -137,35 +117,28 @@ def known_in_memory(
     )
     features = [name for name in log.columns if name.startswith(PREFIX)]
     for model, rows in _by_model(log):
-        found: dict[str, Known] = {}
+        found, shares = dict[str, Known](), len(rows) // AT_ONCE + 1
         # A connection for each model, so that its memory is free before the rows are worked on.
         with in_memory() as connection:
-            quoted = _lend(connection, "prices", prices, PRICES, names)
-            origins = _lend(connection, "actuals", actuals, ACTUALS, names).select(["file", "line"])
+            quoted = lend(connection, "prices", prices, PRICES, names)
+            origins = lend(connection, "actuals", actuals, ACTUALS, names).select(["file", "line"])
             horizons = sorted(rows["horizon"].unique())
-            _show_only(connection, horizons, horizons)
-            table = _lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
+            show_only(connection, horizons, horizons)
+            table = lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
             sources = place_sources(connection)
             for group in alike(connection, sources, horizons):
-                _show_only(connection, group.horizons, horizons)
+                show_only(connection, group.horizons, horizons)
                 join_streams(connection, sources, group, calendar, as_of, names)
-                own, priced = _query(
-                    connection,
-                    sources,
-                    target,
-                    shown,
-                    "time, price, batch",
-                    len(rows) // AT_ONCE + 1,
-                )
+                own, priced = _query(connection, sources, target, shown, PRICED, shares)
                 if actuals is None:
-                    of_actuals = _taken(_NO_ACTUALS, pa.nulls(len(own)))
+                    of_actuals = taken(_NO_ACTUALS, pa.nulls(len(own)))
                 else:
                     origin = pa.array(own.pop("actual_batch"), pa.int32(), from_pandas=True)
-                    of_actuals = _taken(origins.rename_columns(ACTUAL_ORIGIN), origin)
+                    of_actuals = taken(origins.rename_columns(ACTUAL_ORIGIN), origin)
                 at = own["batch"].to_numpy()
-                taken = {name: rows[name].array[at] for name in features}
-                decided = _rejoined(own, table, row=rows.index[at], **taken, **of_actuals)
-                priced = _rejoined(priced, quoted) if sources.prices else priced
+                own_features = {name: rows[name].array[at] for name in features}
+                decided = rejoined(own, table, row=rows.index[at], **own_features, **of_actuals)
+                priced = rejoined(priced, quoted) if sources.prices else priced
                 parts = _by_horizon(connection, decided, group.horizons, target, as_of, names)
                 found |= {horizon: Known(part, priced) for horizon, part in parts}
         yield from ((Stream(model, horizon), found.pop(horizon)) for horizon in horizons)
@@ -181,30 +154,20 @@ def _query(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The given columns of sql/known.sql and sql/known_prices.sql.
 
-    With `parts`, the views that `_lend` made show a share of the symbols at a time.
+    With `parts`, the views that `lend` made show a share of the symbols at a time.
     """
     found = []
     for part in range(parts):
         set_variables(connection, target=target, parts=parts, part=part)
         found.append(connection.sql(f"select {of_rows} from ({sql('known')})").to_arrow_table())
     set_variables(connection, parts=None)
-    rows = _frame(with_feature_columns(pa.concat_tables(found)))
+    rows = to_frame(with_feature_columns(pa.concat_tables(found)))
     found.clear()
     if sources.prices:
         prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})").to_arrow_table()
     else:
         prices = _NO_PRICES
-    return rows, _frame(prices)
-
-
-def _frame(table: pa.Table) -> pd.DataFrame:
-    """Text becomes categories. Maps stay in Arrow, since a Python list a row would be slow."""
-    rows: pd.DataFrame = table.to_pandas(
-        strings_to_categorical=True,
-        split_blocks=True,
-        types_mapper=lambda kind: pd.ArrowDtype(QUANTILES) if pa.types.is_map(kind) else None,
-    )
-    return rows
+    return rows, to_frame(prices)
 
 
 def _by_horizon(
@@ -226,74 +189,6 @@ def _by_horizon(
     for horizon, (first, stop) in zip(horizons, pairwise(ends), strict=True):
         own = rows.iloc[first:stop].reset_index(drop=True)
         yield horizon, in_one_unit(own, priced, as_of) if target == "price" else own
-
-
-def _lend(
-    connection: Connection,
-    view: str,
-    rows: pd.DataFrame | None,
-    columns: Columns,
-    names: "pd.Index[str]",
-) -> pa.Table:
-    """Show SQL only what it decides on, with symbols as numbers and positions as `batch`.
-
-    Carrying text and idle columns through its joins would take three times as long.
-    """
-    table = staged(rows, columns)
-    given = [name for name in DECIDING if name in columns and table[name].null_count < len(table)]
-    lent = {"symbol": np.zeros(0, np.int32), "batch": np.arange(len(table), dtype=np.int32)}
-    if rows is not None:
-        symbol = rows["symbol"].astype("category").cat.set_categories(names).cat.codes
-        lent["symbol"] = symbol.to_numpy(np.int32)
-        if "horizon" in columns:
-            horizon = rows["horizon"].astype("category").cat
-            places = horizon.set_categories(sorted(rows["horizon"].unique())).cat.codes
-            lent["place"] = places.to_numpy(np.int32) + 1
-    connection.register(f"lent_{view}", pa.table(lent | {name: table[name] for name in given}))
-    absent = ", ".join(
-        f"null::{DECIDING.get(name, 'boolean')} as {name}"
-        for name in columns
-        if name not in ("symbol", "model", "horizon", *given)
-    )
-    shown, kept = "*", _IN_PART
-    if "place" in lent:
-        shown = "* exclude (place), getvariable('places')[place] as horizon"
-        kept += " and horizon is not null"
-    query = f"select {shown}, {absent} from lent_{view} where {kept}"
-    connection.execute(f"create or replace temporary view {view} as {query}")
-    return table
-
-
-def _show_only(connection: Connection, shown: Sequence[str], horizons: Sequence[str]) -> None:
-    """Number some of the lent forecasts' sorted `horizons` from 1, and hide the others."""
-    places = {horizon: place for place, horizon in enumerate(shown, 1)}
-    set_variables(connection, places=[places.get(it) for it in horizons])
-
-
-def _rejoined(found: pd.DataFrame, table: pa.Table, **more: Any) -> pd.DataFrame:
-    """The rows that SQL found, with the columns that it was not shown, and `more`."""
-    idle = set(table.column_names) - {"model", "horizon", *DECIDING, *FEATURES, *SLICES}
-    if "target_time" in table.column_names:
-        idle |= {"target_time", *OFFSETS.values()}
-    others = table.select([name for name in table.column_names if name in idle])
-    columns = dict(found.drop(columns="batch").items()) | _taken(others, pa.array(found["batch"]))
-    return pd.DataFrame(columns | more, copy=False)
-
-
-def _taken(table: pa.Table, positions: pa.Array) -> dict[str, pd.Series]:
-    """The table's columns at these positions. One that is all null takes next to no memory."""
-    columns, count = {}, len(positions)
-    for name, values in zip(table.column_names, table.columns, strict=True):
-        if values.null_count < len(values):
-            columns[name] = _frame(pa.table({name: values.take(positions)}))[name]
-        elif pa.types.is_string(values.type):
-            none = np.full(count, -1, np.int8)
-            columns[name] = pd.Series(pd.Categorical.from_codes(none, pd.Index([], dtype=str)))
-        else:
-            is_time = pa.types.is_temporal(values.type)
-            gap = np.array("NaT", values.type.to_pandas_dtype()) if is_time else np.nan
-            columns[name] = pd.Series(np.broadcast_to(gap, count), copy=False)
-    return columns
 
 
 def _by_model(log: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -120,3 +120,13 @@ def with_feature_columns(table: pa.Table) -> pa.Table:
     for column in sorted(columns):
         table = table.append_column(column, columns[column])
     return table
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """Text becomes categories. Maps stay in Arrow, since a Python list a row would be slow."""
+    rows: pd.DataFrame = table.to_pandas(
+        strings_to_categorical=True,
+        split_blocks=True,
+        types_mapper=lambda kind: pd.ArrowDtype(QUANTILES) if pa.types.is_map(kind) else None,
+    )
+    return rows
