@@ -1,23 +1,12 @@
-"""The speed of the methods beside crepes and MAPIE. Each function times both sides in one run.
+"""Split conformal on arrays beside crepes, and the backtests whose peak memory is measured."""
 
-python -m benchmarks.methods [PRICES] [--copies 10]
-"""
-
-import argparse
-import json
-import resource
-import time
 import timeit
-import warnings
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from crepes import ConformalRegressor
-from mapie.regression import TimeSeriesRegressor
-from sklearn.dummy import DummyRegressor
 
 import trueband
 from benchmarks.panel import forward_returns, read_closes
@@ -25,8 +14,6 @@ from benchmarks.panel import forward_returns, read_closes
 SCORES = 1_000_000
 GROUPS = 500
 COVERAGE = 0.8
-WINDOW = 504
-MAPIE_ROWS = 2_000
 Timing = dict[str, float]
 
 
@@ -63,57 +50,33 @@ def groups_on_arrays() -> Timing:
     return _beside(_best(ours, 10), _best(peer, 3))
 
 
-def aci_backtest(prices_path: str | Path) -> Timing:
-    """Seconds a row of `trueband.backtest` from frames, beside MAPIE's ACI on one symbol."""
-    return _backtest(prices_path, "aci")
+def wide_backtest(prices_path: str | Path, copies: int) -> int:
+    """Backtest every symbol `copies` times over, with prices. Returns the number of rows."""
+    closes, quotes = read_closes(prices_path)
+    log, prices = (_copied(rows, copies) for rows in (forward_returns(closes, 5), quotes))
+    return len(trueband.backtest(log, prices))
 
 
-def adaptive_backtest(prices_path: str | Path) -> Timing:
-    """The same for the default method."""
-    return _backtest(prices_path, "adaptive")
-
-
-def growth(prices_path: str | Path, copies: int, method: str = "adaptive") -> Timing:
-    """A backtest of every symbol `copies` times over. The peak is this whole process's."""
-    log, prices = (
-        pd.concat([rows.assign(symbol=rows["symbol"] + f".{copy}") for copy in range(copies)])
-        for rows in _frames(prices_path)
+def _copied(rows: pd.DataFrame, copies: int) -> pd.DataFrame:
+    return pd.concat(
+        [rows.assign(symbol=rows["symbol"] + f".{copy}") for copy in range(copies)],
+        ignore_index=True,
     )
-    started, used = time.perf_counter(), time.process_time()
-    trueband.backtest(log, prices, method=method)
-    return {
-        "rows": len(log),
-        "seconds": time.perf_counter() - started,
-        "cpu_seconds": time.process_time() - used,
-        "peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
-    }
 
 
-def _backtest(prices_path: str | Path, method: str) -> Timing:
-    log, prices = _frames(prices_path)
-    seconds = _best(lambda: trueband.backtest(log, prices, method=method), 2)
-    longest = log["symbol"] == log["symbol"].mode()[0]
-    return _beside(seconds / len(log), _mapie_aci(log["outcome"][longest].to_numpy()))
-
-
-def _mapie_aci(outcomes: np.ndarray) -> float:
-    """Seconds a row for the step alone, which computes the row's band to see if it missed."""
-    past, new = outcomes[:WINDOW], outcomes[WINDOW : WINDOW + MAPIE_ROWS]
-    features = np.zeros((WINDOW, 1))
-    zero = DummyRegressor(strategy="constant", constant=0.0).fit(features, past)
-    peer, row = TimeSeriesRegressor(zero, method="aci", cv="prefit"), features[:1]
-    with warnings.catch_warnings(action="ignore"):
-        peer.fit(features, past)
-        started = time.perf_counter()
-        for outcome in new[:, None]:
-            peer.adapt_conformal_inference(row, outcome, gamma=0.01, confidence_level=COVERAGE)
-    return (time.perf_counter() - started) / len(new)
-
-
-@cache
-def _frames(prices_path: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    closes, prices = read_closes(prices_path)
-    return forward_returns(closes, 5), prices
+def short_lived_backtest(symbols: int, life: int = 30) -> int:
+    """Backtest symbols that each live `life` dates, with four born on every date."""
+    born = np.arange(symbols).repeat(life)
+    days = pd.bdate_range("2000-01-03", periods=symbols // 4 + life)
+    log = pd.DataFrame(
+        {
+            "symbol": [f"S{number}" for number in born],
+            "time": days[born // 4 + np.tile(np.arange(life), symbols)],
+            "prediction": 0.0,
+            "outcome": np.random.default_rng(0).normal(size=len(born)),
+        }
+    )
+    return len(trueband.backtest(log, horizon=1))
 
 
 def _best(work: Callable[[], object], repeats: int) -> float:
@@ -122,17 +85,3 @@ def _best(work: Callable[[], object], repeats: int) -> float:
 
 def _beside(ours: float, peer: float) -> Timing:
     return {"trueband_seconds": ours, "peer_seconds": peer, "speedup": peer / ours}
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prices", nargs="?")
-    parser.add_argument("--copies", type=int, help="time only a backtest this many times as wide")
-    given = parser.parse_args()
-    if given.copies:
-        timings = {"growth": growth(given.prices, given.copies)}
-    else:
-        timings = {row.__name__: row() for row in (split_on_arrays, groups_on_arrays)}
-        for row in (aci_backtest, adaptive_backtest) if given.prices else ():
-            timings[row.__name__] = row(given.prices)
-    print(json.dumps(timings, indent=2))

@@ -1,4 +1,4 @@
-"""Serving beside its peers: `band()` against crepes, and HTTP against an empty FastAPI endpoint.
+"""Serving beside its peers: `band()` against crepes and MAPIE, HTTP against an empty endpoint.
 
 python -m benchmarks.serving STORE
 
@@ -36,22 +36,43 @@ def _row(store: str | Path) -> dict[str, Any]:
     return {"symbol": next(iter(fit["symbols"])), **numbers, **named, **timed}
 
 
-def compare_band(store: str | Path, calls: int = 50_000) -> dict[str, float]:
-    """CPU microseconds of one call, the best of alternating rounds."""
-    import numpy as np
-    from crepes import ConformalRegressor
+def compare_band(reads_row: bool) -> dict[str, float]:
+    """CPU microseconds of one call of the default method, the best of alternating rounds.
 
-    names = {
-        "calibration": load(store),
-        "peer": ConformalRegressor().fit(np.random.default_rng(0).normal(size=10_000)),
-        "predictions": np.array([0.002]),
-    }
-    arguments = ", ".join(f"{name}={value!r}" for name, value in _row(store).items())
-    statements = f"calibration.band({arguments})", "peer.predict_int(predictions, confidence=0.8)"
+    Forecasts of zero make a model that needs only the symbol, which is set beside crepes. Hourly
+    forecasts with a raw band make one that reads the row, which is set beside MAPIE.
+    """
+    import numpy as np
+    import pandas as pd
+    from crepes import ConformalRegressor
+    from mapie.regression import SplitConformalRegressor
+    from sklearn.dummy import DummyRegressor
+
+    from trueband.api import fit
+
+    errors, times = (
+        np.random.default_rng(0).normal(size=2000),
+        pd.date_range("2024", periods=2000, freq="h"),
+    )
+    log = pd.DataFrame({"symbol": "A", "time": times, "prediction": 0.0, "outcome": errors})
+    row, theirs = "prediction=0.002", "peer.predict_int(features[0], confidence=0.8)"
+    peer, features = ConformalRegressor().fit(errors), np.zeros((len(errors), 1))
+    if reads_row:
+        level = 20 + 10 * np.sin(times.hour / 4)
+        log = log.assign(prediction=level, lower=level - 1, upper=level + 1)
+        log["outcome"] = level * (1 + errors / 20)
+        row = "prediction=21.5, lower=20.5, upper=22.5, time='2024-03-24T08:00'"
+        peer = SplitConformalRegressor(DummyRegressor().fit(features, errors), 0.8)
+        peer, theirs = peer.conformalize(features, errors), "peer.predict_interval(features[:1])"
+    names = {"calibration": fit(log, horizon="1h"), "peer": peer, "features": features}
+    statements, calls = (
+        (f"calibration.band(symbol='A', {row})", theirs),
+        1000 if reads_row else 50_000,
+    )
     timers = [timeit.Timer(it, timer=time.process_time, globals=names) for it in statements]
     rounds = [[timer.timeit(calls) / calls * 1e6 for timer in timers] for _ in range(ROUNDS)]
-    ours, theirs = map(min, zip(*rounds, strict=True))
-    return {"trueband_us": ours, "crepes_us": theirs, "speedup": theirs / ours}
+    ours, peers = map(min, zip(*rounds, strict=True))
+    return {"trueband_us": ours, "peer_us": peers, "speedup": peers / ours}
 
 
 def load_seconds(store: str | Path) -> float:
@@ -137,5 +158,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     store = parser.parse_args().store
-    figures = {"band": compare_band(store), "http": compare_http(store)}
+    figures = {"band": [compare_band(it) for it in (False, True)], "http": compare_http(store)}
     print(json.dumps(figures | {"load_seconds": load_seconds(store)}, indent=2))
