@@ -9,7 +9,7 @@ import pytest
 from tests.conformal.streams import model
 from trueband.conformal import tables
 from trueband.conformal.tables import Entries
-from trueband.conformal.volatility import MEMORY, Volatility, decayed_sum
+from trueband.conformal.volatility import MEMORY, Volatility, decayed_sum, moving_sum
 from trueband.errors import InputError
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
@@ -64,10 +64,13 @@ def test_tiles_give_what_one_full_table_would(monkeypatch):
     np.testing.assert_allclose(read(), whole, atol=1e-9)
 
 
-def test_decayed_sums_are_those_of_the_definition():
+def test_decayed_and_moving_sums_are_those_of_the_definition():
     values = np.random.default_rng(2).random((700, 1))
     expected = np.convolve(values[:, 0], 0.5 ** (np.arange(MEMORY) / 250))[:700]
     np.testing.assert_allclose(decayed_sum(values, 250)[:, 0], expected)
+    for some in (values[:9], values):
+        expected = np.convolve(some[:, 0], np.ones(60))[: len(some)]
+        np.testing.assert_allclose(moving_sum(some, 60)[:, 0], expected)
 
 
 def test_tiles_that_cannot_fit_are_refused(monkeypatch):

@@ -61,7 +61,9 @@ class Entries:
 
     def tiles(self, tail: int, empty: float = 0.0) -> Iterator[Tile]:
         """Yield tiles that hold each symbol from its first entry until `tail` after its last."""
-        spans = self._spans(tail)
+        return self._filled(self._spans(tail), empty)
+
+    def _filled(self, spans: list[tuple[slice, Ints]], empty: float) -> Iterator[Tile]:
         tile, column = np.zeros((2, self.shape[1]), np.int64)
         for number, (_, symbols) in enumerate(spans):
             tile[symbols], column[symbols] = number, np.arange(len(symbols))
@@ -75,8 +77,9 @@ class Entries:
     def table(self, make: Callable[[Floats], Floats], tail: int, empty: float = 0.0) -> "Table":
         """Tabulate `make`, which maps a tile's values, and reads each symbol apart."""
         first, end, start, stride = np.zeros((4, self.shape[1]), np.int64)
-        values, used = np.full(_size(self._spans(tail)) + 1, np.nan), 0
-        for dates, symbols, given in self.tiles(tail, empty):
+        spans = self._spans(tail)
+        values, used = np.full(_size(spans) + 1, np.nan), 0
+        for dates, symbols, given in self._filled(spans, empty):
             values[used : used + given.size] = make(given).ravel()
             first[symbols], end[symbols], stride[symbols] = dates.start, dates.stop, len(symbols)
             start[symbols] = used + np.arange(len(symbols)) - dates.start * len(symbols)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats
 from trueband.conformal.tables import PIECE, Entries, Table
@@ -34,6 +33,18 @@ def decayed_sum(values: Floats | Bools, half_life: float) -> Floats:
     for piece in range(1, len(pieces)):
         pieces[piece] += powers * pieces[piece - 1, -1]
     return total[:dates]
+
+
+def moving_sum(values: Floats, dates: int) -> Floats:
+    """Sum the last so many dates. Nothing is subtracted, so a large value leaves no trace."""
+    if dates == 1:
+        return values
+    half = moving_sum(values, dates // 2)
+    total = half.copy()
+    total[dates // 2 :] += half[: -(dates // 2)]
+    if dates % 2:
+        total[dates - 1 :] += values[: 1 - dates]
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +128,10 @@ class _Averages:
         return relative
 
     def realised(self) -> Floats:
-        squares = pd.DataFrame(np.where(self.sizes > 0, self.sizes**2, np.nan))
-        mean: Floats = squares.rolling(REALISED, min_periods=MIN_MOVES).mean().to_numpy()
-        return np.sqrt(mean)
+        squares, counts = (
+            moving_sum(it, REALISED) for it in (self.sizes**2, 1.0 * (self.sizes > 0))
+        )
+        return np.sqrt(squares / np.where(counts >= MIN_MOVES, counts, np.nan))
 
     @cached_property
     def _roots(self) -> dict[int, Floats]:
