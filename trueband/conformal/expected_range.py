@@ -51,11 +51,11 @@ def expected_range(history: History, rows: Ints) -> ExpectedRange | None:
 def _sizes(values: Floats, symbol: Ints, symbols: int) -> Floats:
     """For each symbol, the power of two above 99% of its values. 0 if that many are 0."""
     # Counting exponents needs no sort, and gives the same answer on every processor.
-    bins = 2 * _EXPONENTS + 1
     exponent = np.frexp(values)[1].clip(1 - _EXPONENTS, _EXPONENTS)
-    place = np.where(values > 0, exponent + _EXPONENTS, 0)
+    least = int(exponent.min()) - 1
+    place, bins = np.where(values > 0, exponent - least, 0), int(exponent.max()) - least + 1
     below = np.bincount(symbol * bins + place, minlength=symbols * bins).reshape(-1, bins).cumsum(1)
     rows = below[:, -1:]
     wild = np.where(rows >= FEWEST_ROWS, -(-rows // 100), 0)
     found = (below >= rows - wild).argmax(axis=1)
-    return np.where(found > 0, np.ldexp(1.0, found - _EXPONENTS), 0.0)
+    return np.where(found > 0, np.ldexp(1.0, found + least), 0.0)

@@ -58,11 +58,12 @@ def is_level(centre: Floats, residual: Floats) -> bool:
 
 def _differs(slot: Ints, values: Floats) -> bool:
     """An analysis of variance. Paulson's approximation turns its F into a normal score."""
-    _, slot, counts = np.unique(slot, return_inverse=True, return_counts=True)
-    between, within = len(counts) - 1, len(values) - len(counts)
+    counts = np.bincount(slot)
+    slots = int(np.count_nonzero(counts))
+    between, within = slots - 1, len(values) - slots
     if between < 1 or within < 1 or np.ptp(values) < 1e-9:
         return False
-    means = (np.bincount(slot, values) / counts)[slot]
+    means = (np.bincount(slot, values) / np.maximum(counts, 1))[slot]
     noise = max(np.sum((values - means) ** 2) / within, 1e-18)
     root = (np.sum((means - values.mean()) ** 2) / between / noise) ** (1 / 3)
     first, second = 2 / (9 * between), 2 / (9 * within)

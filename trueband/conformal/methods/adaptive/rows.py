@@ -91,6 +91,12 @@ class ModelRows:
         return Row(self.centre[rows], raw.take(rows, 1), self._said.has_raw[rows], scale, numbers)
 
     @cached_property
+    def delay(self) -> Ints:
+        """The dates of issue that each row's outcome took, at least 1. Read it only then."""
+        delay: Ints = np.maximum(self.tick[self.arrivals.date] - self.tick[self.date], 1)
+        return delay.astype(np.int32)
+
+    @cached_property
     def spread(self) -> Floats:
         """Half of each row's raw 80% width, or 0."""
         return np.broadcast_to(raw_spread(ARRAYS, self._said), len(self.time))

@@ -156,10 +156,8 @@ class Trackers:
         if feedback.priced:
             step -= COMMON * (1 - 1 / max(shared, 1)) * mean
         counts = np.bincount(symbol, minlength=len(self.steps))
-        self.steps[symbol] += 1  # once, however many rows a symbol has
-        rate = np.maximum(OWN_LEAST, OWN / np.sqrt(1 + self.steps[symbol] / OWN_DATES))
-        step *= _INNER
-        step *= rate[:, None]
+        steps = self.steps[symbol] = self.steps[symbol] + 1  # once, however many rows it has
+        step *= _INNER * np.maximum(OWN_LEAST, OWN / np.sqrt(1 + steps / OWN_DATES))[:, None]
         if np.count_nonzero(counts) == len(symbol):
             self.own[symbol] = self.own.take(symbol, axis=0) + step
         else:

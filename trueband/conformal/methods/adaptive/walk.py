@@ -212,19 +212,18 @@ class Walk:
             assert said.raw is not None
             own = self.unblended[slot].T
             losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
-        delay = np.maximum(rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]], 1)
-        horizon = rows.horizon[taken]
+        delay, horizon = rows.delay[taken], rows.horizon[taken]
         missed = (outcome < served[LOW] - slack) | (outcome > served[HIGH] + slack)
         shared, priced = self.panel.shared[symbol], self.panel.is_priced(date)
         feedback = Feedback(symbol, horizon, shared, delay, gradient, losses, priced, missed)
         # A step reads no fit, which may change between a date's first issue and its second.
-        trackers.step(feedback, self._watch, bool(np.count_nonzero(horizon != horizon[0])))
+        by_series = len(rows.horizons) > 1 and bool(np.ptp(horizon))
+        trackers.step(feedback, self._watch, by_series)
 
 
 def _slots(rows: ModelRows) -> Ints:
     """Give rows slots in turn, of as many as are ever issued during the longest wait."""
-    matured = rows.arrivals.between(0, len(rows.dates) - 1)
-    waits = rows.tick[rows.arrivals.date[matured]] - rows.tick[rows.date[matured]]
+    waits = rows.delay[rows.arrivals.date < len(rows.dates)]
     starts, ticks = rows.starts[rows.issues], int(waits.max(initial=0)) + 2
     ends = np.append(starts, np.full(ticks, len(rows.date)))[ticks:]
     slots = np.empty(len(rows.date), np.int64)
