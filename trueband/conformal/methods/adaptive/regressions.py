@@ -76,8 +76,8 @@ def _design_effect(scores: Floats, block: Ints) -> Floats:
     sums = np.add.reduceat(scores, starts, axis=1)
     mean = sums.sum(axis=1) / count
     sums -= mean[:, None] * np.diff(starts, append=count)
-    scores -= mean[:, None]
-    effect: Floats = np.vecdot(sums, sums) / np.maximum(np.vecdot(scores, scores), 1e-12)
+    squares = np.vecdot(scores, scores) - count * mean**2
+    effect: Floats = np.vecdot(sums, sums) / np.maximum(squares, 1e-12)
     return np.maximum(effect, 1)
 
 
