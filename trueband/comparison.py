@@ -1,6 +1,7 @@
 """Backtests of several methods on a project's sources, scored side by side."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -28,6 +29,8 @@ from trueband.settings.moment import moment
 from trueband.settings.policy import Policy
 from trueband.settings.project import Settings
 from trueband.warehouse.known import Stream
+
+_PROGRESS = logging.getLogger("trueband.progress")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,7 +134,8 @@ def compare(
             work[model, BASELINE] = partial(replay, *plain, quantiles=levels)
     results: dict[Stream, dict[str, Backtest]] = {stream: {} for stream in inputs.streams}
     watched, scores = dict[str, Watched](), {}
-    done = fan_out(lambda piece: piece(), work.values(), settings.dask)
+    done = fan_out(_replayed, work.items(), settings.dask)
+    _PROGRESS.debug("Scoring")
     for (model, method), by_horizon in zip(work, done, strict=True):
         streams = {Stream(model, horizon): result for horizon, result in by_horizon.items()}
         table, target = scores_of(inputs, streams, policy, slices), policy.recipe.coverage[0]
@@ -156,6 +160,14 @@ def compare(
         rivals=_rivals(scores, sets_of(inputs)),
         lag=lag,
     )
+
+
+def _replayed(
+    piece: tuple[tuple[str, str], Callable[[], dict[str, Backtest]]],
+) -> dict[str, Backtest]:
+    (model, method), replay = piece
+    _PROGRESS.debug("Replaying %s with %s", model, method)
+    return replay()
 
 
 def _policies(

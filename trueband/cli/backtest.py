@@ -85,7 +85,7 @@ def backtest(
     lags = reading.settings["lag"]
     lag = [0, *(int(it) for it in lags if it.isdecimal())][-1]
     of_actuals = tuple(it for it in lags if not it.isdecimal())
-    with progress("Replaying"):
+    with progress("Reading"):
         return backtesting.backtest(
             project,
             {"forecasts": forecasts, "prices": prices, "actuals": actuals},

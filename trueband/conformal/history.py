@@ -5,6 +5,7 @@ may shape the bands of forecasts issued from that date on.
 """
 
 import math
+import logging
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ from trueband.conformal.quantile import group_order
 from trueband.conformal.tables import Entries, Table
 from trueband.conformal.volatility import MEMORY, Volatility
 
+_PROGRESS = logging.getLogger("trueband.progress")
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
@@ -303,4 +305,9 @@ class ModelHistory:
             times = self.streams[horizon].dates[span.start : span.stop].astype(np.int64).tolist()
             for date, time in enumerate(times, span.start):
                 moments.setdefault(time, {})[horizon] = date
-        return (moments[time] for time in sorted(moments))
+        for time in sorted(moments):
+            if _PROGRESS.isEnabledFor(logging.DEBUG):
+                horizon, date = next(iter(moments[time].items()))
+                dates = self.streams[horizon].dates
+                _PROGRESS.debug("%.10s", dates[date], extra={"share": (date + 1) / len(dates)})
+            yield moments[time]

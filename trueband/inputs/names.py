@@ -54,7 +54,7 @@ _IN_ACTUALS = {
 }
 # These often mean something else, so they count only where no spelling above is found,
 # and each group only where none before it is.
-_BOUNDS = "{0}ci ci{0} {0}pi pi{0} obsci{0} {0}limit {0}y {0}interval"
+_BOUNDS = "{0}ci ci{0} {0}pi pi{0} obsci{0} meanci{0} {0}limit {0}y {0}interval"
 POINTS = ("point", "mean", "predictedmean", "meanforecast", "forecastmean", "fit")
 _OUTCOMES = "targetvalue actualvalue truevalue observed observation observedvalue"
 _LAST_RESORTS = {
