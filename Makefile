@@ -8,7 +8,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export GX_ANALYTICS_ENABLED := false
 
-.PHONY: demo install test test-long test-lowest lint faults bench
+.PHONY: demo install test test-long test-lowest lint docs faults bench
 
 demo: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev --extra demo --python $(PYTHON)
@@ -40,6 +40,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/zensical build --clean --strict
 
 faults: install
 	OMP_NUM_THREADS=1 KILLS=200 $(BIN)/pytest -n 2 -m "not deep" tests/faults
