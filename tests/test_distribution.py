@@ -47,7 +47,7 @@ def call(*command, **options):
 def checkout(tmp_path_factory):
     """The source as a git repository of its own, with the links that a clone has."""
     folder = tmp_path_factory.mktemp("checkout")
-    for name in ("trueband", *FOLDERS):
+    for name in ("trueband", "docs/tutorials", *FOLDERS):
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignore)
     for name in ("pyproject.toml", "README.md"):
@@ -85,7 +85,7 @@ def init_and_run(programs, folder, environment):
 def test_the_wheel_holds_every_source_file_and_nothing_at_the_top_level(checkout, wheel):
     tracked = call("git", "ls-files", cwd=checkout).stdout.split()
     sources = {
-        name if name.startswith("trueband/") else f"trueband/{name}"
+        name if name.startswith("trueband/") else f"trueband/{name.removeprefix('docs/')}"
         for name in tracked
         if "/" in name and not (checkout / name).is_symlink()
     }

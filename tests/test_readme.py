@@ -47,12 +47,12 @@ def assert_alike(printed, shown):
 
 def check_page(path, printed, folder):
     """Compare each `text` block with what the block before it printed."""
-    markdown, results, outputs = path.read_text(), iter(printed), []
+    markdown, results, outputs, last = path.read_text(), iter(printed), [], ""
     for block in blocks(markdown):
         if block.language == "text":
-            outputs.append((excerpt(last, block.code), block.code))  # noqa: F821
+            outputs.append((excerpt(last, block.code), block.code))
         else:
-            last = next(results).replace(f"{folder}/", "")  # noqa: F841
+            last = next(results).replace(f"{folder}/", "")
     assert next(results, None) is None
     if "REWRITE_DOCS" in os.environ:
         path.write_text(OUTPUT.sub(lambda _: outputs.pop(0)[0], markdown))
@@ -100,7 +100,7 @@ def test_the_readme_and_the_tutorials_that_it_plays(tmp_path, monkeypatch, prefe
             printed.append("")
         elif language != "text":
             printed.append(play(Block(language, code), names))
-    _, schedules, serves, asks = (Block("", ""), *blocks(page("planning").partition(END)[2]))[:4]
+    schedules, serves, asks, _ = blocks(page("planning").partition(END)[2])
     with chdir("power"):
         rest = [schedule(schedules), "", serve_and_ask(serves, asks)]
 

@@ -42,7 +42,9 @@ def demo(project: Path, folder: Path, tutorial: str) -> Reply:
     live = not click.get_current_context().params["as_json"]
     saved = folder / TRANSCRIPT
     if saved.is_file() and (before := json.loads(saved.read_bytes()))["tutorial"] == tutorial:
-        told = "".join(_told(Block(it["language"], it["code"])) + it["printed"] for it in before["steps"])
+        told = "".join(
+            _told(Block(it["language"], it["code"])) + it["printed"] for it in before["steps"]
+        )
         return Reply(f"{told}\nThis was played before. To play it anew, delete {folder}.", before)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Delete it, or give the demo a new folder.")

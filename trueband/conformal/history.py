@@ -4,8 +4,8 @@ A date is a moment at which offsets may change: a midnight, by default. Whatever
 may shape the bands of forecasts issued from that date on.
 """
 
-import math
 import logging
+import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,6 +34,7 @@ from trueband.conformal.tables import Entries, Table
 from trueband.conformal.volatility import MEMORY, Volatility
 
 _PROGRESS = logging.getLogger("trueband.progress")
+
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
