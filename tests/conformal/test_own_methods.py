@@ -133,7 +133,7 @@ def test_horizons_can_share_a_fit():
 
 def test_the_example_is_short_and_is_the_one_in_the_docs():
     text = Path(moving_scale.__file__).read_text(encoding="utf-8")
-    docs = Path(__file__).parents[2] / "docs" / "methods.md"
+    docs = Path(__file__).parents[2] / "docs" / "own-method.md"
     assert len(text.splitlines()) < 60
     assert text[text.index("import numpy") :] in docs.read_text(encoding="utf-8")
     assert trueband.backtest(LOG, method=MovingScale())[BOUNDS].notna().any(axis=None)
