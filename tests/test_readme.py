@@ -12,18 +12,20 @@ import sys
 import tomllib
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 from click.testing import CliRunner
 from prefect.runner import Runner
 
+import trueband
 from trueband.cli.demo import END, Block, blocks, page, play
 from trueband.cli.main import main
 from trueband.settings.project import Settings
 
 ROOT = Path(__file__).parents[1]
 NUMBER = re.compile(r"(?<![\w.-])[-+]?\d[\d,]*(?:\.\d+)?(?![\d-])")
-OUTPUT = re.compile(r"(?<=^```text\n).*?(?=^```)", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"^```text\n.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def excerpt(printed, shown):
@@ -55,7 +57,7 @@ def check_page(path, printed, folder):
             last = next(results).replace(f"{folder}/", "")
     assert next(results, None) is None
     if "REWRITE_DOCS" in os.environ:
-        path.write_text(OUTPUT.sub(lambda _: outputs.pop(0)[0], markdown))
+        path.write_text(OUTPUT.sub(lambda _: f"```text\n{outputs.pop(0)[0]}```", markdown))
     for output in outputs:
         assert_alike(*output)
 
@@ -65,13 +67,10 @@ def steps(folder):
 
 
 def schedule(block):
-    """Run `trueband schedule`, and press Ctrl-C once its deployments are with the server."""
-
-    async def interrupt(runner):
-        raise KeyboardInterrupt
+    """Run `trueband schedule`, up to where it would wait. test_schedule.py goes on from there."""
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Runner, "start", interrupt)
+        patch.setattr(Runner, "start", AsyncMock())
         return play(block, {})
 
 
@@ -126,7 +125,7 @@ def test_every_page_that_the_code_or_a_page_names_is_there():
 
 def test_the_reference_has_every_public_name():
     listed = re.findall(r"^::: trueband\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sys.modules["trueband"].__all__
+    assert sorted(listed) == trueband.__all__
 
 
 def test_the_settings_page_shows_the_defaults():

@@ -104,11 +104,11 @@ def _standing(streams: list[Stream]) -> list[str]:
 
 
 def _refits(streams: list[Stream]) -> list[str]:
-    """List the last refits, one a date, and say if the fit is provisional."""
+    """List the last refits of the horizon that had most, and say if the fit is provisional."""
     fitted = [it for it in streams if not (it["refused"] or it["waiting"])]
-    refits = {refit["as_of"]: refit["detail"] for it in fitted[::-1] for refit in it["refits"]}
+    refits = max((it["refits"] for it in fitted), key=len, default=[])
     lines = [f"  {len(refits)} refits, of which the last three:"] if len(refits) > 3 else []
-    lines += [f"  Refit on {time[:10]}: {refits[time]}" for time in sorted(refits)[-3:]]
+    lines += [f"  Refit on {it['as_of'][:10]}: {it['detail']}" for it in refits[-3:]]
     if thin := [it for it in fitted if it["provisional"]]:
         unchecked = not all(it["evidence"] for it in thin)
         check = "allows no held-out check yet" if unchecked else "the held-out check is thin"
