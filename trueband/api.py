@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trueband.artifact.build import build_artifact
 from trueband.artifact.grid import is_extrapolated
@@ -225,6 +226,7 @@ class Inputs:
         lag: int = 0,
     ) -> dict[Stream, Backtest]:
         """Replay every model under `policy`."""
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what reading has freed
         first = moment(start, "start")
         begin = None if first is None else np.datetime64(first)
         return {
