@@ -61,14 +61,18 @@ def read_log(
     if as_of == datetime.max:
         refuse_future_strays(rows.values())
     policy, streams = policy.model_copy(update={"calendar": table.calendar}), {}
-    for stream, known in known_in_memory(
-        rows["forecasts"],
-        rows.get("prices"),
-        policy.target,
-        as_of,
-        rows.get("actuals"),
-        calendar=table.calendar,
-    ):
+    found = list(
+        known_in_memory(
+            rows["forecasts"],
+            rows.get("prices"),
+            policy.target,
+            as_of,
+            rows.get("actuals"),
+            calendar=table.calendar,
+        )
+    )
+    del tables, rows  # screening takes the most memory, and needs only what was known
+    for stream, known in found:
         if len(known.rows):
             screened = refuse_unusable(known.rows, known.prices, policy, str(stream))
             streams[stream] = Known(screened.rows, screened.prices)

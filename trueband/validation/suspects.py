@@ -49,14 +49,15 @@ def screen(rows: pd.DataFrame, prices: pd.DataFrame, policy: Policy) -> Screened
     """
     series = Series.of_forecasts(rows, policy.step_length)
     outcome = series.values(rows["outcome"])
-    quotes = Quotes.of(prices, policy.step_length) if len(prices) else None
     faults, maybe_real = list[Fault](), _NONE
     # Infinite values are for the critical expectations to refuse.
     with np.errstate(invalid="ignore", over="ignore"):
-        across, from_prices = _across_prices(rows, series, outcome, quotes, policy)
-        if not rows["probabilities"].notna().any():
+        if numeric := not rows["probabilities"].notna().any():
             prediction = series.values(rows["prediction"])
             faults, maybe_real = _wild(rows, series, outcome, prediction, policy)
+        quotes = Quotes.of(prices, policy.step_length) if len(prices) else None
+        across, from_prices = _across_prices(rows, series, outcome, quotes, policy)
+        if numeric:
             faults += feed_faults(series, outcome, prediction, from_prices)
     faults += across
 

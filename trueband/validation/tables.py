@@ -87,9 +87,11 @@ def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
         "priced_symbol": min(theirs, default=""),
         "size_ratio": np.nan,
     }
-    derived = rows.loc[rows["derived"], ["prediction", "lower", "upper", "outcome"]]
-    if len(derived):
-        size = derived.abs().median()
+    if (derived := rows["derived"].to_numpy(bool)).any():
+        names = ("prediction", "lower", "upper", "outcome")
+        size = pd.Series(
+            {it: pd.Series(np.abs(numbers(rows[it])[derived])).median() for it in names}
+        )
         fields |= {"forecast": size.drop("outcome").min(), "outcome": size["outcome"]}
         if size["outcome"] > 0:
             fields["size_ratio"] = fields["forecast"] / size["outcome"]

@@ -43,7 +43,9 @@ class Sizes:
 
     @cached_property
     def sums(self) -> Floats:
-        return np.concatenate([[0.0], np.cumsum(self.log)])
+        sums = np.zeros(len(self.log) + 1)
+        np.cumsum(self.log, out=sums[1:])
+        return sums
 
     def mean(self, first: Ints, stop: Ints) -> Floats:
         means: Floats = (self.sums[stop] - self.sums[first]) / np.maximum(stop - first, 1)
@@ -132,7 +134,7 @@ def _sizes(name: str, values: Floats, symbol: Ints, order: Ints) -> Sizes:
 
 def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
     """Dates on which the whole panel changes size, or a part of it leaves the rest behind."""
-    known = np.flatnonzero(~np.isnan(sizes.usual))
+    known = narrow(np.flatnonzero(~np.isnan(sizes.usual)))
     change, date = (sizes.log - sizes.usual)[known], date[known]
     count = np.bincount(date)
     level = np.bincount(date, change) / np.maximum(count, 1)
@@ -156,9 +158,11 @@ def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
     # A few outcomes or predictions near zero are chance. A band does not pass through zero.
     fewest_small = 2 if sizes.name == "bands" else 8
     ending = np.flatnonzero(sizes.end - np.arange(len(sizes.row)) < SPANS[-1])
+    size = np.empty(len(sizes.row))
     for span in SPANS[::-1]:
-        size, whole = np.empty(len(sizes.row)), (sizes.sums[span:] - sizes.sums[:-span]) / span
-        size[: len(whole)] = whole
+        whole = size[: len(sizes.sums[span:])]
+        np.subtract(sizes.sums[span:], sizes.sums[:-span], out=whole)
+        whole /= span
         size[ending] = sizes.mean(ending, np.minimum(ending + span, sizes.end[ending]))
         size -= sizes.usual
         over = np.flatnonzero((size > limit) | (size < -limit))

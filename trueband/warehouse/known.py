@@ -163,6 +163,7 @@ def _query(
     set_variables(connection, parts=None)
     rows = to_frame(with_feature_columns(pa.concat_tables(found)))
     found.clear()
+    pa.default_memory_pool().release_unused()
     if sources.prices:
         prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})").to_arrow_table()
     else:
