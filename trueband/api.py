@@ -72,10 +72,11 @@ def fit(
         InputError: An input or an option cannot be used.
         RefusedError: A stream has too few outcomes.
 
-    >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=19), "prediction": 0.0})
-    >>> log["outcome"] = range(1, 20)
-    >>> fit(log, method="split", coverage=0.9, horizon=1).band(prediction=0.0)[:2]
-    (-18.0, 18.0)
+    Examples:
+        >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=19), "prediction": 0.0})
+        >>> log["outcome"] = range(1, 20)
+        >>> fit(log, method="split", coverage=0.9, horizon=1).band(prediction=0.0)[:2]
+        (-18.0, 18.0)
     """
     policy = _policy(method, coverage, horizon, options)
     known_by = moment(as_of, "as_of") or datetime.max
@@ -148,10 +149,11 @@ def backtest(
         InputError: An input or an option cannot be used.
         RefusedError: No row at all could be banded.
 
-    >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=60), "prediction": 0.0})
-    >>> bands = backtest(log.assign(outcome=[-1, 2] * 30), method="split", horizon=1)
-    >>> bands[["band_lower", "band_upper"]].iloc[-1].tolist()
-    [-2.0, 2.0]
+    Examples:
+        >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=60), "prediction": 0.0})
+        >>> bands = backtest(log.assign(outcome=[-1, 2] * 30), method="split", horizon=1)
+        >>> bands[["band_lower", "band_upper"]].iloc[-1].tolist()
+        [-2.0, 2.0]
     """
     policy = _policy(method, coverage, horizon, options)
     levels, tails = quantile_levels(quantiles), quantile_levels(shortfall, "shortfall")

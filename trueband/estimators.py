@@ -52,10 +52,11 @@ class EmbargoedSplit(BaseCrossValidator):  # type: ignore[misc]
     `holdout` is the share of the dates that is tested, and `step` the length of a date. With
     `row_order`, rows that have no time are taken as one date each, oldest first.
 
-    >>> days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=12)[::-1]})
-    >>> ((train, test),) = EmbargoedSplit(horizon=1, embargo=2).split(days)
-    >>> train.tolist(), test.tolist()
-    ([6, 7, 8, 9, 10, 11], [0, 1, 2])
+    Examples:
+        >>> days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=12)[::-1]})
+        >>> ((train, test),) = EmbargoedSplit(horizon=1, embargo=2).split(days)
+        >>> train.tolist(), test.tolist()
+        ([6, 7, 8, 9, 10, 11], [0, 1, 2])
     """
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012 (scikit-learn's convention)
@@ -93,11 +94,13 @@ class ConformalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     regressor and cqr for a pair, unless given. `options` are those of `trueband.fit`.
     With `row_order`, rows that have no time are taken as one date each, oldest first.
 
-    >>> from sklearn.dummy import DummyRegressor
-    >>> zero = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
-    >>> model = ConformalRegressor(zero, coverage=0.9, prefit=True).fit([[0]] * 19, range(1, 20))
-    >>> model.predict_band([[0]]).tolist()
-    [[-18.0, 18.0]]
+    Examples:
+        >>> from sklearn.dummy import DummyRegressor
+        >>> zero = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
+        >>> model = ConformalRegressor(zero, coverage=0.9, prefit=True)
+        >>> model = model.fit([[0]] * 19, range(1, 20))
+        >>> model.predict_band([[0]]).tolist()
+        [[-18.0, 18.0]]
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012 (scikit-learn's convention)

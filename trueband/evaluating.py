@@ -59,10 +59,11 @@ def evaluate(
     Raises:
         InputError: The table has no band or quantile with an outcome, or cannot be read.
 
-    >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=50), "lower": 1})
-    >>> figures = evaluate(log.assign(upper=4, outcome=[0, 1, 2, 3, 4] * 10), horizon=1)
-    >>> figures.loc[0, ["method", "by", "rows", "coverage"]].tolist()
-    ['raw', 'all', 50, np.float64(0.8)]
+    Examples:
+        >>> log = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=50), "lower": 1})
+        >>> figures = evaluate(log.assign(upper=4, outcome=[0, 1, 2, 3, 4] * 10), horizon=1)
+        >>> figures[["method", "by", "rows", "coverage"]].to_numpy()[0].tolist()
+        ['raw', 'all', 50, 0.8]
     """
     parts = [
         figures.assign(model=model, method=forecast.method)

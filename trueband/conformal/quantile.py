@@ -62,8 +62,9 @@ def conformal_quantile(
     Missing scores are left out. With `weights`, the new point has weight 1 and sits at infinity
     (Barber, Candès, Ramdas and Tibshirani 2023).
 
-    >>> conformal_quantile(range(1, 20), 0.9)
-    18.0
+    Examples:
+        >>> conformal_quantile(range(1, 20), 0.9)
+        18.0
     """
     probability, values = exact(coverage), _vector(scores, "scores")
     if weights is None:
@@ -87,8 +88,9 @@ def weighted_quantile(ascending: Floats, weights: Floats, probability: Fraction)
 def group_quantiles(scores: ArrayLike, groups: ArrayLike, coverage: float | Fraction) -> Floats:
     """The conformal quantile of each group, for groups numbered from 0. Thin ones are infinite.
 
-    >>> group_quantiles([1, 2, 3, 4, 9], [0, 0, 0, 0, 1], 0.8).tolist()
-    [4.0, inf]
+    Examples:
+        >>> group_quantiles([1, 2, 3, 4, 9], [0, 0, 0, 0, 1], 0.8).tolist()
+        [4.0, inf]
     """
     probability, values, numbers = exact(coverage), _vector(scores, "scores"), np.asarray(groups)
     if numbers.shape != values.shape or numbers.dtype.kind not in "iu" or (numbers < 0).any():
