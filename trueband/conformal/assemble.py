@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -187,10 +187,11 @@ def _names(columns: "Iterable[pd.Series[str]]") -> tuple[str, ...]:
 
 def _numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
     values, number = _categorical(column), {name: place for place, name in enumerate(names)}
-    return np.array([*(number.get(it, 0) for it in values.categories.tolist()), 0])[values.codes]
+    numbers: Ints = np.array([*(number.get(it, 0) for it in values.categories.tolist()), 0])
+    return numbers.take(np.asarray(values.codes, np.intp))
 
 
-def _categorical(column: "pd.Series[str]") -> "pd.Categorical[str]":
+def _categorical(column: "pd.Series[str]") -> "pd.Categorical[Any]":
     values = column.array
     return values if isinstance(values, pd.Categorical) else pd.Categorical(values)
 

@@ -52,7 +52,7 @@ class CalibrationSet:
         on_date = np.bincount(date)
         keys = np.sort((self.group * len(on_date) + date)[order], kind="stable")  # nearly sorted
         firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])).searchsorted(starts)
-        kept = firsts[1:] - firsts[:-1] >= min(MIN_GROUP_DATES, np.count_nonzero(on_date))
+        kept = firsts[1:] - firsts[:-1] >= min(MIN_GROUP_DATES, int(np.count_nonzero(on_date)))
         kept[0], counts = False, starts[1:] - starts[:-1]
         sizes = counts * kept
         sizes[0] = len(order)
@@ -160,7 +160,7 @@ class SortedScores:
         """By group: n + 1, and the places before, of the first and of the last score. The sides."""
         size = self.sizes[:, None, None]
         first, side = size.cumsum(axis=0) - size, np.arange(self.scores.shape[1])[:, None]
-        return size + 1.0, first - 1, first, first + size - 1, side
+        return size.astype(np.float64) + 1, first - 1, first, first + size - 1, side
 
     @cached_property
     def _keys(self) -> "np.typing.NDArray[np.complex128]":

@@ -120,7 +120,8 @@ class _Averages:
         return self.counts[SLOW] > MIN_MOVES - 0.5
 
     def level(self) -> Floats:
-        return 2 * np.log(self._roots[SLOW]) + self.relative(MEDIUM)
+        level: Floats = 2 * np.log(self._roots[SLOW]) + self.relative(MEDIUM)
+        return level
 
     def relative(self, half_life: int) -> Floats:
         """Return the log of a faster volatility over the slow one."""
@@ -129,7 +130,7 @@ class _Averages:
 
     def realised(self) -> Floats:
         squares, counts = (
-            moving_sum(it, REALISED) for it in (self.sizes**2, 1.0 * (self.sizes > 0))
+            moving_sum(it, REALISED) for it in (self.sizes**2, (self.sizes > 0).astype(float))
         )
         return np.sqrt(squares / np.where(counts >= MIN_MOVES, counts, np.nan))
 

@@ -118,7 +118,9 @@ def patience(dates: Times, policy: Policy) -> timedelta:
     if dates[-1] - dates[0] < DAY:  # a night may be yet to come
         wait = max(wait, DAY)
     since_saturday = (dates - SATURDAY_NOON) % (7 * np.timedelta64(DAY))
-    met_weekend = (since_saturday < DAY).any() or since_saturday[-1] < dates[-1] - dates[0]
+    met_weekend = (since_saturday < np.timedelta64(DAY)).any() or since_saturday[-1] < dates[
+        -1
+    ] - dates[0]
     if not met_weekend and since_saturday[-1].item() >= FRIDAY:
         return longest
     return min(wait, longest)

@@ -106,7 +106,7 @@ def _standing(streams: list[Stream]) -> list[str]:
 def _refits(streams: list[Stream]) -> list[str]:
     """List the last refits of the horizon that had most, and say if the fit is provisional."""
     fitted = [it for it in streams if not (it["refused"] or it["waiting"])]
-    refits = max((it["refits"] for it in fitted), key=len, default=[])
+    refits: list[Any] = max((it["refits"] for it in fitted), key=len, default=[])
     lines = [f"  {len(refits)} refits, of which the last three:"] if len(refits) > 3 else []
     lines += [f"  Refit on {it['as_of'][:10]}: {it['detail']}" for it in refits[-3:]]
     if thin := [it for it in fitted if it["provisional"]]:

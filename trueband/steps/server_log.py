@@ -18,7 +18,9 @@ def read_server_log(connection: Connection, folder: Path, since: datetime) -> pd
     files = [escape(str(path)) for path in folder.glob("*.jsonl") if path.stat().st_size]
     if not files:
         return None
-    return connection.sql(sql("server_log"), params={"files": files, "since": since}).df()
+    chosen = {"files": files, "since": since}
+    requests: pd.DataFrame = connection.sql(sql("server_log"), params=chosen).df()
+    return requests
 
 
 def with_rows(requests: pd.DataFrame, history: History, bare: bool) -> pd.DataFrame:

@@ -43,7 +43,7 @@ def standing(
     dates, target = scores.dates(connection, model, validated.as_of), policy.recipe.coverage[0]
     judgement, served = Judgement(), {}
     if len(dates):
-        since: datetime = needed_since(dates, judged or dates[-1], policy.monitor).item()
+        since = pd.Timestamp(needed_since(dates, judged or dates[-1], policy.monitor))
         rows = scores.read(connection, model=model, since=since, served=False)
         rows = rows[rows["scored_at"] <= validated.as_of]  # a date is judged once it is whole
         if "symbol" in by:

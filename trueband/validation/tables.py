@@ -94,7 +94,7 @@ def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
         )
         fields |= {"forecast": size.drop("outcome").min(), "outcome": size["outcome"]}
         if size["outcome"] > 0:
-            fields["size_ratio"] = fields["forecast"] / size["outcome"]
+            fields["size_ratio"] = size.drop("outcome").min() / size["outcome"]
     return pd.DataFrame([fields])
 
 

@@ -42,7 +42,10 @@ def lend(
     """
     table = staged(rows, columns)
     given = [name for name in DECIDING if name in columns and table[name].null_count < len(table)]
-    lent = {"symbol": np.zeros(0, np.int32), "batch": np.arange(len(table), dtype=np.int32)}
+    lent: dict[str, np.ndarray] = {
+        "symbol": np.zeros(0, np.int32),
+        "batch": np.arange(len(table), dtype=np.int32),
+    }
     if rows is not None:
         symbol = rows["symbol"].astype("category").cat.set_categories(names).cat.codes
         lent["symbol"] = symbol.to_numpy(np.int32)

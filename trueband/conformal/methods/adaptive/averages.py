@@ -42,7 +42,8 @@ class Averages:
         self._shift = self._first_piece * PIECE - starts[:-1]
         self._place = np.empty(len(cell), np.min_scalar_type(self._pieces.sum() * PIECE))
         self._place[order] = np.arange(1, len(cell) + 1) + np.repeat(self._shift, counts)
-        self._counted: Ints | None = None  # dates by cells: the observations before each date
+        # Dates by cells: the observations before each date.
+        self._counted: np.typing.NDArray[np.int32] | None = None
         if self._dates * len(starts) <= DENSE * len(cell):
             table = np.zeros((self._dates, len(starts)), np.int32)
             np.add.at(table.ravel(), (date + 1) * len(starts) + cell, np.int32(1))

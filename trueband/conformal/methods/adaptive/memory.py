@@ -108,7 +108,7 @@ class Memory:
         }
         if ranges := self.rows.ranges:
             span = np.maximum(np.minimum(ranges.value, limit), np.abs(move))
-            columns["has range"] = lambda: 1.0 * (ranges.value > 0)
+            columns["has range"] = lambda: (ranges.value > 0).astype(float)
             columns["range"] = lambda: (ranges.value > 0) * span**2
         return Averages(symbol, date, self.since, lambda name: columns[name]())
 
