@@ -47,7 +47,7 @@ def test_a_source_that_vanishes(scene, project):
         pytest.param("prices.parquet", "time", 0.5, marks=pytest.mark.long),
         pytest.param("log.csv", "time", 0.5, marks=pytest.mark.long),
         ("log.csv", "time", 0.93),
-        ("log.csv", "symbol", 0.6),
+        pytest.param("log.csv", "symbol", 0.6, marks=pytest.mark.long),
     ],
 )
 def test_a_half_written_source(scene, project, name, order, share):

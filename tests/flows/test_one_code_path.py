@@ -69,7 +69,7 @@ def test_daily_runs_a_catch_up_and_the_backtest_agree_through_a_crash(
         pytest.param({"method": "regime"}, marks=long),
         pytest.param({"method": "weighted", "scaled": True}, marks=long),
         pytest.param({"method": "aci", "per": "regime"}, marks=long),
-        {"method": "agaci", "per": "symbol"},
+        pytest.param({"method": "agaci", "per": "symbol"}, marks=long),
         pytest.param({"method": "dtaci", "scaled": True}, marks=long),
         pytest.param({"method": "pid", "per": "symbol"}, marks=long),
     ],

@@ -48,7 +48,7 @@ class Operator:
         return action
 
 
-@pytest.mark.parametrize("clock", ["real", "logged"])
+@pytest.mark.parametrize("clock", mostly_long(["real", "logged"], "real"))
 @pytest.mark.parametrize("seed", mostly_long(range(6), 0))
 def test_scores_equal_the_callers_own_log(tmp_path, clock, seed):
     """With the real clock, runs are at 06:00 and the caller bands at the close, logging no version.

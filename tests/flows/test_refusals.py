@@ -36,11 +36,11 @@ def unreadable(log):
     ("spoil", "code", "cause"),
     [
         (infinite, 3, "finite"),
-        (newest_infinite, 3, "finite"),
+        pytest.param(newest_infinite, 3, "finite", marks=pytest.mark.long),
         (mistyped_year, 2, "2218"),
-        (conflicting, 2, "repeat"),
+        pytest.param(conflicting, 2, "repeat", marks=pytest.mark.long),
         (in_percent, 3, "percent"),
-        (unreadable, 2, "soon"),
+        pytest.param(unreadable, 2, "soon", marks=pytest.mark.long),
     ],
 )
 def test_bad_data_is_refused_whole_and_the_live_version_stays(published, panel, spoil, code, cause):

@@ -28,6 +28,7 @@ def completed_runs(api):
     }
 
 
+@pytest.mark.long
 def test_a_schedule_fires_and_a_drift_event_causes_a_rerun_that_publishes(tmp_path):
     start = pd.Timestamp.now().normalize() - pd.Timedelta(days=201)
     panel = simulate(200, 8, volatility=shock(200, 199, 40), start=start, frequency="D")

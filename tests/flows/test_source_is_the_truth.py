@@ -74,7 +74,7 @@ def sources(date):
     return log.assign(outcome=matured), PANEL.prices[PANEL.prices["date"] <= DATES[date]]
 
 
-@pytest.mark.parametrize("seed", mostly_long(range(len(CORRUPTIONS)), 0, 4, 7))
+@pytest.mark.parametrize("seed", mostly_long(range(len(CORRUPTIONS)), 4))
 def test_a_corruption_that_is_put_right_leaves_no_trace_in_the_bands(tmp_path, seed):
     random = np.random.default_rng(seed)
     method = random.choice(["adaptive", "adaptive", "aci", "split"])

@@ -12,6 +12,7 @@ import duckdb
 import pandas as pd
 import pytest
 
+from tests.long import mostly_long
 from tests.projects import Project, assert_same_bands
 from trueband.warehouse.connection import connect
 
@@ -59,7 +60,7 @@ def counts(project, tables):
     return {table: len(project.query(f"from {moved.get(table, table)}")) for table in tables}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", mostly_long(NAMES, "agaci", "batch", "classification", "pinned"))
 def test_it_opens_whole_and_goes_on(name, tmp_path, prefect_server):
     project, facts = unpacked(name, tmp_path)
     scores = project.query(STORED_SCORES)

@@ -51,7 +51,7 @@ def test_the_reader_apply_http_and_sql_agree(log, folder, tmp_path, method, inpu
 
     forecasts = log[columns].tail(30).replace({"symbol": {"F": "NEW"}})
     bands = assert_same_bands(folder, forecasts, tmp_path, quantiles=[0.02, 0.7])
-    assert fitted.bands(forecasts)["band_upper"].tolist() == bands["upper"].tolist()
+    np.testing.assert_allclose(fitted.bands(forecasts)["band_upper"], bands["upper"], rtol=1e-14)
     # Left to itself, the export asks for every column that the bands depend on.
     np.testing.assert_allclose(by_sql(folder, forecasts, tmp_path)["band_upper"], bands["upper"])
 

@@ -166,6 +166,8 @@ def test_the_api_describes_itself_without_outside_files(client):
         "/v1/band",
         "/v1/distributions",
         "/v1/sets",
+        "/v1/total",
+        "/v1/path",
         "/health",
         "/metrics",
     }

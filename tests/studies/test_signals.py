@@ -17,6 +17,7 @@ HERE = Options(jobs=1)
 FORMULA = "=1+<b>1"
 
 
+@pytest.mark.long
 def test_a_signal_planted_in_the_calm_regime_is_found():
     study = run_study(market(symbols=16, dates=1500, pull=0.1), ["MR_5", "SkewFade_60"], HERE)
     rows = study.results.set_index(["signal", "method"])

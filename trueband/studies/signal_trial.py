@@ -51,9 +51,9 @@ class Stage:
         keys = {"symbol": panel.symbols[panel.symbol], "time": panel.dates[panel.date]}
         rows = np.flatnonzero(panel.date >= protocol.first_fit - 1)
         log = pd.DataFrame(keys).iloc[rows].assign(prediction=0.0)
-        inputs = Inputs.read(
-            log, pd.DataFrame(keys | {"price": panel.value}), protocol.policy("aci")
-        )
+        ranges = panel.data.filter(["high", "low"]).iloc[panel.order].reset_index(drop=True)
+        prices = pd.DataFrame(keys | {"price": panel.value}).join(ranges)
+        inputs = Inputs.read(log, prices, protocol.policy("aci"))
         ((history, labels),) = inputs.streams.values()
         book = Book(panel, protocol.horizon, protocol.first_test, protocol.cost)
         return cls(protocol, book, history, rows[labels])
