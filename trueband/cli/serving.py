@@ -79,12 +79,13 @@ def serve(
 ) -> Reply:
     """Serve the live version over HTTP, and follow it."""
     from trueband.serving import server
-    from trueband.serving.served_log import FOLDER, ServedLog
+    from trueband.serving.served_log import ServedLog
+    from trueband.settings.project import SERVED
 
     token = os.environ.get(server.TOKEN_VARIABLE, "").strip()
     server.check_exposure(host, token)
     following = Following(store_of(project, store), poll)
-    served = None if log is None else ServedLog(Path(log) if log else project / FOLDER)
+    served = None if log is None else ServedLog(Path(log) if log else project / SERVED)
     server.run(server.create_app(following, token, served), host, port)
     return Reply("", {"version": following.version})
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trueband.artifact.features import PREFIX
 from trueband.artifact.record import Artifact, StreamRecord
 from trueband.conformal.arrays import Floats, Ints, Times
 from trueband.conformal.history import History
@@ -80,7 +81,7 @@ def requests(history: History, rows: Ints) -> pd.DataFrame:
                 if times is not None
             },
             **numbers,
-            **{f"feature:{name}": values for name, values in features.items()},
+            **{PREFIX + name: values for name, values in features.items()},
             **{f"p_{name}": it for name, it in zip(history.classes, chances, strict=True)},
         }
     )

@@ -15,7 +15,6 @@ from trueband.registry.times import stamp
 from trueband.serving.calibration import Calibration
 from trueband.serving.messages import shortfall_levels
 
-FOLDER = "served"
 _log = logging.getLogger("trueband")
 _encode_lines = msgspec.json.Encoder().encode_lines
 

@@ -19,6 +19,7 @@ from trueband.settings.section import Section
 from trueband.settings.source import Source, with_own_settings
 
 FILE_NAME = "trueband.toml"
+SERVED = "served"  # the folder that `serve --log` writes, and the monitor reads
 
 
 def toml_text(path: Path) -> str:
@@ -170,7 +171,7 @@ class ProjectFolder:
     @property
     def served(self) -> Path:
         """Where `trueband serve --log` writes what it served."""
-        return self.folder / "served"
+        return self.folder / SERVED
 
     @property
     def reports(self) -> Path:
