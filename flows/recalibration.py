@@ -7,6 +7,7 @@ from pathlib import Path
 from prefect import flow
 
 from trueband.errors import PartlyRefusedError
+from trueband.runtime.startup import seldom_collecting
 from trueband.settings.moment import moment
 from trueband.settings.project import ProjectFolder
 from trueband.steps.evaluate import live_recipe
@@ -106,7 +107,7 @@ def _recalibrate(
 
 def _guarded(folder: str | Path, columns: Columns, request: Request, report: bool) -> Summary:
     """Run one at a time. A failure is recorded, and says what still serves."""
-    with logs_to_prefect(), recorded(folder) as attempt:
+    with seldom_collecting(), logs_to_prefect(), recorded(folder) as attempt:
         project = ProjectFolder.open(folder).with_columns(columns or {})
         with project_lock(project.folder):
             if request.hand_over and telling.rerun_is_lost(project):

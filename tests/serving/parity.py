@@ -1,5 +1,7 @@
 """The same forecasts through every way of serving."""
 
+from unittest.mock import patch
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -63,7 +65,10 @@ def assert_same_bands(store, forecasts, folder, coverage=0.8, suffix=".parquet",
     client = TestClient(create_app(following))
     rows = list(requests(forecasts, following.artifact.config.get("features", ())))
     bands = [following.band(**row, coverage=coverage) for row in rows]
-    served = client.post("/v1/bands", json={"rows": [it | {"coverage": coverage} for it in rows]})
+    with patch("trueband.serving.compiled.UNCOMPILED", 0):  # the first bands above were not
+        served = client.post(
+            "/v1/bands", json={"rows": [it | {"coverage": coverage} for it in rows]}
+        )
     assert served.json()["bands"] == [band._asdict() for band in bands]
     single, asked = pd.DataFrame(bands), [f"quantile_{level:g}" for level in quantiles]
     if quantiles:

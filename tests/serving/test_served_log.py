@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 from contextlib import contextmanager
+from datetime import datetime
 
 import httpx
 import pytest
@@ -15,6 +16,8 @@ from trueband.registry.times import seconds
 from trueband.serving.reader import Following, load
 from trueband.serving.served_log import ServedLog
 from trueband.serving.server import create_app
+from trueband.steps.server_log import read_server_log
+from trueband.warehouse.connection import in_memory
 
 
 def lines(folder):
@@ -100,3 +103,13 @@ def test_the_command_logs_to_the_project_and_answers_head(folder, tmp_path):
         httpx.post(f"{address}/v1/band", json=ROW, trust_env=False)
         head = httpx.head(f"{address}/health", trust_env=False)
     assert (head.status_code, head.content, len(lines(tmp_path / "served"))) == (200, b"", 1)
+
+
+def test_a_run_opens_only_the_files_that_can_hold_its_days(tmp_path):
+    line = {"served_at": "2024-03-04T10:00:00Z", "model": "m", "horizon": "1", "band_version": 1}
+    names = ["2024-03-03-0123abcd-7", "2024-03-04-0123abcd-7", "2024-03-01-to-09", "archive"]
+    for name in names:
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps(line | {"symbol": name}) + "\n")
+    with in_memory() as connection:
+        (requests,) = read_server_log(connection, tmp_path, datetime(2024, 3, 4, 9)).values()
+    assert sorted(requests["symbol"]) == sorted(names[1:])

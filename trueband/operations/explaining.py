@@ -25,7 +25,7 @@ from trueband.serving.past import requests, served_columns
 from trueband.serving.rules import Rule, Rules
 from trueband.settings.project import ProjectFolder
 from trueband.steps.served import Issued, Servings, servings
-from trueband.steps.server_log import read_server_log
+from trueband.steps.server_log import ServerLog, read_server_log
 from trueband.steps.timeline import Timeline
 from trueband.warehouse import scores
 from trueband.warehouse.connection import connect
@@ -102,7 +102,7 @@ class _Record:
     project: ProjectFolder
     registry: Registry
     timeline: Timeline
-    server_log: pd.DataFrame | None
+    server_log: ServerLog
     scored: pd.DataFrame
     _rules: dict[int, Rules] = field(default_factory=dict)
     _entries: dict[int, history.Entry] = field(default_factory=dict)

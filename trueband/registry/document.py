@@ -11,6 +11,8 @@ from trueband.errors import StoreError
 from trueband.registry.files import read_file
 from trueband.registry.store import Blob, Store
 
+Parsed = dict[tuple[int, str | None, Blob | None], Artifact]
+
 
 class CorruptError(StoreError):
     """A file of the store is missing or fails its hash. An older one may stand in for it."""
@@ -42,14 +44,27 @@ def numbers(store: Store, folder: str) -> list[int]:
     return sorted(int(stem) for stem in stems if stem.isdecimal())
 
 
-def read_version(store: Store, version: int, expected_hash: str | None = None) -> Artifact:
-    """Read one version and check it, also against the history's hash for it if that is given."""
-    name = f"Version {version} in {store.address}"
-    members = unseal(store.read(numbered("versions", version)), name)
+def read_version(
+    store: Store, version: int, expected_hash: str | None = None, parsed: Parsed | None = None
+) -> Artifact:
+    """Read one version and check it, also against the history's hash for it if that is given.
+
+    Args:
+        parsed: Keeps the last version read, which is not parsed again while its file is the same.
+    """
+    name, blob = f"Version {version} in {store.address}", store.read(numbered("versions", version))
+    key = version, expected_hash, blob
+    if parsed and key in parsed:
+        return parsed[key]
+    members = unseal(blob, name)
     if members.get("version") != version or expected_hash not in (None, members["hash"]):
         raise CorruptError(f"{name} is corrupt: it is not the file that was published.")
     try:
         # By its address, since a version may outlive the connection, or go to another process.
-        return replace(Artifact.from_json(members), _files=partial(read_file, store.address))
+        artifact = replace(Artifact.from_json(members), _files=partial(read_file, store.address))
     except (TypeError, AttributeError) as error:
         raise CorruptError(f"{name} is corrupt: it is not an artifact ({error}).") from None
+    if parsed is not None:
+        parsed.clear()
+        parsed[key] = artifact
+    return artifact

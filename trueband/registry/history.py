@@ -14,7 +14,7 @@ from trueband.artifact.codec import Json
 from trueband.artifact.hashing import seal
 from trueband.artifact.record import Artifact
 from trueband.errors import InputError, StoreError
-from trueband.registry.document import CorruptError, numbered, numbers, read_version, unseal
+from trueband.registry.document import CorruptError, Parsed, numbered, numbers, read_version, unseal
 from trueband.registry.store import Blob, Store
 from trueband.registry.times import seconds, stamp
 
@@ -165,7 +165,9 @@ def before(store: Store, entry: Entry) -> Entry:
     return read_entry(store, entry.back) if entry.back else Entry()
 
 
-def last_good(store: Store, entry: Entry) -> tuple[Entry, Artifact | None, list[str]]:
+def last_good(
+    store: Store, entry: Entry, parsed: Parsed | None = None
+) -> tuple[Entry, Artifact | None, list[str]]:
     """Read the live version of `entry`, or the nearest intact one that was live before it.
 
     It follows the path of a rollback, so it never lands on a version that was rolled back or held.
@@ -173,7 +175,7 @@ def last_good(store: Store, entry: Entry) -> tuple[Entry, Artifact | None, list[
     faults: list[str] = []
     while entry.live is not None:
         try:
-            return entry, read_version(store, entry.live, entry.live_hash), faults
+            return entry, read_version(store, entry.live, entry.live_hash, parsed), faults
         except CorruptError as error:
             faults.append(str(error))
         try:
@@ -193,9 +195,9 @@ class State(NamedTuple):
     fault: str | None
 
 
-def read_state(store: Store) -> State:
+def read_state(store: Store, parsed: Parsed | None = None) -> State:
     """Read the pointer and the version to serve, falling back past any damage."""
     head = read_head(store)
-    good, artifact, faults = last_good(store, head.entry)
+    good, artifact, faults = last_good(store, head.entry, parsed)
     entry = head.entry._replace(live=good.live, live_hash=good.live_hash, back=good.back)
     return State(head, entry, artifact, " ".join(filter(None, [head.fault, *faults])) or None)

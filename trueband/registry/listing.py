@@ -29,13 +29,12 @@ def summarise(artifact: Artifact) -> Json:
     }
 
 
-def list_versions(store: Store, last: int | None = None) -> list[Json]:
+def list_versions(store: Store, state: history.State, last: int | None = None) -> list[Json]:
     """List summaries from the history, oldest first, each with a `status`.
 
     That is live, superseded, rolled back, held, unrecorded (its publisher was killed) or corrupt.
     Only the live version and unrecorded ones are opened.
     """
-    state = history.read_state(store)
     wanted = numbers(store, "versions")[-last if last else 0 :]
     summaries: dict[int, Json] = {}
     # The first status found for a version is its latest, as the walk goes back in time.

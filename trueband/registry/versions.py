@@ -16,7 +16,7 @@ from trueband.artifact.hashing import as_stored, content_hash, seal
 from trueband.artifact.record import Artifact, Trigger
 from trueband.errors import InputError, StoreError
 from trueband.registry import history
-from trueband.registry.document import CorruptError, numbered, numbers, read_version
+from trueband.registry.document import CorruptError, Parsed, numbered, numbers, read_version
 from trueband.registry.files import write_files
 from trueband.registry.history import Entry, State
 from trueband.registry.listing import find_faults, list_versions, summarise
@@ -63,15 +63,19 @@ class Registry:
     def __init__(self, store: Location, clock: Callable[[], float] = time.time) -> None:
         self.store = open_store(store)
         self._clock = clock
+        self._parsed: Parsed = {}
+
+    def _state(self) -> State:
+        return history.read_state(self.store, self._parsed)
 
     def pointer(self) -> Pointer:
         """Read which version is live, and whether it is pinned."""
-        state = history.read_state(self.store)
+        state = self._state()
         return replace(_pointer(state.entry), fault=state.fault)
 
     def live(self) -> Artifact | None:
         """Read the live version, or the last good one if that is corrupt."""
-        return history.read_state(self.store).artifact
+        return self._state().artifact
 
     def read(self, version: int) -> Artifact:
         """Read one version, and check its hash."""
@@ -79,7 +83,7 @@ class Registry:
 
     def versions(self, last: int | None = None) -> list[Json]:
         """List a summary of each version, or of the `last` ones, oldest first."""
-        return list_versions(self.store, last)
+        return list_versions(self.store, self._state(), last)
 
     def history(self, last: int | None = None) -> list[Json]:
         """List who did what, when and why, oldest first."""
@@ -266,7 +270,7 @@ class Registry:
     def _attempts(self, repair: bool = True) -> Iterator[State]:
         """Yield the state, read afresh for each try at a conditional write, and repaired first."""
         for _ in range(_ATTEMPTS):
-            state = history.read_state(self.store)
+            state = self._state()
             if state.fault and repair:
                 self._record(state, "repair", state.artifact, state.fault)
             else:

@@ -4,7 +4,7 @@ A backtest's text and both reports share these. Pooled figures weigh each row al
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,13 +35,13 @@ class Horizon:
     def held_out(cls, stream: StreamRecord, health: Json | None) -> "Horizon":
         """Take a stream's evidence at its first coverage. A provisional stream may have none."""
         evidence = stream.evidence
-        first = asdict(evidence.levels[0]) if evidence else {}
-        methods = {name: first[name] for name in ("calibrated", "raw") if first.get(name)}
+        first = vars(evidence.levels[0]) if evidence else {}
+        methods = {name: vars(first[name]) for name in ("calibrated", "raw") if first.get(name)}
         levels: dict[str, list[Json]] = {}
         for it in evidence.quantiles if evidence else ():
             for name, own in (("calibrated", it.calibrated), ("raw", it.raw)):
                 if own and own.rows == it.calibrated.rows:  # so that both count the same rows
-                    levels.setdefault(name, []).append({"level": it.level, **asdict(own)})
+                    levels.setdefault(name, []).append({"level": it.level, **vars(own)})
         judged = [it["level"] for it in levels.get("raw", levels.get("calibrated", ()))]
         losses = {
             name: float(np.mean([it["pinball"] for it in own if it["level"] in judged]))
@@ -67,16 +67,14 @@ def pooled(horizons: Sequence[Horizon], method: str) -> dict[str, Any] | None:
     scored = [it for it in horizons if it.methods]
     if not scored or not all(method in it.methods for it in scored):
         return None
-    figures = pd.DataFrame([it.methods[method] for it in scored])
-    means = {
-        name: float(np.average(figures[name].astype(float), weights=figures["rows"]))
-        for name in _MEANS
-    }
-    return means | {
-        "rows": int(figures["rows"].sum()),
-        "lowest": float(figures["coverage"].min()),
-        "highest": float(figures["coverage"].max()),
-        "coverage_interval": figures["coverage_interval"][0] if len(scored) == 1 else None,
+    figures = [it.methods[method] for it in scored]
+    rows = np.array([it["rows"] for it in figures])
+    columns = {name: np.array([it[name] for it in figures], float) for name in _MEANS}
+    return {name: float((it * rows).sum() / rows.sum()) for name, it in columns.items()} | {
+        "rows": int(rows.sum()),
+        "lowest": float(np.fmin.reduce(columns["coverage"])),
+        "highest": float(np.fmax.reduce(columns["coverage"])),
+        "coverage_interval": figures[0]["coverage_interval"] if len(scored) == 1 else None,
     }
 
 

@@ -1,4 +1,4 @@
-"""Makes the slow imports cheaper."""
+"""Makes the slow imports cheaper, and keeps the garbage collector from slowing a run."""
 
 import gc
 from collections.abc import Iterator
@@ -19,6 +19,20 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """A run reads and writes large documents, whose many objects form no cycles.
+
+    By default the garbage collector would look for some after every 700 objects.
+    """
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], 50_000), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

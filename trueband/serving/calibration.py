@@ -392,11 +392,14 @@ class Calibration:
 
         Raw quantiles are columns such as `q0.1`, and features columns such as `feature:earnings`.
         """
+        import pandas as pd
+
         from trueband.serving.tables import band_columns
 
-        return band_columns(
+        added = band_columns(
             self._rules, rows, self._clock(), coverage, model, horizon, quantiles, shortfall
         )
+        return pd.DataFrame(added, rows.index, copy=False)
 
 
 def _chances(rule: Rule, probabilities: Mapping[Any, float] | None) -> list[float]:

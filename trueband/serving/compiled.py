@@ -7,14 +7,15 @@ only the formula's own names and the stream's numbers: no name from an artifact 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from trueband.artifact import formula
 from trueband.artifact.conditional import NUDGES, Conditional, Effect
-from trueband.artifact.grid import LEVELS, interpolate
-from trueband.artifact.ops import SCALARS
+from trueband.artifact.grid import LEVELS, Value, interpolate
+from trueband.artifact.ops import SCALARS, Ops
 from trueband.artifact.terms import Inputs, Row
 from trueband.serving.expressions import Expression, Named, Symbolic, write
 
@@ -29,6 +30,8 @@ _PYTHON = Symbolic(
     where="({1} if {0} else {2})",
     sort="sorted([{}])",
 )
+# Compiling takes as long as some 40 rows do without it, and a path asks each stream for only one.
+UNCOMPILED = 20  # rows
 _ARGUMENTS = "centre, raw, scale, numbers, state, effect, floor, cap"
 _STATE = Named(lambda name: Expression(f"state[{name!r}]"))
 
@@ -39,6 +42,7 @@ class Formula:
     def __init__(self, model: Conditional) -> None:
         self.model = model
         self._functions: dict[bool, Callable[..., list[float]]] = {}  # by whether a row has `raw`
+        self._uses = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, (self.model,)
@@ -52,13 +56,17 @@ class Formula:
         cap: float,
     ) -> list[float]:
         """Return a row's quantiles on the grid. It has each of the model's `numbers`, in order."""
-        if row.has_raw not in self._functions:
-            self._functions[row.has_raw] = _compiled(self.model, row.has_raw)
         scale = shift = odds = 0.0
         for _, effect in effects:
             scale, shift, odds = scale + effect.scale, shift + effect.shift, odds + effect.odds
         numbers, total = tuple(row.numbers.values()), (scale, shift, odds)
-        function = self._functions[row.has_raw]
+        if (function := self._functions.get(row.has_raw)) is None:
+            self._uses += 1
+            if self._uses <= UNCOMPILED:
+                # Only the compiled text skips a branch that is not taken, where this may overflow.
+                with suppress(ArithmeticError, ValueError):
+                    return _evaluated(SCALARS, self.model, row, state, total, floor, cap)
+            function = self._functions[row.has_raw] = _compiled(self.model, row.has_raw)
         return function(row.centre, row.raw, row.scale, numbers, state, total, floor, cap)
 
     def shortcut(
@@ -130,9 +138,21 @@ def _compiled(model: Conditional, has_raw: bool) -> Callable[..., list[float]]:
         scale=Expression("scale"),
         numbers=dict(zip(model.numbers, _items("numbers", len(model.numbers)), strict=True)),
     )
-    effects, bounds = [("all", Effect(*_items("effect", 3)))], map(Expression, ("floor", "cap"))
-    quantiles = formula.distribution(_PYTHON, model, row, _STATE, effects, *bounds).quantiles
+    bounds = map(Expression, ("floor", "cap"))
+    quantiles = _evaluated(_PYTHON, model, row, _STATE, _items("effect", 3), *bounds)
     return _function(_ARGUMENTS, quantiles)[0]
+
+
+def _evaluated(
+    ops: Ops,
+    model: Conditional,
+    row: Row,
+    state: Mapping[str, Value],
+    effect: Sequence[Value],
+    *bounds: Value,
+) -> list[Value]:
+    found = formula.distribution(ops, model, row, state, [("all", Effect(*effect))], *bounds)
+    return list(found.quantiles)
 
 
 def _function(

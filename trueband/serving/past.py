@@ -9,11 +9,12 @@ import pandas as pd
 
 from trueband.artifact.features import PREFIX
 from trueband.artifact.record import Artifact, StreamRecord
-from trueband.conformal.arrays import Floats, Ints, Times
+from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import History
 from trueband.inputs.quantiles import quantile_name
 from trueband.registry.times import seconds
-from trueband.serving.calibration import Calibration
+from trueband.serving.rules import Rules
+from trueband.serving.tables import band_columns
 
 
 def served_columns(
@@ -34,27 +35,42 @@ def served_columns(
     Raises:
         InputError: The version cannot band a row.
     """
-    asked = requests(history, rows)
-    parts = [
-        calibration.band_columns(
-            asked[chosen], coverage, model=stream.model, horizon=stream.horizon, **wanted
-        )
-        for chosen, calibration in _by_clock(artifact, stream, moments)
-    ]
+    asked, rules = requests(history, rows), Rules(replace(artifact, streams=(stream,)))
+    parts = []
+    for chosen, now in _by_clock(artifact, stream, moments):
+        own = _part(asked, chosen)
+        columns = band_columns(rules, own, now, coverage, stream.model, stream.horizon, **wanted)
+        parts.append(pd.DataFrame(columns, own.index, copy=False))
     return parts[0] if len(parts) == 1 else pd.concat(parts).sort_index()
+
+
+def served_bounds(
+    artifact: Artifact, stream: StreamRecord, history: History, rows: Ints, moments: Times
+) -> Floats:
+    """Return the `bounds` of these rows at each of the stream's coverages: levels by 2 by rows."""
+    asked, found = requests(history, rows), np.empty((len(stream.fit.levels), 2, len(rows)))
+    rules = Rules(replace(artifact, streams=(stream,)))
+    for chosen, now in _by_clock(artifact, stream, moments):
+        for own, level in zip(found, stream.fit.levels, strict=True):
+            columns = band_columns(
+                rules, _part(asked, chosen), now, level.coverage, stream.model, stream.horizon
+            )
+            own[:, chosen] = bounds(history, rows[chosen], columns)
+    return found
 
 
 def _by_clock(
     artifact: Artifact, stream: StreamRecord, moments: Times
-) -> Iterator[tuple[Any, Calibration]]:
+) -> Iterator[tuple[Bools, float]]:
     """Part the rows into those served before the stream's widening ended, and those after."""
     widening = artifact.widening_of(stream.model)
     expiry = seconds(widening.until) if widening else -np.inf
     widened = moments.astype("datetime64[us]").astype(np.int64) / 1e6 < expiry
-    own = replace(artifact, streams=(stream,))
-    for chosen, clock in ((widened, lambda: -np.inf), (~widened, lambda: np.inf)):
-        if chosen.any():
-            yield chosen, Calibration(own, clock)
+    return (it for it in ((widened, -np.inf), (~widened, np.inf)) if it[0].any())
+
+
+def _part(asked: pd.DataFrame, chosen: Bools) -> pd.DataFrame:
+    return asked if chosen.all() else asked[chosen]
 
 
 def requests(history: History, rows: Ints) -> pd.DataFrame:
@@ -87,14 +103,14 @@ def requests(history: History, rows: Ints) -> pd.DataFrame:
     )
 
 
-def bounds(history: History, rows: Ints, columns: pd.DataFrame) -> Floats:
+def bounds(history: History, rows: Ints, columns: pd.DataFrame | dict[str, Any]) -> Floats:
     """Take the lower and upper bounds from `served_columns`.
 
     A set's are -2 and 2 if it held the true class, and -2 and -1 if not. So 0, or any class's
     score, lies within them just when the set covered.
     """
     if not history.classes:
-        return columns[["band_lower", "band_upper"]].to_numpy().T
+        return np.array([columns["band_lower"], columns["band_upper"]])
     true = np.array([*history.classes, None])[
         np.nan_to_num(history.outcome[rows], nan=-1).astype(int)
     ]

@@ -50,8 +50,8 @@ def band_columns(
     horizon: Any,
     quantiles: Any = (),
     shortfall: Any = (),
-) -> pd.DataFrame:
-    """Compute the `band_*`, `quantile_*` and `shortfall_*` columns, on the frame's index."""
+) -> dict[str, Any]:
+    """Compute the `band_*`, `quantile_*` and `shortfall_*` columns, by name."""
     wanted = wanted_levels(quantiles) | wanted_shortfalls(shortfall)
     rows = match(rules, frame, coverage, model, horizon)
     # An empty table still gets the columns that its rows would have had.
@@ -74,7 +74,7 @@ def band_columns(
         ),
     }
     columns = {f"band_{name}": it for name, it in added.items() if name not in wanted}
-    return pd.DataFrame(columns | {name: added[name] for name in wanted}, frame.index, copy=False)
+    return columns | {name: added[name] for name in wanted}
 
 
 def _bands(

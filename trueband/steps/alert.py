@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from trueband.registry.versions import Registry
 from trueband.settings.moment import now
 from trueband.steps.declared import stand_declared
 from trueband.steps.health import Status, read_status, write_status
@@ -81,7 +80,7 @@ def _unserved(ingested: Ingested, stored: Stored) -> dict[Stream, str]:
     """Find the streams that have a fit, and that the live version lacks. Each comes with why."""
     was_live = ingested.live
     lacking = [it for it in stored.heads if was_live and not was_live.stream(str(it))]
-    live = Registry(ingested.project.store).live() if lacking else None
+    live = ingested.registry.live() if lacking else None
     return {
         stream: f"Version {live.version} is live, and has no bands for it."
         for stream in lacking

@@ -79,6 +79,7 @@ class Ingested:
     as_of: datetime
     rewound: bool  # as of a date that the project has passed, so the run leaves no trace on it
     models: dict[str, Model]
+    registry: Registry
     pointer: Pointer
     live: Artifact | None
 
@@ -173,6 +174,7 @@ def ingest(project: ProjectFolder, request: Request) -> Ingested:
         as_of=as_of if rewound else max(as_of, passed),
         rewound=rewound,
         models=_models(streams_now, {} if rewound else heads, read.refusals),
+        registry=registry,
         pointer=registry.pointer(),
         live=registry.live(),
     )

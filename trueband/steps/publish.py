@@ -1,10 +1,8 @@
 """The step `publish`: builds the candidate from the checkpoints, and hands it to the registry."""
 
-from dataclasses import asdict
-
 from trueband.artifact.build import build_artifact
 from trueband.artifact.record import FindingRecord, StreamRecord, Trigger
-from trueband.registry.versions import Publication, Registry
+from trueband.registry.versions import Publication
 from trueband.steps.ingest import Ingested
 from trueband.steps.results import Results
 from trueband.steps.store import Stored
@@ -33,10 +31,10 @@ def publish(
         config=ingested.policy.model_dump(mode="json"),
         aliases=project.settings.aliases,
         trigger=_trigger(ingested, results, records),
-        validation=[FindingRecord(stream=stream, **asdict(it)) for stream, it in findings],
+        validation=[FindingRecord(stream=stream, **vars(it)) for stream, it in findings],
         files=[it.errors for own in results.passed.values() for it in own.fitted.streams.values()],
     )
-    return Registry(project.store).publish(
+    return ingested.registry.publish(
         candidate,
         expected=ingested.pointer,
         approval=project.settings.artifacts.approval,

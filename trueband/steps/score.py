@@ -4,19 +4,20 @@ The record depends on the forecasts, their outcomes and the store's history alon
 out what it should hold, and scores only the rows that are new or no longer as they were.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.errors import InputError
 from trueband.registry.document import CorruptError
-from trueband.registry.versions import Registry
-from trueband.serving.past import bounds, served_columns
+from trueband.serving.past import served_bounds
 from trueband.steps.declared import score_declared
 from trueband.steps.ingest import Ingested
 from trueband.steps.served import Issued, Servings, servings
@@ -28,21 +29,23 @@ from trueband.warehouse import scores
 from trueband.warehouse.connection import Connection
 from trueband.warehouse.known import Stream
 
-Read = Callable[[int], Artifact]
-
 
 def score(
     connection: Connection, ingested: Ingested, models: Mapping[str, Validated]
 ) -> tuple[str, ...]:
     """Bring the served scores of these models up to date. Returns warnings for a person."""
-    registry = Registry(ingested.project.store)
+    registry, live = ingested.registry, ingested.live
     timeline = Timeline.read(connection, registry, ingested.policy.step_length)
     timeline.save(connection)
     if not (timeline.rows and models):
         return ()
+
+    @lru_cache(maxsize=4)
+    def read(version: int) -> Artifact:
+        return live if live and live.version == version else registry.read(version)
+
     since = min(ingested.since(it.model) for it in models.values())
-    requests = read_server_log(connection, ingested.project.served, since)
-    read, warnings = lru_cache(maxsize=4)(registry.read), list[str]()
+    requests, warnings = read_server_log(connection, ingested.project.served, since), list[str]()
     for model, validated in models.items():
         issued = validated.issued
         served = {
@@ -50,74 +53,87 @@ def score(
             for horizon, own in issued.items()
         }
         warnings += list(_disowned(model, issued, served))[:1]
-        wanted = pd.concat([_wanted(it, issued[it], served[it]) for it in issued])
+        wanted = pa.concat_tables([_wanted(it, issued[it], served[it]) for it in issued])
         first = ingested.since(validated.model)
         missing = scores.retire_outdated(connection, model, ingested.batch, wanted, first)
-        missing = missing.astype({"horizon": "str"}).merge(wanted.astype({"horizon": "str"}))
-        scored: list[pd.DataFrame] = []
-        # By version first, so that each is read once.
-        for (version, horizon), rows in missing.groupby(["version", "horizon"]):
-            stream = Stream(model, str(horizon))
+        scored: list[pa.Table] = []
+        for version, horizon, rows in _by_version(missing, served):
+            stream = Stream(model, horizon)
             try:
-                artifact = read(int(str(version)))
-                scored += _scores(
-                    artifact, stream, issued[stream.horizon], served[stream.horizon], rows
-                )
+                scored += _scores(read(version), stream, issued[horizon], served[horizon], rows)
             except (CorruptError, InputError) as error:
                 warnings.append(
                     f"What version {version} served for {stream} is not scored. {error}"
                 )
         if scored:
-            scores.write_served(connection, model, ingested.batch, pd.concat(scored))
+            table = pa.concat_tables(scored, promote_options="default")
+            scores.write_served(connection, model, ingested.batch, table.to_pandas())
         warnings += score_declared(connection, ingested, validated, served, read)
     return tuple(warnings)
 
 
-def _wanted(horizon: str, issued: Issued, served: Servings) -> pd.DataFrame:
-    """List a stream's matured forecasts that a version served, with all that a score rests on."""
-    history = issued.history
+def _wanted(horizon: str, issued: Issued, served: Servings) -> pa.Table:
+    """List a stream's matured forecasts that a version served, as sql/rescore.sql takes them."""
     rows = np.flatnonzero((served.version > 0) & ~np.isnan(issued.outcome))
-    return pd.DataFrame(
-        {
-            "horizon": horizon,
-            "row": rows,
-            "symbol": pd.Categorical.from_codes(history.symbol[rows], pd.Index(history.symbols)),
-            "time": history.time[rows],
-            "scored_at": issued.scored_at[rows],
-            "version": served.version[rows],
-            "revision": issued.revision[rows],
-            "outcome": issued.outcome[rows],
-            "suspect": issued.suspect[rows],
-        }
-    )
+    return pa.table({"row": rows, **_basis(horizon, issued, served, rows)})
+
+
+def _basis(horizon: str, issued: Issued, served: Servings, rows: Ints) -> dict[str, Any]:
+    """Gather all that the scores of these rows rest on."""
+    history = issued.history
+    return {
+        "horizon": _texts([horizon], np.zeros_like(rows)),
+        "symbol": _texts(history.symbols, history.symbol[rows]),
+        "time": history.time[rows],
+        "scored_at": issued.scored_at[rows],
+        "version": served.version[rows],
+        "revision": issued.revision[rows],
+        "outcome": issued.outcome[rows],
+        "suspect": issued.suspect[rows],
+    }
+
+
+def _texts(names: Sequence[str | None], codes: Ints) -> pa.Array:
+    return pa.array(names, pa.string()).take(codes)
+
+
+def _by_version(
+    missing: pd.DataFrame, served: Mapping[str, Servings]
+) -> list[tuple[int, str, Ints]]:
+    """Part the rows by version and horizon. In that order, each version is read once."""
+    parts, row = [], missing["row"].to_numpy()
+    for horizon, places in missing.groupby("horizon").indices.items():
+        rows = np.sort(row[places])
+        versions = served[str(horizon)].version[rows]
+        parts += [(it, str(horizon), rows[versions == it]) for it in np.unique(versions).tolist()]
+    return sorted(parts, key=lambda part: part[:2])
 
 
 def _scores(
-    artifact: Artifact, stream: Stream, issued: Issued, served: Servings, wanted: pd.DataFrame
-) -> Iterator[pd.DataFrame]:
-    """Band some of `_wanted` at each level that their version has. With none, they stay bare."""
-    history, rows, record = issued.history, wanted["row"].to_numpy(), artifact.stream(str(stream))
+    artifact: Artifact, stream: Stream, issued: Issued, served: Servings, rows: Ints
+) -> Iterator[pa.Table]:
+    """Band some rows at each level that their version has. With none, they stay bare."""
+    history, record = issued.history, artifact.stream(str(stream))
     unit, clock = history.adjustment[rows], history.target_clock[rows]
-    common = wanted.drop(columns="row").assign(
-        target_clock=np.where(np.isnat(clock), history.outcome_time[rows], clock),
-        regime=pd.Categorical.from_codes(
-            history.regime[rows] - 1, pd.Index(history.regimes[1:], dtype="str")
-        ),
-        prediction=history.prediction[rows] * unit,
-        **issued.slices_of(rows),
-    )
+    common = _basis(stream.horizon, issued, served, rows) | {
+        "target_clock": np.where(np.isnat(clock), history.outcome_time[rows], clock),
+        "regime": _texts([None, *history.regimes[1:]], history.regime[rows]),
+        "prediction": history.prediction[rows] * unit,
+    }
+    for name, values in issued.slices_of(rows).items():
+        common[name] = pa.array(values, pa.string(), from_pandas=True)
     if record is None:
-        yield common
+        yield pa.table(common)
         return
     levels = tuple(level.coverage for level in record.fit.levels)
     raw = raw_quantiles(history, levels)
-    for coverage in levels:
-        columns = served_columns(artifact, record, history, rows, served.moment[rows], coverage)
-        lower, upper = _as_logged(bounds(history, rows, columns), rows, coverage, served)
-        level = common.assign(coverage=coverage, band_lower=lower, band_upper=upper)
+    bands = served_bounds(artifact, record, history, rows, served.moment[rows])
+    for coverage, own in zip(levels, bands, strict=True):
+        lower, upper = _as_logged(own, rows, coverage, served)
+        level = {"coverage": np.full(len(rows), coverage), "band_lower": lower, "band_upper": upper}
         if band := raw_band(raw, coverage):
-            level = level.assign(lower=band[0][rows] * unit, upper=band[1][rows] * unit)
-        yield level
+            level |= {"lower": band[0][rows] * unit, "upper": band[1][rows] * unit}
+        yield pa.table(common | level)
 
 
 def _as_logged(band: Floats, rows: Ints, coverage: float, served: Servings) -> Floats:

@@ -11,7 +11,7 @@ from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.history import History
 from trueband.inputs.features import SLICE
 from trueband.settings.policy import Policy
-from trueband.steps.server_log import with_rows
+from trueband.steps.server_log import ServerLog, with_rows
 from trueband.steps.timeline import END_OF_DAY, Timeline
 from trueband.warehouse.known import Stream
 
@@ -66,6 +66,8 @@ class Issued:
 
     def slices_of(self, rows: Ints) -> dict[str, Any]:
         """These rows' features and `by` columns, each as text under the name `by:<name>`."""
+        if self.slices.columns.empty:
+            return {}
         own = self.slices.iloc[self.history.position[rows]]
         return {
             SLICE + str(name).partition(":")[2]: np.asarray(
@@ -92,9 +94,7 @@ class Servings:
     requests: pd.DataFrame | None
 
 
-def servings(
-    stream: Stream, issued: Issued, timeline: Timeline, server_log: pd.DataFrame | None = None
-) -> Servings:
+def servings(stream: Stream, issued: Issued, timeline: Timeline, server_log: ServerLog) -> Servings:
     """Find the version that served each of a stream's forecasts, matured or not.
 
     Args:
@@ -103,9 +103,8 @@ def servings(
     history, named, requests = issued.history, issued.logged.copy(), None
     moment = history.time + END_OF_DAY * issued.bare
     by_clock, basis = timeline.version_at(moment), np.where(named, "log", "clock").astype("U6")
-    if server_log is not None:
-        own = (server_log["model"] == stream.model) & (server_log["horizon"] == stream.horizon)
-        requests = with_rows(server_log[own], history, issued.bare)
+    if stream in server_log:
+        requests = with_rows(server_log[stream], history, issued.bare)
         rows, version = requests["row"].to_numpy(), requests["band_version"].to_numpy(np.int64)
         usable = ((named[rows] == 0) | (named[rows] == version)) & timeline.could_serve(
             version, history.outcome_time[rows]

@@ -1,5 +1,6 @@
 """Reads what `trueband serve --log` served, and finds the forecast that each request was for."""
 
+import re
 from datetime import datetime
 from glob import escape
 from pathlib import Path
@@ -9,18 +10,30 @@ import pandas as pd
 
 from trueband.conformal.history import History
 from trueband.warehouse.connection import Connection, sql
+from trueband.warehouse.known import Stream
 
+ServerLog = dict[Stream, pd.DataFrame]
 SAME_FORECAST = ["symbol", "prediction"]
+_SERVERS_OWN = re.compile(r"(\d{4}-\d\d-\d\d)-[0-9a-f]{8}-\d+")  # as `ServedLog` names its files
 
 
-def read_server_log(connection: Connection, folder: Path, since: datetime) -> pd.DataFrame | None:
-    """Read the requests that were served from a time on, oldest first. None if there is no log."""
-    files = [escape(str(path)) for path in folder.glob("*.jsonl") if path.stat().st_size]
+def read_server_log(connection: Connection, folder: Path, since: datetime) -> ServerLog:
+    """Read each stream's requests that were served from a time on, oldest first."""
+    files = [
+        escape(str(path))
+        for path in folder.glob("*.jsonl")
+        if not _is_before(path, since) and path.stat().st_size
+    ]
     if not files:
-        return None
-    chosen = {"files": files, "since": since}
-    requests: pd.DataFrame = connection.sql(sql("server_log"), params=chosen).df()
-    return requests
+        return {}
+    requests = connection.sql(sql("server_log"), params={"files": files, "since": since}).df()
+    return {Stream(*map(str, key)): own for key, own in requests.groupby(["model", "horizon"])}
+
+
+def _is_before(path: Path, since: datetime) -> bool:
+    """Whether the server named a file for an earlier day. Any other file may hold any days."""
+    named = _SERVERS_OWN.fullmatch(path.stem)
+    return named is not None and named[1] < since.date().isoformat()
 
 
 def with_rows(requests: pd.DataFrame, history: History, bare: bool) -> pd.DataFrame:

@@ -66,7 +66,10 @@ def _has_news(passed: Passed) -> bool:
 def _store_model(connection: Connection, ingested: Ingested, passed: Passed) -> list[Checkpoint]:
     model, resume = passed.validated.model, passed.validated.resume
     streams, first = passed.fitted.streams, checkpoints.next_number(connection)
-    made = [_checkpoint(ingested, passed, it, number) for number, it in enumerate(streams, first)]
+    since = ingested.since(model)
+    made = [
+        _checkpoint(ingested, passed, it, number, since) for number, it in enumerate(streams, first)
+    ]
     checkpoints.write(connection, made)
     if ingested.rewound:
         return made
@@ -83,7 +86,9 @@ def _store_model(connection: Connection, ingested: Ingested, passed: Passed) -> 
     return made
 
 
-def _checkpoint(ingested: Ingested, passed: Passed, horizon: str, number: int) -> Checkpoint:
+def _checkpoint(
+    ingested: Ingested, passed: Passed, horizon: str, number: int, since: datetime
+) -> Checkpoint:
     model, resume = passed.validated.model, passed.validated.resume
     head, fresh = model.heads.get(horizon), resume.fresh.get(horizon)
     record = passed.gated.records[horizon]
@@ -98,7 +103,7 @@ def _checkpoint(ingested: Ingested, passed: Passed, horizon: str, number: int) -
         current=not ingested.rewound,
         as_of=passed.fitted.streams[horizon].as_of,
         known_at=ingested.as_of,
-        since=ingested.since(model),
+        since=since,
         batch=ingested.batch,
         forced=fresh.cause if fresh else "manual" if ingested.request.manual else None,
         policy=passed.validated.policy.model_dump_json(),

@@ -8,11 +8,11 @@ time in that past, so it counts from the date after the earlier run.
 from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from trueband.conformal.arrays import Bools, Ints, Times
 from trueband.registry import history
@@ -82,24 +82,35 @@ class Timeline:
         Args:
             bare: The times are dates with no time of day, and stand for the ends of those days.
         """
-        since = np.array([row.since for row in self.rows], "datetime64[us]")
-        # A later entry overrides an earlier one, even if it counts from before it.
-        since = np.minimum.accumulate(since[::-1])[::-1]
-        return np.searchsorted(since, times + END_OF_DAY * bare, side="right") - 1
+        return np.searchsorted(self._starts, times + END_OF_DAY * bare, side="right") - 1
 
     def version_at(self, times: Times, bare: bool | Bools = False) -> Ints:
         """Find the version that was live at each time, as `entry_at` takes them. 0 is none."""
-        versions = np.array([*(row.version or 0 for row in self.rows), 0])
-        return versions[self.entry_at(times, bare)]
+        return self._versions[self.entry_at(times, bare)]
 
     def could_serve(self, versions: Ints, outcome_times: Times) -> Bools:
         """Whether each version exists, and had not seen the outcome that became known then.
 
         One that had was applied afterwards, and would flatter the record.
         """
-        seen = pd.Series({it.subject: it.subject_as_of for it in self.rows}, dtype="datetime64[us]")
-        as_of = seen.dropna().reindex(versions).to_numpy()
+        as_of = self._seen[np.clip(versions, 0, len(self._seen) - 1)]
         return ~np.isnat(as_of) & ~(as_of >= outcome_times)
+
+    @cached_property
+    def _starts(self) -> Times:
+        since = np.array([row.since for row in self.rows], "datetime64[us]")
+        # A later entry overrides an earlier one, even if it counts from before it.
+        return np.minimum.accumulate(since[::-1])[::-1]
+
+    @cached_property
+    def _versions(self) -> Ints:
+        return np.array([*(row.version or 0 for row in self.rows), 0])
+
+    @cached_property
+    def _seen(self) -> Times:
+        """The date of each version's data, by its number. The first and the last are no version."""
+        dates = {it.subject: it.subject_as_of for it in self.rows if it.subject}
+        return np.array([*map(dates.get, range(max(dates, default=0) + 2))], "datetime64[us]")
 
 
 def _data_date(entry: Entry) -> datetime | None:

@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from trueband.artifact.conditional import Conditional
 from trueband.artifact.evidence import Measures
 from trueband.artifact.grid import LEVELS, interpolate, tails
 from trueband.artifact.record import Fit, GroupOffsets, Level, StreamRecord
 from trueband.artifact.rule import unit
+from trueband.validation.suites import Columns
 
 _UNMEASURED = Measures(rows=0, dates=0, coverage=None)
 
 
-def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
+def tables(stream: StreamRecord) -> dict[str, Columns]:
     """Return the tables `summary`, `numbers`, `units`, `offsets` and `shapes`, by name."""
     fit = stream.fit
     offsets = _offsets(stream)
@@ -40,19 +40,15 @@ def tables(stream: StreamRecord) -> dict[str, pd.DataFrame]:
         for symbol, it in states.items()
     }
     return {
-        "summary": pd.DataFrame({"dates": [stream.refit.dates]}),
-        # NaN passes every bound, so it is tested as the largest float.
-        "numbers": pd.DataFrame(
-            {
-                "field": list(values),
-                "value": numbers,
-                "magnitude": np.nan_to_num(np.abs(numbers), nan=np.finfo(float).max),
-            }
-        ),
-        "units": pd.DataFrame(
-            {"symbol": list(units), "unit": np.array(list(units.values()), float)}
-        ),
-        "offsets": pd.DataFrame(offsets),
+        "summary": {"dates": [stream.refit.dates]},
+        "numbers": {
+            "field": list(values),
+            "value": numbers,
+            # NaN passes every bound, so it is tested as the largest float.
+            "magnitude": np.fmin(np.abs(numbers), np.finfo(float).max),
+        },
+        "units": {"symbol": list(units), "unit": np.array(list(units.values()), float)},
+        "offsets": {name: [row[name] for row in offsets] for name in offsets[0]},
         "shapes": _shapes(fit.conditional),
     }
 
@@ -65,21 +61,23 @@ def _largest(path: str, value: object) -> Iterator[tuple[str, float]]:
     elif isinstance(value, float):
         yield path, value
     elif isinstance(value, list) and value and not isinstance(value[0], str):
-        yield path, max(value, key=lambda it: abs(it) if it == it else math.inf)
+        yield path, max(value, key=abs if math.isfinite(sum(value)) else _size)
 
 
-def _shapes(model: Conditional | None) -> pd.DataFrame:
+def _size(value: float) -> float:
+    return math.inf if math.isnan(value) else abs(value)
+
+
+def _shapes(model: Conditional | None) -> Columns:
     """Make one row for each step between two levels of a conditional fit's distributions."""
     shapes = {"residuals": model.shape} if model else {}
     for newcomer, by in ((model.by_size, "size"), (model.by_spread, "spread")) if model else ():
         shapes |= {f"new symbols by {by}": newcomer.shape} if newcomer else {}
-    return pd.DataFrame(
-        {
-            "shape": np.repeat(np.array(list(shapes), object), len(LEVELS) - 1),
-            "level": np.tile(LEVELS[1:], len(shapes)),
-            "rise": np.diff(np.reshape(list(shapes.values()), (-1, len(LEVELS)))).ravel(),
-        }
-    )
+    return {
+        "shape": np.repeat(np.array(list(shapes), object), len(LEVELS) - 1),
+        "level": np.tile(LEVELS[1:], len(shapes)),
+        "rise": np.diff(np.reshape(list(shapes.values()), (-1, len(LEVELS)))).ravel(),
+    }
 
 
 def _pooled(fit: Fit, level: Level) -> GroupOffsets:

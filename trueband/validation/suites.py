@@ -24,6 +24,9 @@ from trueband.runtime.startup import deferring
 from trueband.validation.finding import Finding, counted, first_row, locate
 
 Entry = dict[str, Any]  # an expectation as its JSON has it
+# A data frame takes longer to make than a stream's small table does to check, so a table may also
+# be its columns by name, each an array or a list.
+Columns = pd.DataFrame | Mapping[str, Any]
 
 KINDS = ("forecasts", "prices", "actuals", "splits", "candidate")
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 1}
@@ -40,7 +43,7 @@ class Table:
 
     kind: str
     name: str
-    rows: pd.DataFrame
+    rows: Columns
     given: tuple[tuple[str, Any], ...]
 
 
@@ -126,7 +129,7 @@ def _built_in(kind: str) -> Suite:
 def user_suites(folder: Path | None, kind: str) -> list[Suite]:
     """The project's own suites of one kind. A JSON file of no kind is an error, not ignored."""
     suites = []
-    for path in sorted(folder.glob("[!.]*.json")) if folder else []:
+    for path in sorted(folder.glob("[!.]*.json")) if folder and folder.is_dir() else []:
         if not path.name.startswith(KINDS):
             raise InputError(
                 f"{path} would never run. Start its name with one of {', '.join(KINDS)}."
@@ -154,7 +157,7 @@ def _validate(
     return list(outcome.results)
 
 
-def built_in(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Check]:
+def built_in(kind: str, tables: Mapping[str, Columns], **given: Any) -> list[Check]:
     """Ask for the expectations whose `meta.table` is among `tables`; `given` are parameters."""
     return [Table(kind, name, rows, tuple(given.items())) for name, rows in tables.items()]
 
@@ -191,13 +194,13 @@ def _run_together(tables: list[Table]) -> list[list[Finding]]:
     columns = {name: np.concatenate([own[name] for own in values]) for name in sorted(read)}
     for entry in entries:
         if entry["type"] == _UNIQUE and len(tables) > 1:  # a key may recur in another stream
-            stream = np.repeat(np.arange(len(tables)), [len(it.rows) for it in tables])
             name = entry["kwargs"]["column"]
+            stream = np.repeat(np.arange(len(tables)), [len(own[name]) for own in values])
             columns[name] = columns[name] * len(tables) + stream
-    whole = pd.DataFrame(columns, copy=False) if read else tables[0].rows.iloc[:0]
+    whole = pd.DataFrame(columns, copy=False) if read else pd.DataFrame(tables[0].rows).iloc[:0]
     passed = _verdicts(kind, names, whole, parameters) if names else {}
 
-    def finding(entry: Entry, rows: pd.DataFrame) -> Finding:
+    def finding(entry: Entry, rows: Columns) -> Finding:
         name = entry["meta"]["name"]
         # A failure among several streams is that of those which hold the rows at fault.
         sound = passed[name] or (len(tables) > 1 and not _unexpected(entry, rows, parameters).any())
@@ -225,8 +228,10 @@ def _verdicts(
     return passed
 
 
-def _numbers(table: pd.DataFrame, column: str) -> Floats:
-    return table[column].to_numpy(float, na_value=np.nan)
+def _numbers(table: Columns, column: str) -> Floats:
+    if isinstance(table, pd.DataFrame):
+        return table[column].to_numpy(float, na_value=np.nan)
+    return np.asarray(table[column], float)
 
 
 def _applies(entry: Entry, values: Mapping[str, Floats]) -> bool:
@@ -237,7 +242,7 @@ def _applies(entry: Entry, values: Mapping[str, Floats]) -> bool:
     return len(column) > 0 if entry["type"] == _FILLED else not np.isnan(column).all()
 
 
-def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> list[Finding]:
+def failures(kind: str, tables: Mapping[str, Columns], **given: Any) -> list[Finding]:
     """The findings of the built-in suites that did not pass, with no import of Great Expectations.
 
     The built-in suites only bound a column, or ask that it be filled or unique.
@@ -253,7 +258,7 @@ def failures(kind: str, tables: Mapping[str, pd.DataFrame], **given: Any) -> lis
     return findings
 
 
-def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> Bools:
+def _unexpected(entry: Entry, table: Columns, parameters: dict[str, Any]) -> Bools:
     """The rows that fail a built-in expectation of a column."""
     kwargs = entry["kwargs"]
     values = _numbers(table, kwargs["column"])
@@ -270,9 +275,9 @@ def _unexpected(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -
     return outside
 
 
-def _failure(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> str:
+def _failure(entry: Entry, columns: Columns, parameters: dict[str, Any]) -> str:
     """Fill in `meta.failure` from the first row that failed, or the row with the extreme value."""
-    kwargs, where, table = entry["kwargs"], "", table.reset_index(drop=True)
+    kwargs, where, table = entry["kwargs"], "", pd.DataFrame(columns).reset_index(drop=True)
     if entry["type"].startswith("expect_column_values"):
         failed = table[_unexpected(entry, table, parameters)]
         row = first_row(failed)
@@ -288,12 +293,13 @@ def _failure(entry: Entry, table: pd.DataFrame, parameters: dict[str, Any]) -> s
     return f"{failure}{where}. {entry['meta']['remedy']}"
 
 
-def run_user(folder: Path | None, kind: str, table: pd.DataFrame, **given: Any) -> list[Finding]:
-    """Run the project's own suites of one kind on `table`."""
-    suites = user_suites(folder, kind)
-    if suites:
-        texts = dict.fromkeys(table.select_dtypes("category"), "str")
-        table = table.astype(texts).reset_index(drop=True)
+def run_user(folder: Path | None, kind: str, columns: Columns, **given: Any) -> list[Finding]:
+    """Run the project's own suites of one kind on a table."""
+    if not (suites := user_suites(folder, kind)):
+        return []
+    table = pd.DataFrame(columns)
+    texts = dict.fromkeys(table.select_dtypes("category"), "str")
+    table = table.astype(texts).reset_index(drop=True)
     findings = []
     for suite in suites:
         try:

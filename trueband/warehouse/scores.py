@@ -97,7 +97,7 @@ def write_replayed(connection: Connection, replayed: Sequence[Replayed]) -> None
 
 
 def retire_outdated(
-    connection: Connection, model: str, batch: int, wanted: pd.DataFrame, since: datetime
+    connection: Connection, model: str, batch: int, wanted: pd.DataFrame | pa.Table, since: datetime
 ) -> pd.DataFrame:
     """End the served scores from a time on that are not as `wanted`, and return what is missing.
 
