@@ -2,6 +2,8 @@
 
 import math
 import multiprocessing
+import os
+import random
 import time
 from dataclasses import dataclass
 
@@ -16,16 +18,34 @@ START, END = PANEL.dates[190], PANEL.dates[215]
 # Children fork from a process that has done the slow imports, so their time is all real work.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.faults.victim"])
+KILLS = int(os.environ.get("KILLS", "2"))
 
 
-def start(project, command, size_limit=None):
-    """The command as another process, once that is under way."""
+def begin(work, *arguments):
+    """A function of `victim` as another process, once that is under way."""
     begun = FORKS.Event()
-    arguments = [command, "--project", str(project.folder), "--as-of", str(END)]
-    child = FORKS.Process(target=victim.command, args=(arguments, begun, size_limit))
+    child = FORKS.Process(target=work, args=(begun, *arguments))
     child.start()
     assert begun.wait(300)
     return child
+
+
+def start(project, command, size_limit=None, as_of=END):
+    arguments = [command, "--project", str(project.folder), "--as-of", str(as_of)]
+    return begin(victim.command, arguments, size_limit)
+
+
+def seconds_to_end(child):
+    began = time.monotonic()
+    child.join()
+    assert child.exitcode == 0
+    return time.monotonic() - began
+
+
+def kill_within(child, seconds, seed):
+    time.sleep(random.Random(seed).random() * seconds)
+    child.kill()
+    child.join()
 
 
 def write_csv(project, log):
@@ -49,10 +69,7 @@ class Scene:
         scene = cls(base, {}, {})
         for command in ("run", "monitor"):
             scene.undisturbed[command] = scene.copy(folder / command)
-            child, began = start(scene.undisturbed[command], command), time.monotonic()
-            child.join()
-            scene.seconds[command] = time.monotonic() - began
-            assert child.exitcode == 0
+            scene.seconds[command] = seconds_to_end(start(scene.undisturbed[command], command))
         return scene
 
     def copy(self, folder):

@@ -1,28 +1,23 @@
 """The seeded fault campaign. `make faults` runs it with 200 kills."""
 
 import os
-import random
 import subprocess
 import sys
 import time
 
 import pytest
 
-from tests.faults.scene import END, PANEL, start, write_csv
+from tests.faults.scene import END, KILLS, PANEL, kill_within, start, write_csv
 from tests.long import mostly_long
 from trueband.warehouse import connection
 
-KILLS = int(os.environ.get("KILLS", "2"))
 HOLD = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_a_random_moment(scene, project, seed):
     command = ("run", "monitor")[seed % 2]
-    child = start(project, command)
-    time.sleep(random.Random(seed).random() * scene.seconds[command])
-    child.kill()
-    child.join()
+    kill_within(start(project, command), scene.seconds[command], seed)
     scene.assert_recovers(project, command)
 
 
