@@ -37,7 +37,9 @@ def _stoppable() -> Iterator[None]:
 def _call(
     name: str, project: Path, as_of: str | None, column: tuple[str, ...], accept_loss: bool
 ) -> Reply:
-    with _stoppable(), progress("Starting Prefect"):
+    from trueband.runtime.session import head_start
+
+    with _stoppable(), progress("Starting Prefect"), head_start():
         from trueband.operations import running
 
         operation = running.run if name == "run" else running.monitor

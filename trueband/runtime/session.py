@@ -11,7 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import IO
 from urllib.parse import urlsplit
@@ -52,7 +52,7 @@ def prefect_session(
         port: With one (0 for any), a server of our own also runs schedules, automations and the
             UI, and stops with the block.
     """
-    with _head_start(port), _session(prepare, port) as address:
+    with head_start() if port is None else nullcontext(), _session(prepare, port) as address:
         yield address
 
 
@@ -167,12 +167,12 @@ _EARLY: list[_Child] = []
 
 
 @contextmanager
-def _head_start(port: int | None) -> Iterator[None]:
+def head_start() -> Iterator[None]:
     """Start a server before Prefect is imported, which takes seconds, if one may be needed.
 
     Only Prefect can say whether a profile names a server. If one does, the child exits by itself.
     """
-    if port is None and "prefect" not in sys.modules and not os.environ.get("PREFECT_API_URL"):
+    if not (_EARLY or "prefect" in sys.modules or os.environ.get("PREFECT_API_URL")):
         _EARLY.append(_launch(0, "early"))
     try:
         yield
