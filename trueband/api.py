@@ -208,14 +208,11 @@ class Inputs:
         read = read_log(
             log, prices, actuals, policy, columns=columns, as_of=as_of, folder=folder, by=by
         )
-        frames: dict[str, dict[str, tuple[pd.DataFrame, pd.DataFrame]]] = {}
-        for stream, known in read.streams.items():
-            frames.setdefault(stream.model, {})[stream.horizon] = known.rows, known.prices
-        models = {model: model_history(own, read.policy) for model, own in frames.items()}
-        streams = {}
-        for stream, known in read.streams.items():
-            history = models[stream.model].streams[stream.horizon]
-            streams[stream] = history, known.rows["row"].to_numpy()[history.position]
+        models, streams = {}, {}
+        for model, known in read.models.items():
+            models[model], labels = model_history(known, read.policy), known.rows["row"].to_numpy()
+            for span, (horizon, it) in zip(known.spans, models[model].streams.items(), strict=True):
+                streams[Stream(model, horizon)] = it, labels[span][it.position]
         known_by = None if as_of in (None, datetime.max) else np.datetime64(as_of)
         return cls(read.table, models, streams, known_by, read.policy)
 

@@ -21,9 +21,10 @@ from trueband.validation.admission import admit, check_actuals, check_prices, se
 from trueband.validation.checks import suspected_splits
 from trueband.validation.dates import last_time, outcomes_ahead, refuse_future_strays, stray_rows
 from trueband.validation.finding import Finding, counted, locate
-from trueband.validation.suspects import Screened, screen, suspect_prices
+from trueband.validation.suites import Check
+from trueband.validation.suspects import KeptOut, screen, suspect_prices
 from trueband.warehouse.histories import model_history
-from trueband.warehouse.known import known_in_memory
+from trueband.warehouse.known import Stream, known_in_memory
 
 # A symbol has stopped once this many of the source's dates have passed without it.
 SILENT_DATES = 10
@@ -71,7 +72,7 @@ def outcome_bounds(sources: Mapping[str, pd.DataFrame], policy: Policy) -> dict[
     log, found = rows["forecasts"], {}
     largest = log.groupby(["model", "horizon"]).size().groupby("model").idxmax()[:MOST_MODELS]
     chosen = log[pd.MultiIndex.from_frame(log[["model", "horizon"]]).isin(largest)]
-    for stream, known in known_in_memory(
+    for model, known in known_in_memory(
         chosen,
         rows.get("prices"),
         policy.target,
@@ -79,12 +80,10 @@ def outcome_bounds(sources: Mapping[str, pd.DataFrame], policy: Policy) -> dict[
         rows.get("actuals"),
         calendar=policy.calendar,
     ):
-        screened = screen(known.rows, known.prices, policy)
-        model = model_history({stream.horizon: (screened.rows, screened.prices)}, policy)
-        history = model.streams[stream.horizon]
+        (history,) = model_history(screen(known, policy).known, policy).streams.values()
         if len(history.outcome_dates) and not history.classes:
             bounds = ModelBounds([history]).of(history, policy.recipe.build().infers_bounds)
-            found[stream.model] = bounds.record(len(history.dates) - 1)
+            found[model] = bounds.record(len(history.dates) - 1)
     return found
 
 
@@ -123,32 +122,29 @@ def _check_streams(
     prices, actuals = (
         accounts[it].rows if it in accounts else None for it in ("prices", "actuals")
     )
-    checks, screened, ahead = {}, [], outcomes_ahead(log.rows, until)
+    checks, screened, ahead = (
+        dict[Stream, list[Check]](),
+        list[KeptOut](),
+        outcomes_ahead(log.rows, until),
+    )
     for moment in dict.fromkeys([until, as_of]):
-        streams = known_in_memory(
+        models = known_in_memory(
             log.rows, prices, policy.target, moment, actuals, calendar=calendar
         )
-        for stream, known in streams:
-            if len(known.rows) and moment == until:
-                log.add_stream(*stream, known.by_time())
-            if len(known.rows) and moment == as_of:
-                admitted = admit(
-                    known.rows,
-                    known.prices,
-                    policy,
-                    as_of=until,
-                    suites=project.suites,
-                    ahead=ahead,
-                )
-                checks[stream] = admitted.checks
-                screened.append(admitted.screened)
+        for model, known in models:
+            for horizon in known if moment == until else ():
+                log.add_stream(model, horizon, known[horizon].by_time())
+            if moment == as_of:
+                admitted = admit(known, policy, as_of=until, suites=project.suites, ahead=ahead)
+                checks |= {Stream(model, it): own for it, own in admitted.checks.items()}
+                screened += admitted.screened.streams.values()
     if screened:
         _account_for_suspects(accounts, screened)
     settled = zip(checks, settle(checks.values()), strict=True)
     return [replace(it, message=f"{name}: {it.message}") for name, own in settled for it in own]
 
 
-def _account_for_suspects(accounts: dict[str, Account], streams: list[Screened]) -> None:
+def _account_for_suspects(accounts: dict[str, Account], streams: list[KeptOut]) -> None:
     suspects = pd.concat([it.suspects for it in streams])
     doubts = pd.concat([it.doubts for it in streams])
     for kind in accounts.keys() - {"prices"}:

@@ -194,11 +194,10 @@ def _splits(log: pd.DataFrame, **options: Any) -> list[tuple[Ints, Ints]]:
     )
     # These outcomes are placeholders, so they go around the screening of real ones.
     rows = read_forecasts(log.assign(prediction=0.0, outcome=0.0), horizon=policy.horizon).rows
-    ((stream, known),) = known_in_memory(rows, None, policy.target)
-    model = model_history({stream.horizon: (known.rows, known.prices)}, policy)
-    history = model.streams[stream.horizon]
-    position = known.rows["row"].to_numpy()[history.position]
-    plan = plan_splits(model, policy, None)[stream.horizon]
+    ((_, known),) = known_in_memory(rows, None, policy.target)
+    model, (horizon,) = model_history(known, policy), known.horizons
+    position = known.rows["row"].to_numpy()[model.streams[horizon].position]
+    plan = plan_splits(model, policy, None)[horizon]
     if isinstance(plan, TooFewError):
         raise plan
     assert plan  # with `min_dates` set, a stream that is ready can be split

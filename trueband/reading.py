@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from trueband.conformal.known import KnownModel
 from trueband.errors import InputError
 from trueband.inputs.features import Features
 from trueband.inputs.repeats import drop_repeats
@@ -15,15 +16,15 @@ from trueband.inputs.together import read_tables
 from trueband.settings.policy import Policy
 from trueband.validation.dates import refuse_future_strays
 from trueband.validation.screening import refuse_unusable
-from trueband.warehouse.known import Known, Stream, known_in_memory
+from trueband.warehouse.known import known_in_memory
 
 
 @dataclass(frozen=True, eq=False)
 class KnownLog:
-    """A log as it was read, and each stream's screened rows. `row` is their label in `table`."""
+    """A log as it was read, and each model's screened rows. `row` is their label in `table`."""
 
     table: Table
-    streams: dict[Stream, Known]
+    models: dict[str, KnownModel]
     policy: Policy  # with the calendar that the log was read on
 
 
@@ -60,7 +61,7 @@ def read_log(
     table.require_outcomes(prices, actuals)
     if as_of == datetime.max:
         refuse_future_strays(rows.values())
-    policy, streams = policy.model_copy(update={"calendar": table.calendar}), {}
+    policy = policy.model_copy(update={"calendar": table.calendar})
     found = list(
         known_in_memory(
             rows["forecasts"],
@@ -72,11 +73,8 @@ def read_log(
         )
     )
     del tables, rows  # screening takes the most memory, and needs only what was known
-    for stream, known in found:
-        if len(known.rows):
-            screened = refuse_unusable(known.rows, known.prices, policy, str(stream))
-            streams[stream] = Known(screened.rows, screened.prices)
-    if not streams:
+    models = {model: refuse_unusable(known, policy, model).known for model, known in found}
+    if not models:
         until = "" if as_of in (None, datetime.max) else f" by {as_of}"
         raise InputError(f"{table.name} has no forecasts{until}.")
-    return KnownLog(table, streams, policy)
+    return KnownLog(table, models, policy)

@@ -151,9 +151,10 @@ def _matured(tables: Mapping[str, Table], policy: Policy) -> pd.DataFrame:
     """The rows that have an outcome, by their labels in the log. Each is dated by its outcome."""
     rows = {kind: drop_repeats(it.accepted()) for kind, it in tables.items()}
     log, calendar, parts = rows["forecasts"], tables["forecasts"].calendar, []
-    for _, known in known_in_memory(
+    models = known_in_memory(
         log, rows.get("prices"), policy.target, None, rows.get("actuals"), calendar=calendar
-    ):
+    )
+    for known in (stream for _, model in models for stream in model.values()):
         own = known.rows.set_index("row")
         # A log's last outcomes may have no later forecast to date them by.
         due = own["outcome_time"].where(own["outcome_time"].dt.year < 9999)

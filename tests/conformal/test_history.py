@@ -53,9 +53,9 @@ def test_no_logarithm_is_hashed():
 
 
 def assembled(**columns):
-    (known,) = read_log(LOG, None, None, Policy(), as_of=DATES[-1]).streams.values()
+    (known,) = read_log(LOG, None, None, Policy(), as_of=DATES[-1]).models.values()
     rows = known.rows.sort_values("row", ascending=False).assign(**columns)
-    return assemble_model({"0": (rows, known.prices)}, Policy()).streams["0"]
+    return assemble_model(replace(known, horizons=("0",), rows=rows), Policy()).streams["0"]
 
 
 def test_raw_quantiles_are_decoded_in_the_order_of_the_rows():

@@ -31,4 +31,5 @@ def known(log, prices=None, as_of=None, horizon="5", target="return", actuals=No
     values = None if actuals is None else with_lag(read_actuals(actuals).accepted(), actuals)
     moment = as_of.to_pydatetime() if isinstance(as_of, pd.Timestamp) else as_of
     ((_, found),) = known_in_memory(rows, quotes, target, moment, values, calendar=calendar)
-    return found.rows.sort_values("row", ignore_index=True), found.prices
+    (stream,) = found.values()
+    return stream.rows.sort_values("row", ignore_index=True), stream.prices

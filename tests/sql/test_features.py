@@ -32,8 +32,8 @@ def pull(connection, log, batch):
 
 def stored(connection, batch, policy=POLICY):
     select(connection, STREAM.model, ["5"], batch, EARLY)
-    found = known(connection, ["5"], "return", None)["5"]
-    return model_history({"5": (found.rows, found.prices)}, policy).streams["5"]
+    found = known(connection, ["5"], "return", None)
+    return model_history(found, policy).streams["5"]
 
 
 def checksums(connection):

@@ -38,12 +38,13 @@ def test_horizons_together_are_as_each_alone(source):
             merge(connection, kind, rows)
     select(connection, "default", list(issued), 1, EARLY)
     stored = known(connection, list(issued), "return", AS_OF)
-    together = dict(known_in_memory(log, prices, "return", AS_OF, actuals))
+    ((_, together),) = known_in_memory(log, prices, "return", AS_OF, actuals)
 
     for own in logs:
-        ((stream, alone),) = known_in_memory(own, prices, "return", AS_OF, actuals)
+        ((_, model),) = known_in_memory(own, prices, "return", AS_OF, actuals)
+        ((horizon, alone),) = model.items()
         assert alone.rows["outcome"].count() > 5
-        for found in (together[stream], stored[stream.horizon]):
+        for found in (together[horizon], stored[horizon]):
             pd.testing.assert_frame_equal(shown(found.rows), shown(alone.rows))
             assert sorted(found.prices["time"]) == sorted(alone.prices["time"])
 
@@ -56,4 +57,4 @@ def test_a_large_log_is_asked_about_in_parts(monkeypatch):
     monkeypatch.setattr("trueband.warehouse.known.AT_ONCE", 20)
     ((_, parts),) = known_in_memory(log, prices, "return", AS_OF)
     pd.testing.assert_frame_equal(shown(parts.rows), shown(whole.rows))
-    assert whole.rows["overdue"].any() and len(parts.prices) == len(whole.prices)
+    assert whole.rows["overdue"].any() and parts["5"].prices.equals(whole["5"].prices)

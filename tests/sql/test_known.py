@@ -153,7 +153,7 @@ def test_so_is_the_midnight_of_a_day_ahead_log(column):
     later = issued + pd.to_timedelta(steps, "h")
     table = read_forecasts(forecasts(issued, outcome=1.0, horizon=steps, **{column: later}))
     _, first = next(known_in_memory(table.rows, None, "return", calendar=table.calendar))
-    assert sorted(first.rows["outcome_time"]) == later[::3].tolist()
+    assert sorted(first["1"].rows["outcome_time"]) == later[::3].tolist()
 
 
 def test_an_outcome_that_waits_for_its_price_is_not_overdue():

@@ -102,13 +102,9 @@ def test_a_backtest_sees_no_split_and_unit_leads_back_to_each_rows_own():
     quotes = pd.DataFrame({"symbol": "A", "date": DAYS, "close": PRICE})
     policy = Policy(target="price")
     plain, split = (
-        next(
-            iter(
-                read_log(
-                    forecasts(DAYS, prediction=PRICE * factor), quotes, None, policy
-                ).streams.values()
-            )
-        ).by_time()
+        read_log(forecasts(DAYS, prediction=PRICE * factor), quotes, None, policy)
+        .models["default"]["5"]
+        .by_time()
         for factor in (1, FACTORS["7-for-1"])
     )
     np.testing.assert_allclose(split["outcome"], 7 * plain["outcome"])

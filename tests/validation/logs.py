@@ -3,8 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from trueband.conformal.known import KnownModel
 from trueband.settings.policy import Gate
 from trueband.validation.checks import check_forecasts, settle
+
+NO_PRICES = pd.DataFrame(columns=["symbol", "time", "price", "file", "line"])
+
+
+def model(*streams, prices=NO_PRICES):
+    """What is known of a model with these rows at the horizons 1, 2 and so on."""
+    rows = pd.concat(streams, ignore_index=True) if streams[1:] else streams[0]
+    horizons = tuple(str(it + 1) for it in range(len(streams)))
+    starts = np.cumsum([0, *map(len, streams)])
+    return KnownModel(horizons, rows, starts, (prices,) * len(streams))
 
 
 def log(outcome, **columns):
@@ -42,6 +53,6 @@ def failures(findings):
     return {finding.expectation: finding for finding in settle([findings])[0] if not finding.passed}
 
 
-def check(rows, **options):
+def check(rows, since=None, **options):
     options = {"as_of": rows["time"].max(), "gate": Gate(), "suites": None} | options
-    return failures(check_forecasts(rows, **options))
+    return failures(check_forecasts(model(rows), since=[since], **options)[0])

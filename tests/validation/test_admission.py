@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import trueband
-from tests.validation.logs import failures, log, noise
+from tests.validation.logs import failures, log, model, noise
 from tests.validation.test_screening import (
     DEAD,
     NO_PRICES,
@@ -32,9 +32,10 @@ from trueband.validation.admission import (
 from trueband.validation.screening import refuse_unusable
 
 
-def admitted(rows, prices=NO_PRICES, **options):
+def admitted(rows, prices=NO_PRICES, since=None, **options):
     options = {"as_of": rows["time"].max(), "suites": None} | options
-    findings = settle([admit(rows, prices, Policy(), **options).checks])[0]
+    checks = admit(model(rows, prices=prices), Policy(), since=[since], **options).checks
+    findings, options = settle(checks.values())[0], options | {"since": since}
     return findings + (check_prices(prices, gate=Gate(), **options) if len(prices) else [])
 
 
@@ -72,7 +73,7 @@ def test_fit_refuses_what_a_run_does(case):
     with pytest.raises(trueband.RefusedError) as in_a_run:
         refuse_critical(admitted(rows, prices))
     with pytest.raises(trueband.RefusedError) as in_a_fit:
-        refuse_unusable(rows.sample(frac=1, random_state=0), prices, Policy())
+        refuse_unusable(model(rows.sample(frac=1, random_state=0), prices=prices), Policy())
     assert str(in_a_fit.value) == str(in_a_run.value)
 
 
@@ -81,8 +82,8 @@ def test_fit_refuses_what_a_run_does(case):
 def test_sentinels_are_no_switch_of_units(column, value):
     one_date, one_symbol = on(ROWS, slice(150, 151)), on(ROWS, DEAD) & (ROWS["symbol"] == "S1")
     for chosen in (one_date, one_symbol):
-        found = refuse_unusable(changed(ROWS, chosen, **{column: value}), NO_PRICES, Policy())
-        assert len(found.suspects) == chosen.sum()
+        found = refuse_unusable(model(changed(ROWS, chosen, **{column: value})), Policy())
+        assert len(found.streams["1"].suspects) == chosen.sum()
 
 
 def test_a_spike_in_a_price_is_no_switch_of_units():
@@ -96,7 +97,7 @@ def test_a_suspect_is_told_once_and_in_the_same_words_everywhere(caplog):
     (finding,) = failures(admitted(rows)).values()
     assert finding.severity == "warning" and "log.csv line 1202, S0 2020-05-20" in finding.message
     assert not failures(admitted(rows, since=pd.Timestamp("2020-05-21")))
-    refuse_unusable(rows, NO_PRICES, Policy())
+    refuse_unusable(model(rows), Policy())
     assert caplog.messages == [finding.message]
 
 

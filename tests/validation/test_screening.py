@@ -1,18 +1,21 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from skfolio.datasets import load_sp500_dataset, load_sp500_index
 
-from tests.validation.logs import log, noise
+from tests.validation.logs import NO_PRICES, log, model, noise
 from trueband.settings.policy import Policy
 from trueband.validation.screening import MEMORY, screen
 
-NO_PRICES = pd.DataFrame(columns=["symbol", "time", "price", "file", "line"])
 DEAD = slice(150, 160)
 
 
 def screened(rows, prices=NO_PRICES):
-    return screen(rows, prices, Policy())
+    found = screen(model(rows, prices=prices), Policy())
+    (kept_out,), (prices,) = found.streams.values(), found.known.prices
+    return SimpleNamespace(rows=found.known.rows, prices=prices, **vars(kept_out))
 
 
 def blanked(rows, prices=NO_PRICES):
@@ -333,6 +336,38 @@ def test_verdicts_are_free_of_units(unit):
     rows.loc[300, "outcome"] = 7.7e7
     scaled = rows.assign(outcome=unit * rows["outcome"], prediction=unit * rows["prediction"])
     assert blanked(scaled) == blanked(rows) == [300, *range(600, 640)]
+
+
+@pytest.mark.parametrize("symbols", [1, 12])
+def test_streams_together_are_judged_as_each_alone(symbols):
+    rows, prices = returns(symbols), priced(walk(symbols))[1]
+    prices = prices.assign(
+        price=prices["price"].mask(on(prices, slice(90, None)), lambda it: it / 2)
+    )
+    streams = [
+        until(broken(rows, "of 0", on(rows, DEAD)), 160),
+        rows[on(rows, slice(30, None, 2))],
+        broken(rows, "frozen", on(rows, DEAD)),
+        rows.assign(prediction=rows["prediction"].mask(on(rows, DEAD), 0.0), derived=True),
+        rows.assign(outcome=rows["outcome"].mask(rows.index == 100, -999)),
+    ]
+    together = screen(model(*streams, prices=prices), Policy())
+    assert [bool(it.stale) for it in together.streams.values()] == [True, *[False] * 4]
+    for own, (horizon, found) in zip(streams, together.streams.items(), strict=True):
+        alone = screened(own.reset_index(drop=True), prices)
+        assert together.known[horizon].rows.equals(alone.rows)
+        assert found.suspects.equals(alone.suspects) and found.doubts.equals(alone.doubts)
+        assert (found.stale, found.paused) == (alone.stale, alone.paused)
+
+
+def test_the_start_of_a_symbol_is_not_judged_by_the_end_of_another():
+    rows = load(2)
+    rows.loc[[1, 3, 5, 7, 9], "outcome"] = 5000.0
+    rows.loc[[61, 63, 65, 67, 69], "outcome"] = 5000.5
+    other_end = rows.assign(
+        outcome=rows["outcome"].mask(rows.index == 398, rows["outcome"].round())
+    )
+    assert blanked(rows) == blanked(other_end)
 
 
 def test_streams_with_nothing_to_judge():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.validation.logs import check, log, noise
+from tests.validation.logs import check, log, model, noise
 from trueband.errors import InputError
 from trueband.settings.policy import Gate
 from trueband.validation.checks import check_forecasts, settle
@@ -106,8 +106,8 @@ def test_great_expectations_is_imported_late():
 def test_among_streams_a_failure_is_that_of_the_one_at_fault(rows):
     options = {"as_of": rows["time"].max(), "gate": Gate(), "suites": None}
     streams = [rows, rows.assign(outcome=np.inf), pd.concat([rows, rows.tail(1)])]
-    together = settle(check_forecasts(it, **options) for it in streams)
-    assert together == [settle([check_forecasts(it, **options)])[0] for it in streams]
+    together = settle(check_forecasts(model(*streams), **options))
+    assert together == [settle(check_forecasts(model(it), **options))[0] for it in streams]
     failed = [[it.expectation for it in own if not it.passed] for own in together]
     assert failed == [[], ["finite"], ["keys_unique"]]
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from skfolio.datasets import load_sp500_dataset
 
-from tests.validation.logs import check, log, noise
+from tests.validation.logs import check, log, model, noise
 from trueband.settings.policy import Gate
-from trueband.validation.units import unit_switch
+from trueband.validation.units import unit_switches
 
 BAND = ["lower", "upper"]
 EVERYTHING = ["outcome", "prediction", *BAND]
@@ -26,7 +26,22 @@ def stock_log(prices, horizon, as_of, dates=500):
 
 
 def found(rows):
-    return unit_switch(rows, 30)["what"][0]
+    return unit_switches(model(rows), 30)[0]["what"][0]
+
+
+@pytest.mark.parametrize("symbols", [1, 12])
+def test_each_stream_has_the_switch_that_it_would_have_alone(symbols):
+    rows = log(noise(symbols=symbols), lower=-0.03, upper=0.03)
+    streams = [
+        rows,
+        rescaled(rows, ["outcome"], 100, 20),
+        rescaled(rows, EVERYTHING, 100, 200),
+        rescaled(rows, BAND, 0.001, 200),
+        rows.head(5),
+    ]
+    together = [it["what"][0] for it in unit_switches(model(*streams), 30)]
+    assert together == [found(it) for it in streams]
+    assert [bool(it) for it in together] == [False, True, False, True, False]
 
 
 def rescaled(rows, columns, factor, dates, symbols=None):

@@ -9,11 +9,10 @@ import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from trueband.artifact.lead import Lead
 from trueband.conformal import digests, targets
@@ -98,7 +97,8 @@ class History:
     )
     logarithm: Bools  # the outcome is a log return that was computed from prices
     probabilities: Floats | None  # rows by classes
-    quantile_maps: "pd.Series[Any] | None"  # as read, in the frame's order; see `quantiles`
+    # The raw quantiles by probability, in rising order. NaN on a row that lacks one.
+    quantiles: Mapping[float, Floats]
     prices: Prices
     returns: Entries | None  # the log return that became known on each date, unless it is 0
     ranges: Entries | None  # at the same cells: log(high / low) of the date's last price, or 0
@@ -180,21 +180,6 @@ class History:
     def centre(self) -> Floats:
         """Each row's prediction, or without one the middle of its raw band."""
         return np.where(np.isnan(self.prediction), (self.lower + self.upper) / 2, self.prediction)
-
-    @cached_property
-    def quantiles(self) -> dict[float, Floats]:
-        """The raw quantiles by probability, in rising order. NaN on a row that lacks one."""
-        if self.quantile_maps is None:
-            return {}
-        numbers = pa.map_(pa.float64(), pa.float64())
-        maps = pa.table({"maps": self.quantile_maps}, pa.schema({"maps": numbers}))["maps"]
-        pairs = maps.combine_chunks().cast(pa.list_(numbers.field(0)))
-        row = np.repeat(np.arange(len(pairs)), pairs.value_lengths().fill_null(0))
-        levels, values = pairs.flatten().flatten()
-        column, probabilities = pd.factorize(levels.to_numpy(), sort=True)
-        table = np.full((len(probabilities), len(pairs)), np.nan)
-        table[column, row] = values.to_numpy(zero_copy_only=False)
-        return dict(zip(probabilities.tolist(), table[:, self.position], strict=True))
 
     @cached_property
     def residual_volatility(self) -> Volatility:

@@ -184,6 +184,12 @@ def settled(
     return frames
 
 
+def refuse_copies_of_outcome(rows: pd.DataFrame, features: Features) -> None:
+    """Refuse what `settled` would, for a part of the rows that it gave."""
+    for name in features.names:
+        _refuse_copy_of_outcome(name, rows[PREFIX + name], rows)
+
+
 def _refuse_copy_of_outcome(name: str, column: pd.Series, rows: pd.DataFrame) -> None:
     """Refuse a feature that equals the outcome wherever both are given, while the outcome moves."""
     if "outcome" not in rows:

@@ -11,6 +11,7 @@ import pandas as pd
 from trueband.artifact.aliases import resolve
 from trueband.artifact.codec import Json
 from trueband.conformal.classes import class_scores
+from trueband.conformal.known import KnownModel
 from trueband.errors import InputError
 from trueband.horizon import horizon_name
 from trueband.operations.explanation import describe
@@ -136,7 +137,8 @@ class _Record:
         logged = {name: rows[name].where(known.notna()) for name in ("outcome", "label")}
         rows = rows.assign(**logged, outcome_time=pd.to_datetime(known), derived=False)
         policy = self.project.settings.policy(stream.model)
-        own = model_history({stream.horizon: (rows, _NO_PRICES)}, policy).streams[stream.horizon]
+        alone = KnownModel.of_one(stream.horizon, rows, _NO_PRICES)
+        own = model_history(alone, policy).streams[stream.horizon]
         issued = Issued.of(rows, own, policy)
         return replace(issued, bare=issued.bare and not rows["timed"].any())
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from trueband.api import quantile_levels
 from trueband.artifact.aliases import resolve
+from trueband.conformal.known import KnownModel
 from trueband.errors import InputError
 from trueband.evaluation.risk import exceptions, summary, tail_tests
 from trueband.horizon import horizon_name
@@ -110,7 +111,8 @@ def _served(
     streams = {}
     for horizon, rows in logged.groupby("horizon"):
         stream = Stream(model, str(horizon))
-        history = model_history({stream.horizon: (rows, _NO_PRICES)}, policy).streams[str(horizon)]
+        alone = KnownModel.of_one(stream.horizon, rows, _NO_PRICES)
+        history = model_history(alone, policy).streams[stream.horizon]
         moments = servings(stream, Issued.of(rows, history, policy), timeline, requests).moment
         ordered = rows[_KEYS].iloc[history.position].reset_index(drop=True)
         streams[stream] = history, moments, ordered

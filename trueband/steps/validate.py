@@ -9,6 +9,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Times
 from trueband.conformal.history import ModelHistory
+from trueband.conformal.known import KnownModel
 from trueband.replay import TooFewError
 from trueband.settings.policy import Policy
 from trueband.settings.schedule import why_paused
@@ -25,12 +26,12 @@ from trueband.validation.admission import (
 )
 from trueband.validation.dates import outcomes_ahead
 from trueband.validation.finding import Finding, counted
-from trueband.validation.screening import Screened, screen
+from trueband.validation.screening import screen
 from trueband.warehouse import batches
 from trueband.warehouse.checkpoints import Checkpoint
 from trueband.warehouse.connection import Connection, connect
 from trueband.warehouse.histories import model_history
-from trueband.warehouse.known import Known, known, select
+from trueband.warehouse.known import known, select
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,13 @@ def validate(ingested: Ingested, name: str) -> Validated:
             ahead = outcomes_ahead(batches.stored_times(connection, "forecasts"), ingested.as_of)
         select(connection, model.name, model.horizons, ingested.batch, since)
         found = _known(connection, model.horizons, policy, ingested.as_of)
+        _require_rows(found, ingested.as_of)
         # With no date asked for, a bad outcome is refused now, though it is too new to fit on.
         checked = found
-        if found and not ingested.dated:
+        if not ingested.dated:
             checked = _known(connection, [*found], policy, datetime.max)
         feeds, screened = _admit(ingested, model, found, checked, ahead)
-        history = _assemble(screened, policy, ingested.as_of)
+        history = model_history(screened, policy)
         issued = {it: Issued.of(found[it].rows, history.streams[it], policy) for it in found}
         resume = plan_resume(connection, ingested, model, history)
         if resume.since < since:
@@ -146,54 +148,46 @@ def load_history(
     """Load a model's history as it was known at a time after a batch, without suspect values."""
     select(connection, model, horizons, batch, since)
     found = _known(connection, horizons, policy, as_of)
-    screened = {horizon: screen(it.rows, it.prices, policy) for horizon, it in found.items()}
-    return _assemble(screened, policy, as_of)
+    _require_rows(found, as_of)
+    return model_history(screen(found, policy).known, policy)
 
 
 def _known(
     connection: Connection, horizons: Sequence[str], policy: Policy, as_of: datetime
-) -> dict[str, Known]:
+) -> KnownModel:
     return known(connection, horizons, policy.target, as_of, calendar=policy.calendar)
 
 
-def _assemble(streams: dict[str, Screened], policy: Policy, as_of: datetime) -> ModelHistory:
-    if not streams:
+def _require_rows(found: KnownModel, as_of: datetime) -> None:
+    if not found:
         raise TooFewError(f"There are no forecasts by {as_of:%Y-%m-%d}.")
-    return model_history({name: (it.rows, it.prices) for name, it in streams.items()}, policy)
 
 
 def _admit(
-    ingested: Ingested,
-    model: Model,
-    found: dict[str, Known],
-    checked: dict[str, Known],
-    ahead: timedelta,
-) -> tuple[dict[str, Feed], dict[str, Screened]]:
+    ingested: Ingested, model: Model, found: KnownModel, checked: KnownModel, ahead: timedelta
+) -> tuple[dict[str, Feed], KnownModel]:
     """Check each horizon's `checked` rows, and screen those `found` for the fit."""
     policy, project = ingested.policy_of(model.name), ingested.project
-    admitted = [
-        admit(
-            checked[it].rows,
-            checked[it].prices,
-            policy,
-            as_of=pd.Timestamp(ingested.as_of),
-            suites=project.suites,
-            since=_unchecked_since(checked[it].rows, model.heads.get(it)),
-            ahead=ahead,
-        )
-        for it in found
-    ]
-    paused = why_paused(project.settings.pauses, model.name, ingested.as_of, timedelta(0))
-    feeds, screened = {}, {}
-    settled = settle(it.checks for it in admitted)
-    for (horizon, own), it, findings in zip(found.items(), admitted, settled, strict=True):
+    admitted = admit(
+        checked,
+        policy,
+        as_of=pd.Timestamp(ingested.as_of),
+        suites=project.suites,
+        since=[_unchecked_since(checked[it].rows, model.heads.get(it)) for it in checked],
+        ahead=ahead,
+    )
+    settled = settle(admitted.checks.values())
+    for findings in settled:
         refuse_critical(findings)
-        same = own is checked[horizon]
-        screened[horizon] = it.screened if same else screen(own.rows, own.prices, policy)
+    screened = admitted.screened if found is checked else screen(found, policy)
+    paused = why_paused(project.settings.pauses, model.name, ingested.as_of, timedelta(0))
+    due, late = found.rows["outcome_time"].to_numpy(), found.rows["overdue"].to_numpy(bool)
+    feeds = {}
+    for horizon, span, findings in zip(found, found.spans, settled, strict=True):
         told = tuple(it for it in findings if not (paused and it.expectation == "freshness"))
-        due, late = own.rows["outcome_time"].to_numpy(), own.rows["overdue"].to_numpy(bool)
-        feeds[horizon] = Feed(told, screened[horizon].stale, _counted(due), _counted(due[late]))
-    return feeds, screened
+        counts = _counted(due[span]), _counted(due[span][late[span]])
+        feeds[horizon] = Feed(told, screened.streams[horizon].stale, *counts)
+    return feeds, screened.known
 
 
 def _counted(times: Times) -> "pd.Series[int]":

@@ -1,12 +1,11 @@
 """What `run`, `monitor` and `check` validate before any fit, and the verdict on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
+from trueband.conformal.known import KnownModel
 from trueband.settings.policy import Policy
 from trueband.validation import tables
 from trueband.validation.checks import check_actuals, check_forecasts, check_prices
@@ -20,38 +19,40 @@ __all__ = ["Admitted", "admit", "check_actuals", "check_prices", "refuse_critica
 
 @dataclass(frozen=True, eq=False)
 class Admitted:
-    """One stream's rows as a fit may use them, and its checks, which `settle` makes findings of."""
+    """A model's rows as a fit may use them, and its checks, which `settle` makes findings of."""
 
     screened: Screened
-    checks: list[Check]
+    checks: dict[str, list[Check]]  # by horizon
 
 
 def admit(
-    rows: pd.DataFrame,
-    prices: pd.DataFrame,
+    known: KnownModel,
     policy: Policy,
     *,
     as_of: datetime,
     suites: Path | None,
-    since: datetime | None = None,
+    since: Sequence[datetime | None] | None = None,
     ahead: timedelta = timedelta(0),
 ) -> Admitted:
-    """Screen and check one stream's known rows, in any order. A failed expectation is a finding.
+    """Screen and check each stream's known rows, in any order. A failed expectation is a finding.
 
-    Single rows, suspects among them, are reported if their `time` is `since` or later. `ahead`
-    is the whole log's `dates.outcomes_ahead`.
+    A stream's single rows, suspects among them, are reported if their `time` is its `since` or
+    later. `ahead` is the whole log's `dates.outcomes_ahead`.
     """
-    screened = screen(rows, prices, policy)
-    order = np.argsort(rows["time"].to_numpy(), kind="stable")
+    screened = screen(known, policy)
     checks = check_forecasts(
-        rows if rows["time"].is_monotonic_increasing else rows.iloc[order].reset_index(drop=True),
+        known,
         as_of=as_of,
         gate=policy.gate,
         suites=suites,
         since=since,
-        junk=screened.junk[order],
+        junk=screened.junk,
         ahead=ahead,
     )
-    for found in [{"pairing": tables.pairing(rows, prices)}, *tables.screening(screened, since)]:
-        checks += built_in("forecasts", found)
-    return Admitted(screened, [*checks, *crossed_limits(screened.rows, policy.limits)])
+    pairings, limits = tables.pairings(known), crossed_limits(screened.known, policy.limits)
+    for stream, kept_out in enumerate(screened.streams.values()):
+        suspects = tables.screening(kept_out, since[stream] if since else None)
+        for found in [{"pairing": pairings[stream]}, *suspects]:
+            checks[stream] += built_in("forecasts", found)
+        checks[stream] += limits[stream]
+    return Admitted(screened, dict(zip(known, checks, strict=True)))

@@ -3,21 +3,26 @@
 Those of a stream are left for `settle`, which runs the built-in ones of all streams at once.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from trueband.artifact.record import StreamRecord
 from trueband.conformal.arrays import Bools
+from trueband.conformal.known import KnownModel
 from trueband.evaluation.readiness import FULL_DATES
 from trueband.settings.policy import Gate
 from trueband.validation import candidate, tables
 from trueband.validation.finding import Finding
 from trueband.validation.jumps import price_jumps, suspected_splits
-from trueband.validation.suites import Check, built_in, run_user, settle, warm
-from trueband.validation.units import scale_switch, unit_switch
+from trueband.validation.suites import Check, built_in, run_user, settle, user_suites, warm
+from trueband.validation.units import scale_switches, unit_switches
 
 __all__ = [
     "check_actuals",
@@ -32,33 +37,43 @@ __all__ = [
 
 
 def check_forecasts(
-    rows: pd.DataFrame,
+    known: KnownModel,
     *,
     as_of: datetime,
     gate: Gate,
     suites: Path | None,
-    since: datetime | None = None,
+    since: Sequence[datetime | None] | None = None,
     junk: Bools | None = None,
     ahead: timedelta = timedelta(0),
-) -> list[Check]:
-    """Check one stream's window as known at `as_of`, sorted by time.
+) -> list[list[Check]]:
+    """Give the checks of each stream's window as known at `as_of`.
 
-    Single rows are checked from `since` on. Units, completeness and the project's own suites
-    look at the whole window, where units leave out the rows that are `junk`. Freshness allows
-    for a log whose outcomes run `ahead` of its last issue.
+    A stream's single rows are checked from its `since` on. Units, completeness and the project's
+    own suites look at the whole window, where units leave out the rows that are `junk`. Freshness
+    allows for a log whose outcomes run `ahead` of its last issue.
     """
-    if not (schema := _schema("forecasts", tuple(rows.columns))).passed:
-        return [schema]
-    has_key = rows["symbol"].notna().to_numpy() & rows["time"].notna().to_numpy()
-    keyed = rows if has_key.all() else rows[has_key]
+    if not (schema := _schema("forecasts", tuple(known.rows.columns))).passed:
+        return [[schema] for _ in known]
+    order = np.lexsort((known.rows["time"].to_numpy("M8[us]"), known.stream))
+    if (np.diff(order) < 0).any():
+        known = replace(known, rows=known.rows.iloc[order].reset_index(drop=True))
+        junk = None if junk is None else junk[order]
+    firsts = np.array(since or [None] * len(known), "M8[us]")
+    new = np.flatnonzero(~(known.rows["time"].to_numpy("M8[us]") < firsts[known.stream]))
+    fresh = known.rows if len(new) == len(known.rows) else known.rows.iloc[new]
+    single = tables.forecast_rows(fresh, known.stream[new])
     derived = {
-        "rows": tables.forecast_rows(_from(rows, since)),
-        "summary": tables.forecast_summary(keyed, as_of, ahead),
-        "units": unit_switch(rows, gate.unit_switch, junk),
-        "scale_units": scale_switch(keyed, gate.unit_switch),
+        "rows": [single.iloc[slice(*ends)] for ends in pairwise(new.searchsorted(known.starts))],
+        "summary": tables.forecast_summaries(known, as_of, ahead),
+        "units": unit_switches(known, gate.unit_switch, junk),
+        "scale_units": scale_switches(known, gate.unit_switch),
     }
-    tabled = built_in("forecasts", derived, unit_switch=gate.unit_switch)
-    return [schema, *tabled, *run_user(suites, "forecasts", rows)]
+    checks, has_suites = [], bool(user_suites(suites, "forecasts"))
+    for stream, horizon in enumerate(known):
+        own = {name: each[stream] for name, each in derived.items()}
+        users = run_user(suites, "forecasts", known[horizon].rows) if has_suites else []
+        checks.append([schema, *built_in("forecasts", own, unit_switch=gate.unit_switch), *users])
+    return checks
 
 
 def check_prices(

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.validation.runs import COMMON, PANEL, SHORTEST_PAST, Panel, Runs
@@ -35,16 +34,21 @@ class Fault:
     dead: Ints  # at which the feed counts as dead
     of_outcome: bool = True  # else it is the forecast's own numbers that are wrong
 
+    def within(self, chosen: Bools) -> "Fault":
+        """The fault at the chosen positions alone."""
+        out, named, dead = (at[chosen[at]] for at in (self.out, self.named, self.dead))
+        return Fault(self.reason, out, named, dead, self.of_outcome)
+
 
 def feed_faults(
     series: Series, outcome: Floats, prediction: Floats, from_prices: Floats | None
 ) -> Iterator[Fault]:
-    """The faults of a stream's outcomes and predictions, the more telling ones first."""
+    """The faults of each stream's outcomes and predictions, the more telling ones first."""
     panel, zero = Panel(series), outcome == 0
     yield from _zeros(panel, outcome, prediction)
     echo, frozen = outcome == prediction, series.repeats(outcome)
     yield from _pauses(ECHO, panel, echo & ~zero & ~frozen, echo & (zero | frozen))
-    yield from _pauses(FROZEN, panel, _uncapped(frozen & ~zero, outcome), frozen & zero)
+    yield from _pauses(FROZEN, panel, _uncapped(series, frozen & ~zero, outcome), frozen & zero)
     mirrored = (outcome == -prediction) & ~zero
     if from_prices is not None:
         mirrored |= np.abs(outcome + from_prices) < 0.1 * np.abs(from_prices)
@@ -75,11 +79,11 @@ def _pauses(
     yield _fault(reason, runs, runs.unusual)
 
 
-def _uncapped(frozen: Bools, outcome: Floats) -> Bools:
+def _uncapped(series: Series, frozen: Bools, outcome: Floats) -> Bools:
     """Without the runs at a round number among fractions, such as 100%: that is a limit."""
     at = np.flatnonzero(frozen)
     opens = np.diff(at, prepend=-2) > 1
-    value, before = outcome[at[opens]], outcome[at[opens] - 2]
+    value, before = outcome[at[opens]], series.previous(outcome)[at[opens] - 1]
     capped = ((value % 10 == 0) | (value == 1)) & (before % 1 > 0)
     frozen[at[capped[np.cumsum(opens) - 1]]] = False
     return frozen
@@ -124,7 +128,7 @@ def _sign_flips(series: Series, outcome: Floats, prediction: Floats) -> Fault:
     past, value, expected = _Past(series, outcome, start), outcome[start], prediction[start]
     error = past.usual(outcome, prediction)
     # A long return that drifts through zero is neither abrupt, nor a good forecast once turned.
-    abrupt = np.abs(value - outcome[start - 1]) > 3 * past.usual(outcome, np.roll(outcome, 1))
+    abrupt = np.abs(value - outcome[start - 1]) > 3 * past.usual(outcome, series.previous(outcome))
     mirrored = (np.abs(value - expected) > 3 * error) & (np.abs(value + expected) < 2 * error)
     start = start[abrupt & mirrored & (expected * past.sign > 2.5 * error)]
     if not len(start):
@@ -148,8 +152,9 @@ def _lost_predictions(panel: Panel, outcome: Floats, prediction: Floats) -> Iter
     abrupt = np.abs(prediction[new.start - 1]) > past.size / 4
     sure = new.at[foreign & abrupt & (outcome[new.at] != 0)]
     yield Fault(NO_PREDICTION, sure, sure, _NONE, of_outcome=False)
-    if not len(panel.moments):
-        yield Fault(NO_PREDICTION, _NONE, runs.at[runs.dies], _NONE, of_outcome=False)
+    dying = runs.at[runs.dies]
+    alone = dying[~np.isin(series.stream[dying], panel.moments.stream)]
+    yield Fault(NO_PREDICTION, _NONE, alone, _NONE, of_outcome=False)
     runs = panel.runs(zero)
     named = panel.positions(runs.at[runs.dies])
     yield Fault(NO_PREDICTION, _NONE, named, _NONE, of_outcome=False)
@@ -165,25 +170,32 @@ def _contradictions(series: Series, outcome: Floats, prediction: Floats) -> Ints
     if not (up.any() and (prediction < 0).any()):
         return _NONE
     right, wrong = product > 0, product < 0
-    dates = series.date.max() + 1
-    cell = series.date * 4 + (up * np.int8(2) + right)
-    tally = np.bincount(cell, right | wrong, 4 * dates).reshape(dates, 4)
-    recent = pd.DataFrame(tally).rolling(recent_dates).sum()
-    past = pd.DataFrame(tally).shift(recent_dates).rolling(past_dates, min_periods=30).sum()
+    lengths = np.zeros(series.stream[-1] + 1, series.date.dtype)
+    np.maximum.at(lengths, series.stream, series.date + 1)
+    first, dates = np.cumsum(lengths) - lengths, int(lengths.sum())
+    date = first[series.stream] + series.date
+    tally = np.bincount(date * 4 + (up * np.int8(2) + right), right | wrong, 4 * dates)
+    sums = np.cumsum(np.append(np.zeros(4), tally).reshape(dates + 1, 4), axis=0)
+    # Each date's recent ones end with it, and its past ones end where those start.
+    earliest, stop = np.repeat(first, lengths), np.arange(1, dates + 1)
+    middle = np.maximum(stop - recent_dates, earliest)
+    start = np.maximum(middle - past_dates, earliest)
+    recent, past = sums[stop] - sums[middle], sums[middle] - sums[start]
 
-    def accuracy(counts: pd.DataFrame) -> Floats:
+    def accuracy(counts: Floats) -> Floats:
         """The mean of the hit rates on falls and on rises, if both were often predicted."""
-        sides = counts.to_numpy().reshape(dates, 2, 2)
+        sides = counts.reshape(dates, 2, 2)
         total = sides.sum(axis=2)
         often = (total >= np.maximum(0.2 * total.sum(axis=1, keepdims=True), 1)).all(axis=1)
         return np.where(often, (sides[..., 1] / np.maximum(total, 1)).mean(axis=1), np.nan)
 
     before, now = accuracy(past), accuracy(recent)
     # Symbols move together, so a date counts as three outcomes at most.
-    evidence = np.minimum(recent.to_numpy().sum(axis=1), 3 * recent_dates)
+    evidence = np.minimum(recent.sum(axis=1), 3 * recent_dates)
     surprise = (before - now) ** 2 * evidence / np.maximum(before * (1 - before), 0.05)
     flipped = (before >= 0.65) & (now <= 0.3) & (surprise > 5**2)
-    return np.flatnonzero(flipped[series.date] & wrong)
+    flipped &= middle - start >= past_dates / 2
+    return np.flatnonzero(flipped[date] & wrong)
 
 
 class _Past:

@@ -1,16 +1,17 @@
 """Names the outcomes that the declared `floor`, `cap` or `integer` rule out."""
 
 import numpy as np
-import pandas as pd
 
+from trueband.conformal.arrays import Bools
+from trueband.conformal.known import KnownModel
 from trueband.conformal.limits import Limits
 from trueband.validation.finding import Finding, counted, first_row, locate
 from trueband.validation.tables import numbers
 
 
-def crossed_limits(rows: pd.DataFrame, limits: Limits) -> list[Finding]:
-    """Check screened rows against each declared limit. conformal/bounds.py lifts a crossed one."""
-    outcome, (floor, cap, integer) = numbers(rows["outcome"]), limits
+def crossed_limits(known: KnownModel, limits: Limits) -> list[list[Finding]]:
+    """Check each stream against each declared limit. conformal/bounds.py lifts a crossed one."""
+    outcome, (floor, cap, integer) = numbers(known.rows["outcome"]), limits
     crossing = {}
     if floor is not None:
         crossing["floor"] = f"below the `floor` of {floor:g}", outcome < floor
@@ -18,17 +19,22 @@ def crossed_limits(rows: pd.DataFrame, limits: Limits) -> list[Finding]:
         crossing["cap"] = f"above the `cap` of {cap:g}", outcome > cap
     if integer:
         crossing["integer"] = "with a fraction, despite `integer`", outcome > np.floor(outcome)
-    findings = []
-    for name, (what, crossed) in crossing.items():
-        message = f"There is no outcome {what}."
-        if crossed.any():
-            first = first_row(rows[crossed])
-            message = (
-                f"Found {counted(int(crossed.sum()), 'outcome')} {what} (first: {locate(first)}, "
-                f"{first['outcome']:g}). So `{name}` is lifted from the day on which that was "
-                "known. Correct the data or the setting."
-            )
-        findings.append(
-            Finding("forecasts", f"keeps_{name}", "warning", not crossed.any(), message)
+    return [
+        [
+            _finding(name, what, known, span, crossed[span])
+            for name, (what, crossed) in crossing.items()
+        ]
+        for span in known.spans
+    ]
+
+
+def _finding(name: str, what: str, known: KnownModel, span: slice, crossed: Bools) -> Finding:
+    message = f"There is no outcome {what}."
+    if crossed.any():
+        first = first_row(known.rows.iloc[span][crossed])
+        message = (
+            f"Found {counted(int(crossed.sum()), 'outcome')} {what} (first: {locate(first)}, "
+            f"{first['outcome']:g}). So `{name}` is lifted from the day on which that was "
+            "known. Correct the data or the setting."
         )
-    return findings
+    return Finding("forecasts", f"keeps_{name}", "warning", not crossed.any(), message)

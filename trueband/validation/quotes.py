@@ -9,7 +9,7 @@ import pandas as pd
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.validation.feeds import Fault, price_faults
 from trueband.validation.jumps import Jumps
-from trueband.validation.series import LONGEST_RUN, Series, time_codes
+from trueband.validation.series import LONGEST_RUN, Series, symbol_codes, time_codes
 
 JUMP = "a price that jumps as at an unadjusted split, or a spike"
 
@@ -54,18 +54,21 @@ class Quotes:
         column[self.series.row] = price
         return self.table.assign(price=column)
 
-    def spans(self, rows: pd.DataFrame, forecasts: Series, every: bool) -> "Spans":
+    def spans(self, rows: pd.DataFrame, forecasts: Series, among: Bools, every: Bools) -> "Spans":
         """The last prices known when each forecast was issued, and when its outcome was.
 
-        Unless `every` one is asked for, these are the forecasts of symbols with a false move.
+        `among` marks the streams that have these prices. Unless `every` forecast of one is asked
+        for, these are the forecasts of its symbols with a false move.
         """
         series = self.series
         names = self.table["symbol"].astype("category").cat.categories
         own_names = rows["symbol"].astype("category").cat.categories
         numbers = names.astype(str).get_indexer(own_names.astype(str))
         wanted = series.symbol[np.concatenate([self.jumped, self.stale])]
-        at = np.flatnonzero(((numbers >= 0) & (every | np.isin(numbers, wanted)))[forecasts.symbol])
-        symbol, position = numbers[forecasts.symbol[at]], forecasts.row[at]
+        own, stream = symbol_codes(rows)[forecasts.row], forecasts.stream
+        asked = every[stream] | np.isin(numbers, wanted)[own]
+        at = np.flatnonzero(among[stream] & (numbers >= 0)[own] & asked)
+        symbol, position = numbers[own[at]], forecasts.row[at]
         key = series.symbol * np.int64(len(series.times)) + series.arrival
 
         def last_price(column: str) -> Ints:

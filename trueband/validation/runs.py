@@ -82,7 +82,7 @@ class Runs:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The moments at which the values of several symbols arrived together, as one series."""
+    """The moments at which the values of several symbols arrived together, as a series a stream."""
 
     members: Series
 
@@ -90,9 +90,10 @@ class Panel:
     def moments(self) -> Series:
         arrival = self.members.arrival
         at = np.flatnonzero(np.bincount(arrival) >= PANEL)
-        date = np.zeros(arrival.max(initial=0) + 1, int)
+        date, stream = np.zeros((2, int(arrival.max(initial=0)) + 1), self.members.date.dtype)
         np.maximum.at(date, arrival, self.members.date)
-        return Series(at, np.zeros_like(at), date[at], at, self.members.times)
+        stream[arrival] = self.members.stream
+        return Series(at, stream[at], stream[at], date[at], at, self.members.times)
 
     @cached_property
     def size(self) -> Ints:

@@ -4,7 +4,7 @@ The screens look only backward in this order, and only so far. That makes their 
 and the same wherever the loaded history starts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Self, cast
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.conformal.known import KnownModel
 
 PAST = 100  # the dates that a value, or the start of a run, is compared with
 LONGEST_RUN = 100  # after this many dates, even a dead feed is taken as it is
@@ -22,11 +23,15 @@ MEMORY = PAST + LONGEST_RUN + 2 * LONGEST_GAP
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A table's rows, symbol after symbol, each symbol's in the order in which they arrived."""
+    """A table's rows, symbol after symbol, each symbol's in the order in which they arrived.
+
+    Streams follow each other. No two share a `symbol` or an `arrival`, so each is judged alone.
+    """
 
     row: Ints  # position in the table
+    stream: Ints
     symbol: Ints
-    date: Ints  # counts the table's dates
+    date: Ints  # counts its stream's dates
     arrival: Ints  # counts the moments at which values became known
     times: Times  # the table's distinct times, in order
 
@@ -34,40 +39,47 @@ class Series:
     def of_prices(cls, prices: pd.DataFrame, step: timedelta = timedelta(days=1)) -> Self:
         """The prices that are positive numbers. `arrival` counts its `times`."""
         price = prices["price"].to_numpy(float, na_value=np.nan)
-        return cls._by_time(prices, (price > 0) & np.isfinite(price), step)
+        stream = np.zeros(len(price), np.int8)
+        return cls._by_time(prices, cast(Ints, stream), (price > 0) & np.isfinite(price), step)
 
     @classmethod
-    def of_forecasts(cls, rows: pd.DataFrame, step: timedelta) -> Self:
+    def of_forecasts(cls, known: KnownModel, step: timedelta) -> Self:
         """The forecasts in the order of their outcomes, then those that still wait for one."""
-        answered, dated = rows["outcome"].notna().to_numpy(), rows["outcome_time"].notna()
-        issued = cls._by_time(rows, answered | ~dated.to_numpy(), step)
-        arrival, moments = time_codes(rows["outcome_time"])
+        rows = known.rows
+        answered, (arrival, moments) = given(rows["outcome"]), time_codes(rows["outcome_time"])
+        issued = cls._by_time(rows, known.stream, answered | (arrival < 0), step)
         arrival = narrow(arrival[issued.row])
         undated = np.flatnonzero(arrival < 0)
         waiting = ~answered[issued.row[undated]]
         times = len(issued.times)
         arrival[undated] = len(moments) + waiting * times + issued.arrival[undated]
-        series = cls(issued.row, issued.symbol, issued.date, arrival, issued.times)
+        series = replace(issued, arrival=apart(issued.stream, arrival))
         if ((arrival[1:] < arrival[:-1]) & (issued.symbol[1:] == issued.symbol[:-1])).any():
             return series[by_symbol_and_time(issued.symbol, arrival)]
         return series
 
     @classmethod
-    def _by_time(cls, rows: pd.DataFrame, usable: Bools, step: timedelta) -> Self:
-        symbol, (time, times) = symbol_codes(rows), time_codes(rows["time"])
+    def _by_time(cls, rows: pd.DataFrame, stream: Ints, usable: Bools, step: timedelta) -> Self:
+        symbol, (time, times) = apart(stream, symbol_codes(rows)), time_codes(rows["time"])
         row = by_symbol_and_time(symbol, time)
         row = row if usable.all() else row[usable[row]]
         since_1970 = times - np.datetime64(0, "us")
         dates = np.unique(since_1970 // np.timedelta64(step), return_inverse=True)[1]
-        time = narrow(time[row])
-        return cls(narrow(row), narrow(symbol[row]), narrow(dates)[time], time, times)
+        date = apart(stream, narrow(np.append(dates, -1))[time])
+        if stream.any():  # count each stream's dates from its own first
+            first = np.full(stream[-1] + 1, date.max(initial=0))
+            np.minimum.at(first, stream[date >= 0], date[date >= 0])
+            date = date - first[stream]
+        symbol, date, time = (narrow(it[row]) for it in (symbol, date, time))
+        return cls(narrow(row), stream[row], symbol, date, time, times)
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, at: Ints) -> Self:
-        row, symbol, date, arrival = self.row[at], self.symbol[at], self.date[at], self.arrival[at]
-        return type(self)(row, symbol, date, arrival, self.times)
+    def __getitem__(self, at: Ints | slice) -> Self:
+        parts = self.row, self.stream, self.symbol, self.date, self.arrival
+        row, stream, symbol, date, arrival = (part[at] for part in parts)
+        return type(self)(row, stream, symbol, date, arrival, self.times)
 
     @cached_property
     def clock(self) -> Ints:
@@ -85,6 +97,13 @@ class Series:
         """A column of the table, in this order."""
         return column.to_numpy(float, na_value=np.nan)[self.row]
 
+    def previous(self, values: Floats) -> Floats:
+        """The value before each. A symbol's first has none: another's last lies in its future."""
+        previous = np.roll(values, 1)
+        previous[:1] = np.nan
+        previous[1:][self.symbol[1:] != self.symbol[:-1]] = np.nan
+        return previous
+
     def repeats(self, values: Floats) -> Bools:
         """Whether each value equals the one that it follows."""
         same = self.follows.copy()
@@ -94,7 +113,22 @@ class Series:
 
 def narrow(numbers: Ints) -> Ints:
     """Positions or counts of rows in 32 bits, to save memory. Widen them before a product."""
-    return cast(Ints, numbers.astype(np.int32))
+    return cast(Ints, numbers.astype(np.int32, copy=False))
+
+
+def given(column: pd.Series) -> Bools:
+    """Whether each row has a value."""
+    return ~np.asarray(column.array.isna())
+
+
+def apart(stream: Ints, codes: Ints) -> Ints:
+    """Number the codes of each stream after those of the one before, in their order. -1 stays."""
+    if not stream.any():
+        return codes
+    pairs = np.where(codes < 0, -1, stream * (np.int64(codes.max()) + 1) + codes)
+    code, distinct = pd.factorize(pairs, sort=True, size_hint=min(len(pairs), 30_000))
+    numbers: Ints = (code - (distinct[0] < 0)).astype(np.min_scalar_type(-1 - len(distinct)))
+    return numbers
 
 
 def symbol_codes(rows: pd.DataFrame) -> Ints:

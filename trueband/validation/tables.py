@@ -3,18 +3,19 @@
 import json
 import math
 from datetime import datetime, timedelta
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trueband.conformal.arrays import Times
+from trueband.conformal.arrays import Bools, Ints, Times, median
+from trueband.conformal.known import KnownModel
 from trueband.validation.finding import day, locate
 from trueband.validation.quotes import JUMP
-from trueband.validation.series import symbol_codes, time_codes
-from trueband.validation.suspects import Screened
+from trueband.validation.series import apart, given, symbol_codes, time_codes
+from trueband.validation.suspects import KeptOut
 
 RECENT_DATES = 20
 # Intraday data may not have met a long weekend yet.
@@ -35,23 +36,27 @@ def _times(column: pd.Series) -> Times:
     return (column if column.dtype.kind == "M" else pd.to_datetime(column)).to_numpy("M8[us]")
 
 
-def _key(rows: pd.DataFrame) -> NDArray[np.float64]:
+def _key(symbol: Ints, time: pd.Series) -> NDArray[np.float64]:
     """One number for each symbol and time, far quicker to test than the pair."""
-    symbol, (time, times) = symbol_codes(rows), time_codes(rows["time"])
-    return np.where((symbol < 0) | (time < 0), np.nan, symbol * np.float64(len(times)) + time)
+    code, times = time_codes(time)
+    key = symbol * np.float64(len(times))
+    key += code
+    key[(symbol < 0) | (code < 0)] = np.nan
+    return key
 
 
-def forecast_rows(rows: pd.DataFrame) -> pd.DataFrame:
+def forecast_rows(rows: pd.DataFrame, stream: Ints) -> pd.DataFrame:
+    """What is tested of each row. `stream` keeps the keys of several streams apart."""
     prediction, lower, upper, outcome, scale = (
         numbers(rows[name]) for name in ("prediction", "lower", "upper", "outcome", "scale")
     )
     error = np.full(len(rows), np.nan)
-    classes = rows["probabilities"].notna().to_numpy()
+    classes = given(rows["probabilities"])
     if classes.any():
         error[classes] = [_probability_error(it) for it in rows["probabilities"][classes].tolist()]
     has_forecast = ~np.isnan(prediction) | ~np.isnan(lower) | classes
     derived = {
-        "key": _key(rows),
+        "key": _key(apart(stream, symbol_codes(rows)), rows["time"]),
         "forecast": np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
         "magnitude": reduce(np.fmax, map(np.abs, (prediction, lower, upper, outcome, scale))),
         "scale": scale,
@@ -73,32 +78,53 @@ def _probability_error(text: str) -> float:
 
 def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
     # NaN passes every bound, so it is tested as zero.
-    return rows.assign(key=_key(rows), price_or_zero=np.nan_to_num(numbers(rows["price"])))
+    key = _key(symbol_codes(rows), rows["time"])
+    return rows.assign(key=key, price_or_zero=np.nan_to_num(numbers(rows["price"])))
 
 
-def pairing(rows: pd.DataFrame, prices: pd.DataFrame) -> pd.DataFrame:
-    """One row: whether the forecasts and the prices are about the same things, in the same unit."""
-    if prices.empty or rows.empty:
-        return _UNPAIRED
-    ours, theirs = (set(table["symbol"].dropna().unique()) for table in (rows, prices))
-    fields = {
-        "priced": len(ours & theirs),
-        "symbol": min(ours, default=""),
-        "priced_symbol": min(theirs, default=""),
-        "size_ratio": np.nan,
-    }
-    if (derived := rows["derived"].to_numpy(bool)).any():
-        names = ("prediction", "lower", "upper", "outcome")
-        size = pd.Series(
-            {it: pd.Series(np.abs(numbers(rows[it])[derived])).median() for it in names}
-        )
-        fields |= {"forecast": size.drop("outcome").min(), "outcome": size["outcome"]}
-        if size["outcome"] > 0:
-            fields["size_ratio"] = size.drop("outcome").min() / size["outcome"]
-    return pd.DataFrame([fields])
+def pairings(known: KnownModel) -> list[pd.DataFrame]:
+    """A row for each stream: whether its forecasts and prices are of the same things and unit."""
+    found, rows = [_UNPAIRED] * len(known), known.rows
+    for prices, streams in known.shared_prices():
+        if prices.empty or rows.empty:
+            continue
+        theirs, symbol = set(prices["symbol"].dropna().unique()), rows["symbol"].array
+        derived = rows["derived"].to_numpy(bool)
+        columns = [numbers(rows[it]) for it in ("prediction", "lower", "upper", "outcome")]
+        for stream in streams:
+            span = known.spans[stream]
+            ours = set(symbol[span].unique().dropna())
+            *forecasts, outcome = (_typical_size(it[span][derived[span]]) for it in columns)
+            forecast = np.fmin.reduce(forecasts)
+            fields = {
+                "priced": len(ours & theirs),
+                "symbol": min(ours, default=""),
+                "priced_symbol": min(theirs, default=""),
+                "size_ratio": forecast / outcome if outcome > 0 else np.nan,
+                "forecast": forecast,
+                "outcome": outcome,
+            }
+            found[stream] = _one_row(fields)
+    return found
 
 
-def screening(screened: Screened, since: datetime | None = None) -> list[dict[str, pd.DataFrame]]:
+def _typical_size(values: NDArray[np.float64]) -> float:
+    sizes = np.abs(values[~np.isnan(values)])
+    return median(sizes) if len(sizes) else np.nan
+
+
+def _one_row(fields: dict[str, Any]) -> pd.DataFrame:
+    """A table of one row. Its cells stay objects, since finding their types would take longer."""
+    cells = np.array([list(fields.values())], object)
+    return pd.DataFrame(cells, columns=_header(tuple(fields)), dtype=object, copy=False)
+
+
+@cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def screening(screened: KeptOut, since: datetime | None = None) -> list[dict[str, pd.DataFrame]]:
     """The tables on a stream's suspects, one for each reason so that each gets its own finding."""
     # The prices' own suite tells of their jumps, once for all streams.
     suspects = screened.suspects
@@ -114,13 +140,17 @@ def screening(screened: Screened, since: datetime | None = None) -> list[dict[st
 
 
 def actual_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(key=_key(rows), magnitude=np.abs(numbers(rows["value"])))
+    key = _key(symbol_codes(rows), rows["time"])
+    return rows.assign(key=key, magnitude=np.abs(numbers(rows["value"])))
 
 
 def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[str, Any]:
     """`lateness` is the data's age as a multiple of its own usual longest pause."""
-    dates = time_codes(times)[1]
-    fields = {"row_count": len(times), "as_of": day(as_of), "lateness": np.nan}
+    return _freshness(len(times), time_codes(times)[1], as_of, latest)
+
+
+def _freshness(count: int, dates: Times, as_of: datetime, latest: Any) -> dict[str, Any]:
+    fields = {"row_count": count, "as_of": day(as_of), "lateness": np.nan}
     if not len(dates):
         return fields
     gaps, last = np.diff(dates), pd.Timestamp(dates[-1])
@@ -131,27 +161,42 @@ def freshness(times: pd.Series, as_of: datetime, latest: Any = pd.NaT) -> dict[s
     return fields | {"last": day(last), "age": (as_of - last) / _DAY, "lateness": lateness}
 
 
-def forecast_summary(rows: pd.DataFrame, as_of: datetime, ahead: timedelta) -> pd.DataFrame:
-    """One row: freshness and completeness. `ahead` is the whole log's `outcomes_ahead`."""
-    known = rows["outcome"].notna().to_numpy() | rows["label"].notna().to_numpy()
-    # A log that is written only once outcomes are in is fresh while they keep coming. Its
-    # short horizons then wait for its long ones.
-    date, issued = time_codes(rows["time"])
-    moments = np.append(_times(rows["outcome_time"])[known], issued[-1:] + np.timedelta64(ahead))
-    latest = pd.Timestamp(np.fmax.reduce(moments, initial=np.datetime64("NaT", "us")))
-    date = date.astype(np.intp)
-    fields = freshness(rows["time"], as_of, latest)
-    return pd.DataFrame(
-        [fields | _missing_symbols(rows, date) | _overdue(rows, date, known, as_of)]
+def forecast_summaries(known: KnownModel, as_of: datetime, ahead: timedelta) -> list[pd.DataFrame]:
+    """A row for each stream: freshness and completeness. Its rows must be in time order.
+
+    `ahead` is the whole log's `outcomes_ahead`.
+    """
+    rows, found = known.rows, []
+    symbols, time, due = (
+        pd.Categorical(rows["symbol"]),
+        _times(rows["time"]),
+        _times(rows["outcome_time"]),
     )
+    keyed, answered = (
+        (symbols.codes >= 0) & ~np.isnat(time),
+        given(rows["outcome"]) | given(rows["label"]),
+    )
+    # The rows may be as of the end of time, when even a target in the future has passed.
+    overdue = rows["overdue"].to_numpy(dtype=bool, na_value=False) & ~(due > np.datetime64(as_of))
+    for span in known.spans:
+        at = span.start + np.flatnonzero(keyed[span])
+        issued, date = np.unique(time[at], return_inverse=True)
+        # A log that is written only once outcomes are in is fresh while they keep coming. Its
+        # short horizons then wait for its long ones.
+        moments = np.append(due[at[answered[at]]], issued[-1:] + np.timedelta64(ahead))
+        latest = pd.Timestamp(np.fmax.reduce(moments, initial=np.datetime64("NaT", "us")))
+        fields = _freshness(len(at), issued, as_of, latest)
+        fields |= _missing_symbols(symbols.codes[at], symbols.categories, date)
+        found.append(_one_row(fields | _overdue(rows, at, date, answered[at], overdue[at])))
+    return found
 
 
-def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, Any]:
+def _missing_symbols(codes: Ints, symbols: pd.Index, date: NDArray[np.intp]) -> dict[str, Any]:
     """The recent symbols that are silent for longer than ever before.
 
     Each is held to its own calendar, so stocks are not missing on a day when only crypto trades.
     """
-    symbol, names = pd.factorize(rows["symbol"])
+    symbol, names = pd.factorize(codes)
     order = np.argsort(symbol, kind="stable")
     symbol, own = symbol[order], date[order]
     follows = np.flatnonzero(symbol[1:] == symbol[:-1]) + 1
@@ -166,17 +211,17 @@ def _missing_symbols(rows: pd.DataFrame, date: NDArray[np.intp]) -> dict[str, An
         "symbols": int(recent.sum()),
         "missing": count,
         "missing_share": count / recent.sum() if count > 1 else 0.0,  # one is a delisting
-        "first_missing": names[missing.argmax()] if count else None,
+        "first_missing": symbols[names[missing.argmax()]] if count else None,
     }
 
 
 def _overdue(
-    rows: pd.DataFrame, date: NDArray[np.intp], known: NDArray[np.bool_], as_of: datetime
+    rows: pd.DataFrame, at: Ints, date: NDArray[np.intp], known: Bools, overdue: Bools
 ) -> dict[str, Any]:
-    """The share of outcomes overdue, lately or in the whole window, whichever is higher."""
-    overdue = rows["overdue"].to_numpy(dtype=bool, na_value=False)
-    # The rows may be as of the end of time, when even a target in the future has passed.
-    overdue = overdue & ~(_times(rows["outcome_time"]) > np.datetime64(as_of))
+    """The share of outcomes overdue, lately or in the whole window, whichever is higher.
+
+    The arrays are of the rows `at`.
+    """
     if not overdue.any():
         return {"overdue_share": 0.0}
     due = known | overdue
@@ -188,7 +233,7 @@ def _overdue(
         "due": spans[span].sum(),
         "overdue": late.sum(),
         "overdue_share": late.sum() / spans[span].sum(),
-        "first_overdue": locate(rows.iloc[int(late.argmax())].to_dict()),
+        "first_overdue": locate(rows.iloc[int(at[late.argmax()])].to_dict()),
     }
 
 

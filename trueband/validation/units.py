@@ -5,17 +5,18 @@ past. A switch multiplies everything at once. A crash is smaller across a panel,
 it builds up or is over in a day.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.known import KnownModel
 from trueband.validation.finding import counted, first_row, locate
-from trueband.validation.series import by_symbol_and_time, narrow, symbol_codes, time_codes
+from trueband.validation.series import apart, by_symbol_and_time, narrow, symbol_codes, time_codes
 from trueband.validation.tables import numbers
 
 PAST = 120  # values that set a symbol's usual size
@@ -24,6 +25,9 @@ SPANS = (4, 12, 40)  # lengths of a run in one symbol
 WIDE = 8  # symbols on one date that make a panel
 MANY = 30  # symbols among which a freak is to be expected
 MOST_CANDIDATES = 200
+_NO_SWITCH = pd.DataFrame({"ratio": [1.0], "what": [""]})
+_NO_SCALE = pd.DataFrame({"ratio": []})
+Switch = tuple[int, float, str]  # its stream, its ratio, and what it is
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Sizes:
     value: Floats
     start: Ints  # where the value's symbol starts, and ends, in these arrays
     end: Ints
+    streams: Ints  # where each stream starts in these arrays, and where the last one ends
 
     @cached_property
     def log(self) -> Floats:
@@ -63,6 +68,9 @@ class Sizes:
     def before(self, at: int) -> slice:
         return slice(max(at - PAST, self.start[at]), at)
 
+    def stream(self, at: int) -> int:
+        return int(self.streams.searchsorted(at, "right")) - 1
+
 
 @dataclass(frozen=True)
 class Step:
@@ -73,11 +81,12 @@ class Step:
     span: int = 1
 
 
-def unit_switch(rows: pd.DataFrame, ratio: float, junk: Bools | None = None) -> pd.DataFrame:
-    """One row: the `ratio` of a switch that is over the given one, else 1, and `what` it is.
+def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) -> list[pd.DataFrame]:
+    """A row for each stream: the `ratio` of a switch over the given one, else 1, and `what` it is.
 
-    The rows may be in any order. Those that are `junk` neither make a switch nor hide one.
+    A stream's rows may be in any order. Those that are `junk` neither make a switch nor hide one.
     """
+    rows = known.rows
     outcome, prediction = numbers(rows["outcome"]), numbers(rows["prediction"])
     # Unlike the width, the outer bound does not pass through zero when bounds cross.
     band = numbers(rows["lower"])
@@ -88,48 +97,61 @@ def unit_switch(rows: pd.DataFrame, ratio: float, junk: Bools | None = None) -> 
             np.where(junk, np.nan, it) for it in (outcome, prediction, band)
         )
     columns = {"outcomes": outcome, "bands": band, "predictions": prediction}
-    return _first(chain(_switches(rows, columns, ratio), _mismatch(rows, outcome, band, ratio)))
+    switches = chain(_switches(known, columns, ratio), _mismatches(known, outcome, band, ratio))
+    return _firsts(switches, [_NO_SWITCH] * len(known))
 
 
-def scale_switch(rows: pd.DataFrame, ratio: float) -> pd.DataFrame:
-    """The same for the user's `scale`, with no row if there is none."""
-    scale = numbers(rows["scale"])
-    if np.isnan(scale).all():
-        return pd.DataFrame({"ratio": []})
-    return _first(_switches(rows, {"scales": scale}, ratio))
+def scale_switches(known: KnownModel, ratio: float) -> list[pd.DataFrame]:
+    """The same for the user's `scale`, with no row for a stream that has none."""
+    scale = numbers(known.rows["scale"])
+    scaled = known.holds(~np.isnan(scale))
+    switches = _switches(known, {"scales": scale}, ratio) if scaled.any() else ()
+    return _firsts(switches, [_NO_SWITCH if it else _NO_SCALE for it in scaled])
 
 
-def _first(switches: Iterator[tuple[float, str]]) -> pd.DataFrame:
-    return pd.DataFrame([next(switches, (1.0, ""))], columns=["ratio", "what"])
+def _firsts(switches: Iterable[Switch], otherwise: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    found: dict[int, pd.DataFrame] = {}
+    for stream, ratio, what in switches:
+        found.setdefault(stream, pd.DataFrame({"ratio": [ratio], "what": [what]}))
+    return [found.get(stream, it) for stream, it in enumerate(otherwise)]
 
 
-def _switches(
-    rows: pd.DataFrame, columns: dict[str, Floats], ratio: float
-) -> Iterator[tuple[float, str]]:
-    symbol, (date, _) = symbol_codes(rows), time_codes(rows["time"])
+def _switches(known: KnownModel, columns: dict[str, Floats], ratio: float) -> Iterator[Switch]:
+    """The first switch in each stream that has one."""
+    rows, found = known.rows, set[int]()
+    symbol, date = (
+        apart(known.stream, it) for it in (symbol_codes(rows), time_codes(rows["time"])[0])
+    )
     order = narrow(by_symbol_and_time(symbol, date))
     logged, limit = numbers(rows["outcome"]), float(np.log(ratio))
-    outcome, panel = columns.get("outcomes", logged)[order], len(pd.unique(symbol)) >= WIDE
+    outcome = columns.get("outcomes", logged)[order]
+    panels = [len(pd.unique(symbol[span])) >= WIDE for span in known.spans]
     for name, values in columns.items():
-        if not (np.abs(values) > 0).any():
+        if not ((values > 0) | (values < 0)).any():
             continue
-        sizes = _sizes(name, values, symbol, order)
+        sizes = _sizes(name, values, known, symbol, order)
         for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
-            alone = len(step.at) == 1 and name in ("predictions", "bands")
+            if (stream := sizes.stream(int(step.at[0]))) in found:
+                continue
+            alone, panel = len(step.at) == 1 and name in ("predictions", "bands"), panels[stream]
             if alone and _is_the_model(sizes, step, logged[order[_around(sizes, step)]], panel):
                 continue
             # Some two dozen symbols speak for a whole panel.
             sample = step.at[:: max(len(step.at) // 25, 1)]
             if np.mean([_unexplained(sizes, step, int(at), outcome) for at in sample]) > 0.5:
-                yield float(np.exp(abs(step.size))), _describe(rows, sizes, step)
+                found.add(stream)
+                yield stream, float(np.exp(abs(step.size))), _describe(rows, sizes, step)
+            if len(found) == len(known):
+                return
 
 
-def _sizes(name: str, values: Floats, symbol: Ints, order: Ints) -> Sizes:
+def _sizes(name: str, values: Floats, known: KnownModel, symbol: Ints, order: Ints) -> Sizes:
     rank = narrow(np.flatnonzero((np.isfinite(values) & (values != 0))[order]))
     row = order[rank]
     counts = narrow(np.bincount(symbol[row]))
     end = np.repeat(narrow(np.cumsum(counts)), counts)
-    return Sizes(name, row, rank, values[row], end - np.repeat(counts, counts), end)
+    streams = np.append(0, np.cumsum(np.bincount(known.stream[row], minlength=len(known))))
+    return Sizes(name, row, rank, values[row], end - np.repeat(counts, counts), end, streams)
 
 
 def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
@@ -140,17 +162,23 @@ def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
     level = np.bincount(date, change) / np.maximum(count, 1)
     far = np.bincount(date, change > limit + np.log(2))
     whole, part = np.abs(level) > limit, far >= np.maximum(3, 0.05 * count)
-    wide = np.flatnonzero(count >= WIDE)
-    for day in wide[(whole | part)[wide]][-MOST_CANDIDATES:]:
-        today = np.flatnonzero(date == day)
-        # Symbols that move as one are often all near zero together, like a single symbol.
-        others = level[wide[(wide < day) | (wide > day + PAST)]]
-        noise = others.std() if len(others) >= SHORTEST_PAST else 0.0
-        if whole[day] and (noise < 0.75 if level[day] < 0 else level[day] > 3 * noise):
-            yield Step(level[day], known[today])
-        ahead = today[change[today] - max(np.median(change[today]), 0) > limit + np.log(2)]
-        if len(ahead) >= max(3, 0.05 * count[day]):
-            yield Step(float(np.median(change[ahead])), known[ahead])
+    odd = (count >= WIDE) & (whole | part)
+    if not odd.any():
+        return
+    for first, stop in pairwise(known.searchsorted(sizes.streams)):
+        own = date[first:stop]
+        days = np.arange(own.min(), int(own.max()) + 1) if len(own) else own
+        wide = days[count[days] >= WIDE]
+        for day in wide[odd[wide]][-MOST_CANDIDATES:]:
+            today = first + np.flatnonzero(own == day)
+            # Symbols that move as one are often all near zero together, like a single symbol.
+            others = level[wide[(wide < day) | (wide > day + PAST)]]
+            noise = others.std() if len(others) >= SHORTEST_PAST else 0.0
+            if whole[day] and (noise < 0.75 if level[day] < 0 else level[day] > 3 * noise):
+                yield Step(level[day], known[today])
+            ahead = today[change[today] - max(np.median(change[today]), 0) > limit + np.log(2)]
+            if len(ahead) >= max(3, 0.05 * count[day]):
+                yield Step(float(np.median(change[ahead])), known[ahead])
 
 
 def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
@@ -173,11 +201,12 @@ def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
         contrast = np.abs(size[over] + sizes.usual[over] - near)
         runs = np.split(np.arange(len(over)), np.flatnonzero(np.diff(over) > 1) + 1)
         best = [run[contrast[run].argmax()] for run in runs if len(run)]
-        for i in sorted(best, key=lambda i: -contrast[i])[:MOST_CANDIDATES]:
-            first = int(over[i])
-            step = Step(size[first], over[i : i + 1], min(span, int(sizes.end[first]) - first))
-            if _is_clean(sizes, step, limit):
-                yield step
+        for _, own in groupby(best, key=lambda i: sizes.stream(over[i])):
+            for i in sorted(own, key=lambda i: -contrast[i])[:MOST_CANDIDATES]:
+                first = int(over[i])
+                step = Step(size[first], over[i : i + 1], min(span, int(sizes.end[first]) - first))
+                if _is_clean(sizes, step, limit):
+                    yield step
 
 
 def _is_clean(sizes: Sizes, step: Step, limit: float) -> bool:
@@ -205,7 +234,8 @@ def _may_be_squeeze(sizes: Sizes, at: int, after: slice) -> bool:
     """Among many stocks, one can multiply in days. Unlike percentages, returns stay above -1."""
     own = sizes.value[sizes.start[at] : sizes.end[at]]
     returns = -1 < own.min() < 0
-    return bool(returns and len(sizes.row) > MANY * len(own) and sizes.value[after].max() > 0.5)
+    in_stream = np.diff(sizes.streams)[sizes.stream(at)]
+    return bool(returns and in_stream > MANY * len(own) and sizes.value[after].max() > 0.5)
 
 
 def _follows_jump(sizes: Sizes, at: int) -> bool:
@@ -303,29 +333,35 @@ def _describe(rows: pd.DataFrame, sizes: Sizes, step: Step) -> str:
     )
 
 
-def _mismatch(
-    rows: pd.DataFrame, outcome: Floats, band: Floats, ratio: float
-) -> Iterator[tuple[float, str]]:
-    """Outcomes that are in another unit than their raw bands, throughout."""
+def _mismatches(known: KnownModel, outcome: Floats, band: Floats, ratio: float) -> Iterator[Switch]:
+    """Outcomes that are in another unit than their raw bands, throughout a stream."""
     both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0))
-    if len(both) < 20:
-        return
-    relative = np.abs(outcome[both]) / band[both]
-    symbol = pd.factorize(rows["symbol"], use_na_sentinel=False)[0][both]
+    relative, symbol = (
+        np.abs(outcome[both]) / band[both],
+        symbol_codes(known.rows)[both] + np.intp(1),
+    )
+    for stream, (first, stop) in enumerate(pairwise(both.searchsorted(known.starts))):
+        if stop - first >= 20 and (
+            found := _mismatch(relative[first:stop], symbol[first:stop], ratio)
+        ):
+            wrong, word = first + np.flatnonzero(found[0]), found[1]
+            size = float(np.exp(abs(np.median(np.log(relative[wrong])))))
+            where = locate(first_row(known.rows.iloc[both[wrong]]))
+            rows = counted(len(wrong), "row")
+            what = f"{rows} have outcomes about {size:,.0f} times {word} than their raw bands"
+            yield stream, size, f"{what} (first: {where})"
+
+
+def _mismatch(relative: Floats, symbol: Ints, ratio: float) -> tuple[Bools, str] | None:
+    """Which of a stream's outcomes, as shares of their bands, are "larger" or "smaller"."""
     count, over = np.bincount(symbol), relative > ratio
     outgrown = (count >= 20) & (np.bincount(symbol, over) > 0.4 * count)
     if over.mean() > 0.4:
         outgrown[:] = True
+    if outgrown.any():
+        return over & outgrown[symbol], "larger"
     # One quiet symbol can be far inside a band that all share, so this side needs the stream.
     under = (relative > 0) & (relative < 1 / ratio)
-    if outgrown.any():
-        wrong, word = over & outgrown[symbol], "larger"
-    elif under.sum() > 0.9 * max((relative > 0).sum(), len(both) / 2):
-        wrong, word = under, "smaller"
-    else:
-        return
-    size = float(np.exp(abs(np.median(np.log(relative[wrong])))))
-    first = locate(first_row(rows.iloc[both[wrong]]))
-    count_text = counted(int(wrong.sum()), "row")
-    what = f"{count_text} have outcomes about {size:,.0f} times {word} than their raw bands"
-    yield size, f"{what} (first: {first})"
+    if under.sum() > 0.9 * max((relative > 0).sum(), len(relative) / 2):
+        return under, "smaller"
+    return None

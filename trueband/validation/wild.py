@@ -82,7 +82,7 @@ class Column:
     def peers(self, at: Ints) -> tuple[Ints, Floats, Floats]:
         """How many other sizes arrived with each of `at`, their median and the largest."""
         arrival = self.series.arrival
-        needed = np.zeros(arrival.max(initial=0) + 1, bool)
+        needed = np.zeros(int(arrival.max(initial=0)) + 1, bool)
         needed[arrival[at]] = True
         others = self.sized[needed[arrival[self.sized]]]
         others = others[~is_code(self.values[others])]

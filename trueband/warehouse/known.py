@@ -1,9 +1,9 @@
 """What was known of a model's streams at a moment, from the warehouse or from rows in memory."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,27 +11,37 @@ import pandas as pd
 import pyarrow as pa
 
 from trueband.artifact.features import PREFIX
+from trueband.conformal.arrays import Ints
+from trueband.conformal.known import KnownModel
+from trueband.conformal.quantile import group_order
 from trueband.inputs.zones import OFFSETS
 from trueband.memory import require_room
-from trueband.warehouse.connection import Connection, in_memory, set_variables, sql
-from trueband.warehouse.joins import Names, Sources, alike, join_streams, place_sources
-from trueband.warehouse.lending import lend, rejoined, show_only, taken
+from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql
+from trueband.warehouse.joins import Names, alike, join_streams, place_sources
+from trueband.warehouse.lending import Answers, absent, codes, lend, passed_through, show_only
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
 from trueband.warehouse.staging import (
     ACTUALS,
+    FEATURES,
     FORECASTS,
     PRICES,
+    SLICES,
     staged,
     to_frame,
     with_feature_columns,
 )
 
-DECIDED = ["horizon", "time", "outcome", "outcome_time", "label", "derived", "overdue", "batch"]
-PRICED = "time, price, batch"
-OF_ACTUALS = ["actual_time", "actual_batch"]
-ACTUAL_ORIGIN = ["actual_file", "actual_line"]
-_NO_PRICES = staged(None, {it: PRICES[it] for it in PRICES if it not in ("utc_offset", "close")})
-_NO_ACTUALS = staged(None, {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")})
+# What sql/known.sql decides about rows in memory. Their other columns only pass through.
+_DECIDED = "outcome, outcome_time, label is not null as labelled, derived, overdue"
+_OF_ACTUALS = ["actual_time", "ifnull(actual_batch, -1) as actual_batch"]
+_PRICED = {it: kind for it, kind in PRICES.items() if it not in ("utc_offset", "close")}
+_UNDECIDED = {
+    name: kind
+    for name, kind in FORECASTS.items()
+    if name not in ("model", "horizon", "outcome", "outcome_time", *FEATURES, *SLICES)
+}
+_NO_PRICES = to_frame(staged(None, _PRICED))
+_ORIGIN = {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")}
 AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
 
 
@@ -41,22 +51,6 @@ class Stream(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.model}/{self.horizon}"
-
-
-@dataclass(frozen=True, eq=False)
-class Known:
-    """The rows of sql/known.sql and sql/known_prices.sql, in no particular order.
-
-    Each feature is a column `feature:<name>`, which may be absent if no row has a value for it.
-    Where the target is a price, `adjustment` undoes splits and dividends: a row's numbers have
-    been divided by it, so its band must be multiplied by it.
-    """
-
-    rows: pd.DataFrame
-    prices: pd.DataFrame
-
-    def by_time(self) -> pd.DataFrame:
-        return self.rows.sort_values("time", kind="stable", ignore_index=True)
 
 
 def select(
@@ -75,7 +69,7 @@ def known(
     as_of: datetime | None,
     *,
     calendar: str | None = None,
-) -> dict[str, Known]:
+) -> KnownModel:
     """What the views that `select` made for `horizons` knew at `as_of`, for each that has rows.
 
     `datetime.max` asks for all that is known now. None asks for every outcome as it first came
@@ -84,16 +78,26 @@ def known(
     unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
     offsets = ", ".join(f"epoch_us({name}) as {name}" for name in OFFSETS.values())
     shown = f"* exclude ({', '.join(unused)}) replace ({offsets})"
-    sources, found = place_sources(connection), {}
-    set_variables(connection, horizons=list(horizons))
+    sources, tables, streams, prices = place_sources(connection), [], [], {}
+    set_variables(connection, horizons=list(horizons), target=target)
     for group in alike(connection, sources, horizons):
         set_variables(connection, horizons=group.horizons)
         join_streams(connection, sources, group, calendar, as_of)
-        rows, prices = _query(connection, sources, target, shown, "*")
-        rows = rows.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
-        for horizon, own in _by_horizon(connection, rows, group.horizons, target, as_of):
-            found[horizon] = Known(own, prices)
-    return {it: found[it] for it in horizons if it in found and len(found[it].rows)}
+        tables.append(connection.sql(f"select {shown} from ({sql('known')})").to_arrow_table())
+        numbers = np.array([horizons.index(it) for it in group.horizons])
+        streams.append(numbers[tables[-1]["horizon"].to_numpy() - 1])
+        priced = frame(connection, sql("known_prices")) if sources.prices else _NO_PRICES
+        prices |= dict.fromkeys(group.horizons, priced)
+    if not tables:
+        return KnownModel((), pd.DataFrame(), np.zeros(1, np.int64), ())
+    rows = to_frame(with_feature_columns(pa.concat_tables(tables).drop_columns("horizon")))
+    rows = rows.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
+    tables.clear()
+    pa.default_memory_pool().release_unused()
+    order, starts = group_order(np.concatenate(streams), len(horizons))
+    if len(horizons) > 1:  # a copy has fewer blocks, and so is quicker to slice
+        rows = rows.take(order).reset_index(drop=True).copy()
+    return _model(connection, horizons, rows, starts, prices, target, as_of)
 
 
 def known_in_memory(
@@ -104,92 +108,93 @@ def known_in_memory(
     actuals: pd.DataFrame | None = None,
     *,
     calendar: str | None = None,
-) -> Iterator[tuple[Stream, Known]]:
-    """As `known`, for each stream of the reader's rows, which must have no repeats.
+) -> Iterator[tuple[str, KnownModel]]:
+    """As `known`, for each model of the reader's rows, which must have no repeats.
 
-    The column `row` holds each forecast's index label.
+    The column `row` holds each forecast's index label. A model with no rows yet is left out.
     """
     require_room(len(log))
     given = [rows for rows in (log, prices, actuals) if rows is not None]
     names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
-    shown = ", ".join(
-        DECIDED + PRICE_ENDS * (target == "price") + OF_ACTUALS * (actuals is not None)
-    )
-    features = [name for name in log.columns if name.startswith(PREFIX)]
+    shown = [_DECIDED, *PRICE_ENDS * (target == "price"), *_OF_ACTUALS * (actuals is not None)]
     for model, rows in _by_model(log):
-        found, shares = dict[str, Known](), len(rows) // AT_ONCE + 1
+        horizons = sorted(rows["horizon"].unique())
+        stream, decided, priced = codes(rows["horizon"], horizons), Answers(len(rows)), {}
         # A connection for each model, so that its memory is free before the rows are worked on.
         with in_memory() as connection:
-            quoted = lend(connection, "prices", prices, PRICES, names)
-            origins = lend(connection, "actuals", actuals, ACTUALS, names).select(["file", "line"])
-            horizons = sorted(rows["horizon"].unique())
+            lend(connection, "prices", prices, PRICES, names)
+            lend(connection, "actuals", actuals, ACTUALS, names)
             show_only(connection, horizons, horizons)
-            table = lend(connection, "forecasts", rows.drop(columns=features), FORECASTS, names)
+            lend(connection, "forecasts", rows, FORECASTS, names, stream)
             sources = place_sources(connection)
+            set_variables(connection, target=target)
             for group in alike(connection, sources, horizons):
                 show_only(connection, group.horizons, horizons)
                 join_streams(connection, sources, group, calendar, as_of, names)
-                own, priced = _query(connection, sources, target, shown, PRICED, shares)
-                if actuals is None:
-                    of_actuals = taken(_NO_ACTUALS, pa.nulls(len(own)))
-                else:
-                    origin = pa.array(own.pop("actual_batch"), pa.int32(), from_pandas=True)
-                    of_actuals = taken(origins.rename_columns(ACTUAL_ORIGIN), origin)
-                at = own["batch"].to_numpy()
-                own_features = {name: rows[name].array[at] for name in features}
-                decided = rejoined(own, table, row=rows.index[at], **own_features, **of_actuals)
-                priced = rejoined(priced, quoted) if sources.prices else priced
-                parts = _by_horizon(connection, decided, group.horizons, target, as_of, names)
-                found |= {horizon: Known(part, priced) for horizon, part in parts}
-        yield from ((Stream(model, horizon), found.pop(horizon)) for horizon in horizons)
+                decided.ask(connection, ", ".join(shown), "known", len(rows) // AT_ONCE + 1)
+                own = (
+                    _lent_prices(connection, prices)
+                    if prices is not None and sources.prices
+                    else _NO_PRICES
+                )
+                priced |= dict.fromkeys(group.horizons, own)
+            at = np.flatnonzero(decided.found)
+            order, starts = group_order(stream[at], len(horizons))
+            whole = len(horizons) == 1 and len(at) == len(rows)
+            known_rows = _lent_forecasts(
+                rows, decided, slice(None) if whole else at[order], actuals
+            )
+            del at, order, decided
+            found = _model(connection, horizons, known_rows, starts, priced, target, as_of, names)
+        if found:
+            yield model, found
 
 
-def _query(
+def _lent_prices(connection: Connection, prices: pd.DataFrame) -> pd.DataFrame:
+    """The rows of sql/known_prices.sql. They share what memory they can with the reader's."""
+    released = Answers(len(prices))
+    released.ask(connection, "time", "known_prices", len(prices) // AT_ONCE + 1)
+    at = slice(None) if released.found.all() else np.flatnonzero(released.found)
+    columns, time = passed_through(prices.iloc[at], _PRICED), released.columns["time"][at]
+    moved = {} if np.array_equal(time, columns["time"]) else {"time": time}
+    return pd.DataFrame(columns | moved, copy=False)
+
+
+def _lent_forecasts(
+    log: pd.DataFrame, decided: Answers, at: Ints | slice, actuals: pd.DataFrame | None
+) -> pd.DataFrame:
+    """The reader's rows `at`, with what SQL decided about them in place of their own."""
+    rows, found = log.iloc[at], {name: it[at] for name, it in decided.columns.items()}
+    columns = passed_through(rows, _UNDECIDED)
+    columns["label"] = columns["label"].copy()
+    columns["label"][~found.pop("labelled")] = None
+    columns |= {name: rows[name].array for name in rows.columns if name.startswith(PREFIX)}
+    columns |= {name: absent(kind, len(rows)) for name, kind in _ORIGIN.items()}
+    if actuals is not None:
+        origin, own = found.pop("actual_batch"), passed_through(actuals, ACTUALS)
+        for name in ("file", "line"):
+            columns[f"actual_{name}"] = pd.api.extensions.take(own[name], origin, allow_fill=True)
+    return pd.DataFrame(columns | found | {"row": rows.index.to_numpy()}, copy=False)
+
+
+def _model(
     connection: Connection,
-    sources: Sources,
-    target: str,
-    of_rows: str,
-    of_prices: str,
-    parts: int = 1,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The given columns of sql/known.sql and sql/known_prices.sql.
-
-    With `parts`, the views that `lend` made show a share of the symbols at a time.
-    """
-    found = []
-    for part in range(parts):
-        set_variables(connection, target=target, parts=parts, part=part)
-        found.append(connection.sql(f"select {of_rows} from ({sql('known')})").to_arrow_table())
-    set_variables(connection, parts=None)
-    rows = to_frame(with_feature_columns(pa.concat_tables(found)))
-    found.clear()
-    pa.default_memory_pool().release_unused()
-    if sources.prices:
-        prices = connection.sql(f"select {of_prices} from ({sql('known_prices')})").to_arrow_table()
-    else:
-        prices = _NO_PRICES
-    return rows, to_frame(prices)
-
-
-def _by_horizon(
-    connection: Connection,
-    rows: pd.DataFrame,
     horizons: Sequence[str],
+    rows: pd.DataFrame,
+    starts: Ints,
+    prices: Mapping[str, pd.DataFrame],
     target: str,
     as_of: datetime | None,
     names: Names = None,
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Part the rows by their column `horizon`. Forecasts of a price are put into one unit."""
-    place = rows.pop("horizon").to_numpy()
-    if len(horizons) > 1:
-        rows = rows.take(np.argsort(place, kind="stable")).copy()  # a copy has fewer blocks
-    ends = np.cumsum(np.bincount(place, minlength=len(horizons) + 1))
-    if target == "price":
-        last = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
-        priced = last["time"].set_axis(last["symbol"] if names is None else names[last["symbol"]])
-    for horizon, (first, stop) in zip(horizons, pairwise(ends), strict=True):
-        own = rows.iloc[first:stop].reset_index(drop=True)
-        yield horizon, in_one_unit(own, priced, as_of) if target == "price" else own
+) -> KnownModel:
+    """Leave out the horizons with no rows. Forecasts of a price are put into one unit."""
+    kept = tuple(compress(horizons, np.diff(starts)))
+    found = KnownModel(kept, rows, np.unique(starts), tuple(prices[it] for it in kept))
+    if target != "price":
+        return found
+    last = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
+    priced = last["time"].set_axis(last["symbol"] if names is None else names[last["symbol"]])
+    return replace(found, rows=in_one_unit(rows, found.stream, priced, as_of))
 
 
 def _by_model(log: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -27,9 +27,9 @@ _RATIOS = np.sort(np.concatenate([_RATIOS, -_RATIOS]))
 
 
 def in_one_unit(
-    rows: pd.DataFrame, last_priced: "pd.Series[pd.Timestamp]", as_of: datetime | None
+    rows: pd.DataFrame, stream: Ints, last_priced: "pd.Series[pd.Timestamp]", as_of: datetime | None
 ) -> pd.DataFrame:
-    """The rows in one unit for each symbol, with an `adjustment` that leads back to their own.
+    """The rows in one unit for each stream's symbol, with an `adjustment` back to their own.
 
     That is the unit in force at `as_of`, in which new forecasts come. For a backtest it is that of
     the symbol's first forecast, which no later split can move.
@@ -39,8 +39,8 @@ def in_one_unit(
     with np.errstate(invalid="ignore", divide="ignore"):
         logs = np.log([centre, start, close])
     factor, unit = np.ones(len(rows)), np.ones(len(rows))
-    times = rows["time"].to_numpy()
-    for symbol, unsorted in rows.groupby("symbol", observed=True).indices.items():
+    times, symbols = rows["time"].to_numpy(), rows["symbol"].array
+    for unsorted in rows.groupby([stream, rows["symbol"]], observed=True).indices.values():
         at = np.asarray(unsorted)[np.argsort(times[unsorted])]
         usable = np.isfinite(logs[:, at]).all(axis=0)
         if not usable.any():
@@ -48,7 +48,7 @@ def in_one_unit(
         own = _factors(*logs[:, at[usable]])[np.maximum(usable.cumsum() - 1, 0)]
         common = own[0]
         if as_of is not None:
-            common = _in_force(own[-1], times[at[-1]], last_priced[str(symbol)], as_of)
+            common = _in_force(own[-1], times[at[-1]], last_priced[str(symbols[at[0]])], as_of)
         factor[at], unit[at] = np.exp(own), np.exp(own - common)
 
     # A logged outcome from after a split is in the wrong unit, so the price stands in for it.

@@ -49,18 +49,26 @@ def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
     features two maps from name to value: one of numbers, and one of categories.
     """
     rows = pd.DataFrame() if rows is None else rows
-    chances = rows[sorted(name for name in rows.columns if name.startswith("p_"))]
-    if len(chances.columns) and len(rows):
-        named = chances.rename(columns=lambda name: name.removeprefix("p_"))
-        lines = named.to_json(orient="records", lines=True, double_precision=15).split("\n")
-        given = chances.notna().any(axis=1)
-        rows = rows.assign(probabilities=pd.Series(lines[: len(rows)], rows.index).where(given))
     return pa.table({name: _column(rows, name, kind) for name, kind in columns.items()})
 
 
+def is_derived(name: str, rows: pd.DataFrame) -> bool:
+    """Whether the rows have what `probabilities`, `quantiles` or `high_low` is made from."""
+    if name == "probabilities":
+        return any(it.startswith("p_") for it in rows.columns) and len(rows) > 0
+    if name == "high_low":
+        return "high" in rows and "low" in rows
+    return name == "quantiles" and bool(quantile_columns(rows.columns))
+
+
 def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
-    if name == "quantiles" and (levels := quantile_columns(rows.columns)):
-        return _maps(rows, levels, kind)
+    if name == "probabilities" and is_derived(name, rows):
+        chances = rows[sorted(it for it in rows.columns if it.startswith("p_"))]
+        named = chances.rename(columns=lambda it: it.removeprefix("p_"))
+        lines = named.to_json(orient="records", lines=True, double_precision=15).split("\n")
+        return pa.array(lines[: len(rows)], kind, mask=chances.isna().all(axis=1).to_numpy())
+    if name == "quantiles" and is_derived(name, rows):
+        return _maps(rows, quantile_columns(rows.columns), kind)
     if name in FEATURES:
         features = {
             column: column.removeprefix(PREFIX)
@@ -72,10 +80,10 @@ def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
     if name in SLICES:
         own = {it: it.removeprefix(SLICE) for it in sorted(rows.columns) if it.startswith(SLICE)}
         return _maps(rows, own, kind) if own else _nulls(len(rows), kind)
-    if name == "high_low" and {"high", "low"} <= set(rows.columns):
+    if name == "high_low" and is_derived(name, rows):
         ratio = rows["high"] / rows["low"].where(rows["low"] > 0)
         return pa.array(ratio.where((ratio > 1) & (ratio < np.inf)), kind, from_pandas=True)
-    if name not in rows or rows[name].isna().all():
+    if name not in rows or rows[name].array.isna().all():
         return _nulls(len(rows), kind)
     values = pa.array(rows[name], from_pandas=True)
     return values if pa.types.is_dictionary(values.type) else values.cast(kind)
@@ -89,16 +97,14 @@ def _nulls(count: int, kind: pa.DataType) -> pa.ChunkedArray:
 
 def _maps(rows: pd.DataFrame, keys: Mapping[str, float | str], kind: pa.DataType) -> pa.Array:
     """Each row's values in these columns, under their keys, without gaps. Null for none."""
-    given = rows[list(keys)].notna().to_numpy()
-    row, column = np.nonzero(given)
+    cells = rows[list(keys)].to_numpy(float if kind.item_type == _NUMBER else object)
+    given = pd.notna(cells)
     counts = given.sum(axis=1)
-    values = pa.chunked_array(
-        [pa.array(rows[name].to_numpy(), kind.item_type, from_pandas=True) for name in keys]
-    )
+    column = np.broadcast_to(np.arange(len(keys), dtype=np.int32), given.shape)[given]
     return pa.MapArray.from_arrays(
         np.append(0, np.cumsum(counts)).astype(np.int32),
         pa.array(list(keys.values()), kind.key_type).take(column),
-        values.combine_chunks().take(column * len(rows) + row),
+        pa.array(cells[given], kind.item_type),
         mask=pa.array(counts == 0),
     )
 
