@@ -14,8 +14,11 @@ import trueband
 from tests.long import mostly_long
 from tests.panels import shock, simulate
 from tests.projects import Project, assert_same_bands
+from trueband.registry.versions import Registry
 from trueband.serving.served_log import ServedLog
 from trueband.serving.server import create_app
+from trueband.steps.timeline import Timeline
+from trueband.warehouse.connection import connect
 
 KEY = ["time", "symbol"]
 FIRST, DAYS = 130, 12
@@ -175,3 +178,17 @@ def test_a_model_that_a_rollback_removed_is_not_served_and_not_scored(tmp_path, 
     scores = trueband.Project(tmp_path).scores()
     assert scores.groupby("model")["time"].max().tolist() == panel.dates[[205, 201]].tolist()
     assert (scores["by:size"] == scores["symbol"].str[2].astype(int)).all()
+
+
+def test_a_timeline_from_a_later_start_says_the_same_from_then_on(published, panel):
+    for date in (203, 206):
+        published("run", as_of=panel.dates[date])
+    published("rollback")
+    times, registry = panel.dates[205:210].to_numpy("M8[us]"), Registry(published.folder)
+    with connect(published.folder / "trueband.duckdb") as connection:
+        whole = Timeline.read(connection, registry)
+        late = Timeline.read(connection, registry, start=times[0].item())
+    assert late.rows == whole.rows[1:]
+    assert late.version_at(times).tolist() == whole.version_at(times).tolist()
+    named = np.arange(-1, 5)
+    assert late.could_serve(named, times[0]).tolist() == [False, False, True, True, False, False]

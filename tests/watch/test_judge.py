@@ -6,6 +6,7 @@ from tests.long import long, mostly_long
 from tests.panels import shock
 from tests.scores import covering, hourly, scored, with_slices
 from trueband.settings.policy import Monitor
+from trueband.watch import slices
 from trueband.watch.judge import judge
 from trueband.watch.slices import cuts
 from trueband.watch.windows import Windows, needed_since
@@ -192,3 +193,21 @@ def test_calibrated_panels_raise_at_most_one_alert_in_four_years(shape):
 @long
 def test_168_horizons_raise_no_more():
     assert sum(len(judge(hourly(1460, seed=seed), MONITOR).alerts) for seed in range(4)) <= 4
+
+
+@pytest.mark.parametrize("kinds", [1, 25, 40, 5000])
+def test_bins_are_those_of_each_windows_own_sorted_values(kinds):
+    random, window = np.random.default_rng(kinds), 6
+    date = random.choice(np.r_[0:20, 30:50], 300)
+    values = np.where(random.random(300) < 0.1, np.nan, random.integers(kinds, size=300))
+    values[0] = 0.5
+    codes, few = slices._bins(values, date, window)
+    for row in np.flatnonzero(np.isfinite(values)):
+        days = [values[(date == it) & np.isfinite(values)] for it in date[row] - np.arange(window)]
+        shares = (np.arange(slices.SKETCH) + 0.5) / slices.SKETCH
+        recent = np.sort(
+            [np.sort(it)[(shares * len(it)).astype(int)] for it in days if len(it)], None
+        )
+        edges = recent[(len(recent) * slices.EDGES).astype(int)]
+        assert codes[row] == (sum(values[row] > edges) + sum(values[row] >= edges)) // 2
+        assert few[date[row]] == (len(set(recent)) <= slices.MOST_CODES and 0.5 not in recent)

@@ -106,8 +106,9 @@ def _served(
         return
     logged = logged.astype(dict.fromkeys(OFFSETS.values(), "timedelta64[us]"))
     registry, policy = Registry(project.store), project.settings.policy(model)
-    timeline = Timeline.read(connection, registry, policy.step_length)
-    requests = read_server_log(connection, project.served, logged["time"].min().to_pydatetime())
+    since = logged["time"].min().to_pydatetime()
+    timeline = Timeline.read(connection, registry, policy.step_length, since)
+    requests = read_server_log(connection, project.served, since)
     streams = {}
     for horizon, rows in logged.groupby("horizon"):
         stream = Stream(model, str(horizon))

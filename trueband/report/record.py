@@ -95,7 +95,8 @@ def read_record(
     if not len(counts):
         return None
     classes = stream.fit.anchor == "classes"
-    gaps = find_gaps(_issued(connection, model, dates), checkpoints.dates(connection, model))
+    checked = checkpoints.dates(connection, model, span["since"])
+    gaps = find_gaps(_issued(connection, model, dates, checked), checked)
     # The window before the judged one bins its numbers, and shows how misses move together.
     since = dates[-2 * windows.long :][0].item()
     rows = scores.read(connection, model=model, since=since, served=False)
@@ -109,14 +110,14 @@ def read_record(
     return Record(target, classes, dates, windows, counts, gaps, slices)
 
 
-def _issued(connection: Connection, model: str, dates: Times) -> Times:
+def _issued(connection: Connection, model: str, dates: Times, checked: Times) -> Times:
     """Find which of these dates had forecasts: those issued after the date before."""
     query = """
         select distinct time from forecast_revisions
         where model = ? and replaced_by is null and time between ? and ?
     """
     found = connection.execute(query, [model, dates[0].item(), dates[-1].item()]).fetchnumpy()
-    calendar = np.union1d(dates, checkpoints.dates(connection, model))
+    calendar = np.union1d(dates, checked)
     issued: Times = calendar[np.searchsorted(calendar, np.asarray(found["time"], dates.dtype))]
     return issued
 

@@ -35,7 +35,8 @@ def score(
 ) -> tuple[str, ...]:
     """Bring the served scores of these models up to date. Returns warnings for a person."""
     registry, live = ingested.registry, ingested.live
-    timeline = Timeline.read(connection, registry, ingested.policy.step_length)
+    since = min((ingested.since(it.model) for it in models.values()), default=ingested.as_of)
+    timeline = Timeline.read(connection, registry, ingested.policy.step_length, since)
     timeline.save(connection)
     if not (timeline.rows and models):
         return ()
@@ -44,7 +45,6 @@ def score(
     def read(version: int) -> Artifact:
         return live if live and live.version == version else registry.read(version)
 
-    since = min(ingested.since(it.model) for it in models.values())
     requests, warnings = read_server_log(connection, ingested.project.served, since), list[str]()
     for model, validated in models.items():
         issued = validated.issued

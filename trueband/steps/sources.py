@@ -25,6 +25,7 @@ from trueband.steps.window import (
     built_in_stream,
     day_length,
     days_back,
+    distinct,
     history_start,
     is_retired,
     model_days,
@@ -157,7 +158,5 @@ def _by_model(log: pd.DataFrame, project: ProjectFolder) -> dict[str, pd.DataFra
 
 
 def _days(times: pd.Series, policy: Policy) -> Times:
-    distinct = pd.unique(times.to_numpy("datetime64[us]"))
-    return np.unique(
-        distinct - (distinct - np.datetime64(0, "us")) % np.timedelta64(day_length(policy))
-    )
+    own = pd.unique(times.to_numpy("datetime64[us]"))
+    return distinct(own - (own - np.datetime64(0, "us")) % np.timedelta64(day_length(policy)))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Times
 from trueband.steps.gaps import Gap, find_gaps
 from trueband.steps.validate import Validated
 from trueband.validation.finding import day
@@ -50,15 +49,18 @@ def standing(
             rows["by:symbol"] = rows["symbol"]
         sets = [name for name, it in validated.issued.items() if it.history.classes]
         judgement, served = judge(rows, policy.monitor, target, sets), _tally(rows, target)
-    gaps = _gaps(validated, checkpoints.dates(connection, model))
+    gaps = _gaps(connection, validated)
     entries = {it: _entry(judgement.of(it), served.get(it), gaps) for it in validated.issued}
     return Standing(judgement, entries, dates[-1].item() if len(dates) else None)
 
 
-def _gaps(validated: Validated, checked: Times) -> list[Gap]:
+def _gaps(connection: Connection, validated: Validated) -> list[Gap]:
     histories = [it.history for it in validated.issued.values()]
+    issued = np.concatenate([it.dates[np.diff(it.starts) > 0] for it in histories])
+    if not len(issued):
+        return []
     return find_gaps(
-        np.concatenate([it.dates[np.diff(it.starts) > 0] for it in histories]), checked
+        issued, checkpoints.dates(connection, validated.model.name, issued.min().item())
     )
 
 

@@ -5,14 +5,14 @@ instead. Where such runs replay the past, an action between two of them, such as
 time in that past, so it counts from the date after the earlier run.
 """
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trueband.conformal.arrays import Bools, Ints, Times
 from trueband.registry import history
@@ -22,6 +22,21 @@ from trueband.settings.moment import moment
 from trueband.warehouse.connection import Connection
 
 END_OF_DAY = np.timedelta64(1, "D") - np.timedelta64(1, "us")
+_FROM_START = """
+    with dated as not materialized (from live_versions where sequence <= $head)
+    from dated
+    where sequence >= (select coalesce(max(sequence), 0) from dated where since <= $start)
+    order by sequence
+"""
+_SUBJECTS = """
+    select subject, subject_as_of from live_versions
+    where sequence <= ? and subject is not null order by sequence
+"""
+_RUNS = """
+    select pulled_at, as_of from batches
+    where accepted and batch not in (select batch from checkpoints where not current)
+    order by batch
+"""
 
 
 class Row(NamedTuple):
@@ -37,38 +52,50 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """Every entry of the history, oldest first. The warehouse has the first `stored` of them."""
+    """Entries of the history, oldest first. The warehouse has the first `stored` of them.
+
+    Attributes:
+        seen: The date of each version's data, by its number. The first and last are no version's.
+    """
 
     rows: list[Row]
     stored: int
+    seen: Times
 
     @classmethod
     def read(
-        cls, connection: Connection, registry: Registry, step: timedelta = timedelta(days=1)
+        cls,
+        connection: Connection,
+        registry: Registry,
+        step: timedelta = timedelta(days=1),
+        start: datetime = datetime.min,
     ) -> "Timeline":
         """Take the entries that the warehouse has dated, and date the newer ones.
 
         Args:
             step: The length of a date.
+            start: Leave out the entries that had been overridden by then.
         """
         head = history.read_head(registry.store).entry
-        query = "from live_versions where sequence <= ? order by sequence"
-        rows = [Row(*it) for it in connection.execute(query, [head.sequence]).fetchall()]
-        last = rows[-1].sequence if rows else 0
-        entries = history.newest_first(registry.store, head) if head.sequence > last else ()
-        runs = connection.execute(
-            """
-            select pulled_at, as_of from batches
-            where accepted and batch not in (select batch from checkpoints where not current)
-            order by batch
-            """
-        ).fetchall()
-        stored = len(rows)
-        for entry in reversed(list(takewhile(lambda it: it.sequence > last, entries))):
-            since = _counts_from(entry, runs, rows[-1].since if rows else datetime.min, step)
-            seen = _data_date(entry)
-            rows.append(Row(entry.sequence, since, entry.live, entry.action, entry.version, seen))
-        return cls(rows, stored)
+        found = connection.execute(_FROM_START, {"head": head.sequence, "start": start})
+        rows = [Row(*it) for it in found.fetchall()]
+        last, stored = rows[-1].sequence if rows else 0, len(rows)
+        if head.sequence > last:
+            began, given = _columns(connection, _RUNS)
+            entries = history.newest_first(registry.store, head)
+            for entry in reversed(list(takewhile(lambda it: it.sequence > last, entries))):
+                since = _counts_from(
+                    entry, began, given, rows[-1].since if rows else datetime.min, step
+                )
+                date = _data_date(entry)
+                rows.append(
+                    Row(entry.sequence, since, entry.live, entry.action, entry.version, date)
+                )
+        versions, dates = _columns(connection, _SUBJECTS, last)
+        new = {it.subject: it.subject_as_of for it in rows[stored:] if it.subject}
+        seen = np.full(max([versions.max(initial=0), *new]) + 2, "NaT", "datetime64[us]")
+        seen[versions], seen[list(new)] = dates, list(new.values())
+        return cls(rows, stored, seen)
 
     def save(self, connection: Connection) -> None:
         """Store the new entries, so that their times are settled and never fetched again."""
@@ -93,7 +120,7 @@ class Timeline:
 
         One that had was applied afterwards, and would flatter the record.
         """
-        as_of = self._seen[np.clip(versions, 0, len(self._seen) - 1)]
+        as_of = self.seen.take(versions, mode="clip")
         return ~np.isnat(as_of) & ~(as_of >= outcome_times)
 
     @cached_property
@@ -106,11 +133,9 @@ class Timeline:
     def _versions(self) -> Ints:
         return np.array([*(row.version or 0 for row in self.rows), 0])
 
-    @cached_property
-    def _seen(self) -> Times:
-        """The date of each version's data, by its number. The first and the last are no version."""
-        dates = {it.subject: it.subject_as_of for it in self.rows if it.subject}
-        return np.array([*map(dates.get, range(max(dates, default=0) + 2))], "datetime64[us]")
+
+def _columns(connection: Connection, query: str, *values: object) -> list[NDArray[Any]]:
+    return [it.to_numpy() for it in connection.sql(query, params=values).to_arrow_table().columns]
 
 
 def _data_date(entry: Entry) -> datetime | None:
@@ -118,13 +143,13 @@ def _data_date(entry: Entry) -> datetime | None:
 
 
 def _counts_from(
-    entry: Entry, runs: list[tuple[datetime, datetime | None]], before: datetime, step: timedelta
+    entry: Entry, began: Times, given: Times, before: datetime, step: timedelta
 ) -> datetime:
     """Date an entry, given when each run began and its as-of date, and the entry `before` it."""
     made = moment(entry.at, "at") or before
-    after = bisect_right(runs, made, key=lambda run: run[0])
-    last_given = runs[after - 1][1] if after else None
-    next_given = runs[after][1] if after < len(runs) else None
+    after = began.searchsorted(np.datetime64(made), side="right")
+    last_given: datetime | None = given[after - 1].item() if after else None
+    next_given: datetime | None = given[after].item() if after < len(given) else None
     data_date = _data_date(entry) or before
     by_a_run = entry.action in ("publish", "hold")
     if by_a_run and last_given and data_date <= last_given:

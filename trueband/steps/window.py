@@ -30,10 +30,16 @@ def model_days(horizons: Sequence[Times]) -> Times:
     If one issues far less often than the others, their steps would cut its window short, so whole
     days are counted.
     """
-    days = np.unique(np.concatenate([np.zeros(0, "M8[us]"), *horizons]))
+    days = distinct(np.concatenate([np.zeros(0, "M8[us]"), *horizons]))
     if all(len(it) >= IN_STEP * np.ptp(days.searchsorted(it[[0, -1]])) for it in horizons):
         return days
-    return np.unique(days.astype("M8[D]")).astype("M8[us]")
+    return distinct(days.astype("M8[D]").astype("M8[us]"))
+
+
+def distinct(times: Times) -> Times:
+    """Sort times and drop their repeats. `np.unique` is many times slower on those in order."""
+    ordered = np.sort(times.view(np.int64), kind="stable").view(times.dtype)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
 def settled_start(
@@ -56,7 +62,7 @@ def history_start(
 
 def days_back(days: Times, until: datetime, count: int | None) -> datetime:
     """Find the `count`-th last of the sorted `days` up to `until`. None counts them all."""
-    past = days[days <= np.datetime64(until)]
+    past = days[: days.searchsorted(np.datetime64(until), side="right")]
     start: datetime = EARLIEST if count is None or len(past) <= count else past[-count - 1].item()
     return start
 

@@ -74,10 +74,14 @@ def siblings(connection: Connection, made: Checkpoint) -> list[Checkpoint]:
     return _where(connection, "model = ? and batch = ?", made.model, made.batch)
 
 
-def dates(connection: Connection, model: str) -> Times:
-    """List the dates that a run has brought a model to, in order."""
-    query = "select list(distinct as_of) from checkpoints where current and model = ?"
-    return np.sort(np.array(value(connection, query, [model]) or [], "datetime64[us]"))
+def dates(connection: Connection, model: str, since: datetime) -> Times:
+    """List the dates that a run has brought a model to: the very first, and all from a time on."""
+    query = """
+        with reached as not materialized (select as_of from checkpoints where current and model = ?)
+        (from reached order by as_of limit 1) union (from reached where as_of >= ?) order by as_of
+    """
+    found = connection.execute(query, [model, since]).fetchnumpy()
+    return np.asarray(found["as_of"], "datetime64[us]")
 
 
 def asked_at(connection: Connection, model: str, date: datetime) -> datetime | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from trueband.conformal.arrays import Times
 from trueband.inputs.features import SLICE
 from trueband.warehouse.checkpoints import Checkpoint
-from trueband.warehouse.connection import Connection, frame, set_variables, sql
+from trueband.warehouse.connection import Connection, frame, set_variables, sql, value
 from trueband.warehouse.staging import SLICES, staged, with_feature_columns
 
 
@@ -58,14 +58,15 @@ def read(
 
 def dates(connection: Connection, model: str, until: datetime) -> Times:
     """List the dates with any score of a model, up to a time. None before one has been served."""
+    if not value(connection, "select true from served_scores where model = ? limit 1", [model]):
+        return np.zeros(0, "datetime64[us]")
     query = """
-        with served as (select distinct scored_at from served_scores where model = $model)
-        from served
-        union select scored_at from replayed_scores where model = $model and exists (from served)
+        select scored_at from served_scores where model = $model and scored_at <= $until
+        union select scored_at from replayed_scores where model = $model and scored_at <= $until
+        order by scored_at
     """
-    found = connection.execute(query, {"model": model}).fetchnumpy()["scored_at"]
-    known = np.sort(np.asarray(found, "datetime64[us]"))
-    return known[known <= np.datetime64(until)]
+    found = connection.execute(query, {"model": model, "until": until}).fetchnumpy()
+    return np.asarray(found["scored_at"], "datetime64[us]")
 
 
 def write_replayed(connection: Connection, replayed: Sequence[Replayed]) -> None:

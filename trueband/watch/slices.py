@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.quantile import group_order
@@ -90,26 +89,56 @@ def _bins(values: Floats, date: Ints, window: int) -> tuple[Ints, Bools]:
     """Return each value's bin, and for each date whether recent values are a few whole numbers."""
     known, dates = np.isfinite(values), int(date.max()) + 1
     order, starts = group_order(date[known], dates)
-    sketch, shares = (
-        np.full((window - 1 + dates, SKETCH), np.nan),
-        (np.arange(SKETCH) + 0.5) / SKETCH,
-    )
-    for day, own in enumerate(np.split(values[known][order], starts[1:-1]), window - 1):
-        if len(own):
-            sketch[day] = np.sort(own)[(shares * len(own)).astype(np.int64)]
-    edges, few = np.empty((dates, len(EDGES))), np.empty(dates, np.bool_)
-    step = max(2**20 // (window * SKETCH), 1)  # dates at a time, to bound the memory
-    for first in range(0, dates, step):
-        part = sliding_window_view(sketch[first : first + step + window - 1], window, axis=0)
-        recent = np.sort(part.reshape(len(part), -1))
-        ranks = (np.isfinite(recent).sum(axis=1, keepdims=True) * EDGES).astype(np.int64)
-        edges[first : first + step] = np.take_along_axis(recent, ranks, axis=1)
-        few[first : first + step] = ((np.diff(recent) > 0).sum(axis=1) < MOST_CODES) & ~(
-            recent > np.floor(recent)
-        ).any(axis=1)
+    shares, sizes = (np.arange(SKETCH) + 0.5) / SKETCH, np.diff(starts)
+    by_date = values[known][order]
+    for day in np.flatnonzero(sizes > 1).tolist():
+        by_date[starts[day] : starts[day + 1]].sort()
+    days = np.flatnonzero(sizes)
+    if not len(days):
+        return np.full(len(values), -1), np.ones(dates, np.bool_)
+    sketch = by_date[starts[days, None] + (shares * sizes[days, None]).astype(np.int64)].ravel()
+    day, ends = days.repeat(SKETCH), np.arange(dates)[:, None]
+    first, stop = (day.searchsorted(it, side="right") for it in (ends - window, ends))
+    distinct, codes = np.unique(sketch, return_inverse=True)
+    places = _ranked(codes, first, stop, ((stop - first) * EDGES).astype(np.int64))
+    edges = distinct.take(places, mode="clip")  # a window with no values has no rows to bin
+    fractions = np.append(0, np.cumsum(sketch > np.floor(sketch)))
+    few = (fractions[stop] == fractions[first]).ravel()
+    if few.any():
+        few &= _distinct_lately(codes, day, dates, window) <= MOST_CODES
     # A value that equals several edges goes to the middle one of their bins.
     twice = np.zeros(len(values), np.int64)
     for edge in edges.T:
         own = edge[date]
         twice += (values > own).view(np.int8) + (values >= own)
     return np.where(known, twice // 2, -1), few
+
+
+def _ranked(codes: Ints, first: Ints, stop: Ints, ranks: Ints) -> Ints:
+    """Return `sorted(codes[first:stop])[rank]` for many spans at once, without sorting any.
+
+    This is a wavelet matrix: each pass finds one bit of the answers, from the highest down, and
+    parts the codes by that bit, so that each span goes on among those that agree with it so far.
+    """
+    found = np.zeros_like(ranks)
+    for bit in reversed(range(int(codes.max()).bit_length())):
+        is_zero = codes & (1 << bit) == 0
+        zeros = np.append(0, np.cumsum(is_zero))
+        below = zeros[stop] - zeros[first]
+        is_one = ranks >= below
+        found, ranks = 2 * found + is_one, ranks - below * is_one
+        first, stop = (
+            np.where(is_one, zeros[-1] + it - zeros[it], zeros[it]) for it in (first, stop)
+        )
+        codes = np.concatenate([codes[is_zero], codes[~is_zero]])
+    return found
+
+
+def _distinct_lately(codes: Ints, day: Ints, dates: int, window: int) -> Ints:
+    """Count the distinct codes in the window up to each date."""
+    size = dates + window
+    # A code counts from each of its days until the next, or for a window if that is sooner.
+    seen = np.sort(pd.unique(codes * size + day))
+    until = np.minimum(np.append(seen[1:], seen[-1] + window), seen + window)
+    begun, ended = (np.bincount(it % size, minlength=size) for it in (seen, until))
+    return np.cumsum(begun - ended)[:dates]

@@ -49,11 +49,11 @@ def needed_since(dates: Any, first_new: Any, settings: Monitor) -> np.datetime64
     """Return the earliest `scored_at` to load, for the judge to be exact from `first_new` on.
 
     Args:
-        dates: All the dates on which the model has scores, live or not, in any order.
+        dates: The distinct dates on which the model has scores, live or not, in rising order.
         first_new: The first date whose alerts are wanted. For the verdict alone, the last date.
         settings: The project's `[monitor]`.
     """
-    distinct, first = np.unique(np.asarray(dates, "datetime64[us]")), np.datetime64(first_new, "us")
+    distinct, first = np.asarray(dates, "datetime64[us]"), np.datetime64(first_new, "us")
     if not len(distinct):
         return first
     place = min(int(np.searchsorted(distinct, first)), len(distinct) - 1)
