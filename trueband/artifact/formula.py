@@ -12,6 +12,7 @@ Standard library only. docs/adaptive.md has the equations.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -134,12 +135,12 @@ def modelled(
 
 def blended(ops: Ops, quantiles: Grid, row: Row, shares: Grid) -> Grid:
     """Move each quantile a share of the way to the raw one."""
-    return ops.each(
-        lambda own, raw, share: ops.where(row.has_raw, own + share * (raw - own), own),
-        quantiles,
-        row.raw,
-        shares,
-    )
+    return ops.each(partial(blend, ops, row.has_raw), quantiles, row.raw, shares)
+
+
+def blend(ops: Ops, has_raw: Value, own: Value, raw: Value, share: Value) -> Value:
+    """Return one level of `blended`."""
+    return ops.where(has_raw, own + share * (raw - own), own)
 
 
 def bounded(ops: Ops, quantiles: Grid, floor: Value, cap: Value) -> Grid:
@@ -157,12 +158,23 @@ def tracked(
 ) -> Grid:
     """Apply the trackers, q = median + exp(stretch) * (q - median + W * nudge), off the bounds."""
     median, width, factor = quantiles[MIDDLE], half_width(ops, quantiles), ops.exp(stretch)
-
-    def moved(value: Value, nudge: Value) -> Value:
-        free = median + factor * (value - median + width * nudge)
-        return ops.where(value > floor, ops.where(value < cap, free, value), value)
-
+    moved = partial(track, ops, median, width, factor, floor, cap)
     return ops.sort(ops.each(moved, quantiles, nudges))
+
+
+def track(
+    ops: Ops,
+    median: Value,
+    width: Value,
+    factor: Value,
+    floor: Value,
+    cap: Value,
+    value: Value,
+    nudge: Value,
+) -> Value:
+    """Return one level of `tracked`, before the levels are sorted."""
+    free = median + factor * (value - median + width * nudge)
+    return ops.where(value > floor, ops.where(value < cap, free, value), value)
 
 
 def widened(ops: Ops, quantiles: Grid, row: Row) -> Grid:

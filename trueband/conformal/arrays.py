@@ -41,6 +41,13 @@ def joined(parts: Iterable[NDArray[Scalar]]) -> NDArray[Scalar]:
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
+def read_only(values: NDArray[Any], kind: type) -> NDArray[Any]:
+    """Give an array one type and layout, for a loop is compiled anew for each that it meets."""
+    view: NDArray[Any] = np.ascontiguousarray(values, kind).view()
+    view.flags.writeable = False
+    return view
+
+
 def median(values: NDArray[Any]) -> float:
     """Return the median of at least one value, none of them NaN, more quickly than `np.median`."""
     middle = len(values) // 2

@@ -2,22 +2,28 @@
 
 import numpy as np
 
-from trueband.conformal.arrays import Bools, Floats
+from trueband.compiled import compiled
+from trueband.conformal.arrays import Floats, Ints
 
 
+@compiled
 def place(
-    low: Floats, high: Floats, unit: Floats, lower_offset: Floats, upper_offset: Floats
-) -> tuple[Floats, Floats, Bools]:
-    """Move the anchors outward by `unit` times each offset: lower, upper and collapsed.
+    low: Floats, high: Floats, unit: Floats, group: Ints, offsets: Floats
+) -> tuple[Floats, Floats]:
+    """Move each row's anchors outward by `unit` times its group's offsets.
 
+    `offsets` is levels by groups by sides, and the lower and upper bounds are levels by rows.
     Negative offsets can cross the bounds. Such a band collapses to its middle.
     """
-    lower, upper = low - unit * lower_offset, high + unit * upper_offset
-    collapsed = lower > upper
-    if np.count_nonzero(collapsed):
-        middle = (lower + upper) / 2
-        lower, upper = np.where(collapsed, middle, lower), np.where(collapsed, middle, upper)
-    return lower, upper, collapsed
+    lower, upper = np.empty((len(offsets), len(low))), np.empty((len(offsets), len(low)))
+    for level in range(len(offsets)):
+        for row in range(len(low)):
+            below = low[row] - unit[row] * offsets[level, group[row], 0]
+            above = high[row] + unit[row] * offsets[level, group[row], -1]
+            if below > above:
+                below = above = (below + above) / 2
+            lower[level, row], upper[level, row] = below, above
+    return lower, upper
 
 
 def confidence(prediction: Floats, lower: Floats, upper: Floats) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 
 from trueband.artifact.grid import interpolate
 from trueband.artifact.record import Fit
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Floats, Ints, State, iso
 from trueband.conformal.offsets import Offsets
 from trueband.conformal.published import fit_record
@@ -167,18 +168,31 @@ class Calibrator:
 
 def _make_coherent(stream: Stream, offsets: Offsets, date: int) -> None:
     """Whatever the method, a band is finite and uncrossed, and holds those of lower levels."""
-    values, scale = offsets.values, offsets.scale
-    # On small arrays these take a fraction of the time of `all`, `min` and `max`.
-    finite = np.count_nonzero(np.isfinite(values)) == values.size
-    if not (finite and 0 <= scale[scale.argmin()] <= scale[scale.argmax()] < np.inf):
+    design = stream.design
+    # Offsets from one point that sum to less than 0 would cross.
+    one_point = design.anchor != "band" and design.separate
+    # A tracker may wind below 0, which would empty a set.
+    least = 0.0 if stream.history.classes and stream.class_score == "aps_inclusive" else -np.inf
+    if not _mend(offsets.values, offsets.scale, one_point, least, stream.rising):
         raise RefusedError(
             f"On {iso(stream.history.dates[date])}, {type(stream.method).__name__}.serve gave an "
             "offset or a scale that is not finite, or a negative scale. No bands were made."
         )
-    if stream.design.anchor != "band" and stream.design.separate:
-        values -= np.minimum(values[..., :1] + values[..., 1:], 0) / 2
-    if stream.history.classes and stream.class_score == "aps_inclusive":
-        np.maximum(values, 0, out=values)  # a tracker may wind below 0, which would empty the set
-    if len(values) > 1:
-        rising = np.argsort(stream.coverage)
-        values[rising] = np.maximum.accumulate(values[rising])
+
+
+@compiled
+def _mend(values: Floats, scale: Floats, one_point: bool, least: float, rising: Ints) -> bool:
+    """Uncross and nest the offsets in place. Returns whether they and the scales are usable."""
+    for own in scale:
+        if not 0 <= own < np.inf:
+            return False
+    for group in range(values.shape[1]):
+        lower = upper = least
+        for level in rising:
+            below, above = values[level, group, 0], values[level, group, 1]
+            if not (np.isfinite(below) and np.isfinite(above)):
+                return False
+            crossing = min(below + above, 0) / 2 if one_point else 0.0
+            lower, upper = max(lower, below - crossing), max(upper, above - crossing)
+            values[level, group, 0], values[level, group, 1] = lower, upper
+    return True

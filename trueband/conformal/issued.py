@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Floats, Ints, Rows, State
 from trueband.conformal.offsets import Offsets
 
@@ -76,19 +77,12 @@ class Issued:
 
     def matured(self, first: int, last: int) -> Ints:
         """Return the rows with a band that matured from one date to another, both included."""
-        rows = self._history.arrivals.between(first, last)
-        return self._banded(rows)
+        arrivals = self._history.arrivals
+        return _banded(arrivals.order, arrivals.starts, first, last, self.lower)
 
     def pending(self, date: int) -> Ints:
         """Return the rows with a band whose outcome is not known by `date`."""
-        history = self._history
-        rows = history.arrivals.between(date + 1, len(history.dates))
-        return self._banded(rows)
-
-    def _banded(self, rows: Ints) -> Ints:
-        lower = self.lower[0][rows]
-        found: Ints = rows[lower == lower]
-        return found
+        return self.matured(date + 1, len(self._history.dates))
 
     def fitted_rows(self) -> Ints:
         """Return, for each row, how many rows the last refit before its issue had."""
@@ -134,3 +128,13 @@ class Issued:
                 -self.upper[:, rows],
                 self._class_group[rows, true],
             )
+
+
+@compiled
+def _banded(order: Ints, starts: Ints, first: int, last: int, lower: Floats) -> Ints:
+    arrived = order[starts[first] : starts[last + 1]]
+    rows, count = np.empty(len(arrived), np.int64), 0
+    for row in arrived:
+        if not np.isnan(lower[0, row]):
+            rows[count], count = row, count + 1
+    return rows[:count]

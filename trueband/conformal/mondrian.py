@@ -4,6 +4,7 @@ Scores have a column for each tail: how far the outcome fell below the lower anc
 upper one, in units.
 """
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -11,15 +12,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, Rows
 from trueband.conformal.bootstrap import block_length, date_counts
 from trueband.conformal.quantile import (
     conformal_quantile,
     conformal_rank,
-    group_order,
     weighted_quantile,
 )
-from trueband.conformal.wild import MOST, ceilings, tamed
+from trueband.conformal.wild import MOST, ceiling_among, tamed
 
 MIN_GROUP_DATES = 20
 BOOTSTRAP_BOUND = 0.95
@@ -47,16 +48,7 @@ class CalibrationSet:
         """
         if self.groups == 1:
             return self.group[:0], np.array([len(self.group)])
-        order, starts = group_order(self.group, self.groups)
-        date = self.date - self.date.min()
-        on_date = np.bincount(date)
-        keys = np.sort((self.group * len(on_date) + date)[order], kind="stable")  # nearly sorted
-        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])).searchsorted(starts)
-        kept = firsts[1:] - firsts[:-1] >= min(MIN_GROUP_DATES, int(np.count_nonzero(on_date)))
-        kept[0], counts = False, starts[1:] - starts[:-1]
-        sizes = counts * kept
-        sizes[0] = len(order)
-        return order[kept.repeat(counts)], sizes
+        return _by_group(self.group, self.date, self.groups)
 
     @cached_property
     def members(self) -> list[Rows]:
@@ -115,20 +107,51 @@ class CalibrationSet:
         None is brought within the group's own `offsets`, which are levels by groups by sides.
         """
         sizes, scores = self._grouped[1], self._ascending.copy()
-        used = np.flatnonzero(sizes)
-        size, last = sizes[used], sizes.cumsum()[used, None] - 1
-        inward = np.minimum(np.arange(MOST + 1), size[:, None] - 1)
-        # Only the outermost can be wild. The lowest are the highest of the negated scores.
-        places = np.concatenate([last - inward, last - size[:, None] + 1 + inward])
-        sign = np.repeat([1.0, -1.0], len(used))[:, None]
-        for side, fitted in enumerate(offsets.T[:, used]):
-            outer = sign * scores[places, side]
-            limit = ceilings(outer, np.concatenate([size, size]))
-            if np.count_nonzero(limit < outer[:, 0]):
-                limit = np.maximum(limit, (sign * np.concatenate([fitted, fitted])).max(axis=1))
-                wild = outer > limit[:, None]
-                scores[places[wild], side] = (sign * limit[:, None] * wild)[wild]
+        _tame(scores, sizes, offsets)
         return SortedScores(scores, sizes)
+
+
+@compiled
+def _by_group(group: Ints, date: Ints, groups: int) -> tuple[Ints, Ints]:
+    """See `CalibrationSet._grouped`. A group's dates are listed only until it has enough."""
+    sizes, dates = np.zeros(groups, np.int64), np.zeros(groups, np.int64)
+    seen = np.empty((groups, MIN_GROUP_DATES), np.int64)
+    for row in range(len(group)):
+        sizes[group[row]] += 1
+        for own in (0, int(group[row])):
+            count = dates[own]
+            if count < MIN_GROUP_DATES and date[row] not in seen[own, :count]:
+                seen[own, count], dates[own] = date[row], count + 1
+    places, total, sizes[0] = np.empty(groups, np.int64), 0, 0
+    for own in range(groups):
+        sizes[own] *= dates[own] >= dates[0]
+        places[own], total = total, total + sizes[own]
+    rows = np.empty(total, np.int64)
+    for row, own in enumerate(group):
+        if sizes[own]:
+            rows[places[own]] = row
+            places[own] += 1
+    sizes[0] = len(group)
+    return rows, sizes
+
+
+@compiled
+def _tame(scores: Floats, sizes: Ints, offsets: Floats) -> None:
+    """Bring in each group's wild scores, in place. Only its outermost can be wild."""
+    top, first = np.empty(MOST + 1), 0
+    for group, size in enumerate(sizes):
+        for side in range(scores.shape[1] if size else 0):
+            # The lowest are the highest of the negated scores.
+            for sign, outermost in ((1, first + size - 1), (-1, first)):
+                outer = min(size, MOST + 1)
+                for place in range(outer):
+                    top[place] = sign * scores[outermost - sign * place, side]
+                limit = ceiling_among(top, size)
+                for level in range(len(offsets)):
+                    limit = max(limit, sign * offsets[level, group, side])
+                for place in range(outer):
+                    scores[outermost - sign * place, side] = sign * min(top[place], limit)
+        first += size
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,27 +166,31 @@ class SortedScores:
 
         A miss rate beyond the scores would need an infinite offset. It gets the largest score.
         """
-        ranks, before, first, last, side = self._layout
-        place = np.ceil(ranks * (1 - miss_rate) - 1e-9).astype(np.int64) + before
-        return self.scores[np.minimum(np.maximum(place, first), last), side], place > last
+        return _look_up(self.scores, self.sizes, miss_rate)
 
     def miss_rate(self, group: Ints, scores: Floats) -> Floats:
         """Rows by sides: the highest miss rate whose offset would still have covered each score."""
-        ranks, _, first, *_ = self._layout
-        wanted = group[:, None] + 1j * scores
-        below = [np.searchsorted(*pair) for pair in zip(self._keys, wanted.T, strict=True)]
-        rate: Floats = 1 - (np.column_stack(below) - first[group, 0]) / ranks[group, 0]
-        return rate
+        return _miss_rates(self.scores, self.sizes.cumsum(), self.sizes, group, scores)
 
-    @cached_property
-    def _layout(self) -> tuple[Floats, Ints, Ints, Ints, Ints]:
-        """By group: n + 1, and the places before, of the first and of the last score. The sides."""
-        size = self.sizes[:, None, None]
-        first, side = size.cumsum(axis=0) - size, np.arange(self.scores.shape[1])[:, None]
-        return size.astype(np.float64) + 1, first - 1, first, first + size - 1, side
 
-    @cached_property
-    def _keys(self) -> "np.typing.NDArray[np.complex128]":
-        # Complex numbers sort by real part first, so one search serves every group.
-        group = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        return np.ascontiguousarray(group + 1j * self.scores.T)
+@compiled
+def _look_up(scores: Floats, sizes: Ints, miss_rate: Floats) -> tuple[Floats, Bools]:
+    offsets, capped, first = np.empty(miss_rate.shape), np.empty(miss_rate.shape, np.bool_), 0
+    for group, size in enumerate(sizes):
+        for side in range(miss_rate.shape[1]):
+            for expert in range(miss_rate.shape[2]):
+                rank = math.ceil((size + 1) * (1 - miss_rate[group, side, expert]) - 1e-9)
+                offsets[group, side, expert] = scores[first + min(max(rank, 1), size) - 1, side]
+                capped[group, side, expert] = rank > size
+        first += size
+    return offsets, capped
+
+
+@compiled
+def _miss_rates(ranked: Floats, ends: Ints, sizes: Ints, group: Ints, scores: Floats) -> Floats:
+    rates = np.empty(scores.shape)
+    for row, own in enumerate(group):
+        for side in range(scores.shape[1]):
+            ascending = ranked[ends[own] - sizes[own] : ends[own], side]
+            rates[row, side] = 1 - np.searchsorted(ascending, scores[row, side]) / (sizes[own] + 1)
+    return rates

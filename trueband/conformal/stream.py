@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trueband.artifact.rule import unit as unit_of
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, Rows
 from trueband.conformal.band import place
 from trueband.conformal.bounds import DatedBounds, ModelBounds
@@ -37,6 +38,7 @@ class Stream:
     Attributes:
         history: The rows, as arrays.
         coverage: The target of each level.
+        rising: The levels in the order of their targets.
         shared: In a held-out check, the symbols that may shape what all have in common. Else None.
         low, high: Each row's anchor. They are equal unless it is the raw band.
         outcome: What the band aims at. For a classification, that is the true class's score.
@@ -60,6 +62,7 @@ class Stream:
         self.history, self.coverage, self.shared = history, coverage, shared
         self.method = method.for_classes() if history.classes else method
         self.design = design = self.method.design(history)
+        self.rising = np.argsort(coverage)
         self.rows_needed = design.rows_needed(coverage)
         self.regimes = Regimes(history)
         self.low = self.high = (
@@ -86,13 +89,9 @@ class Stream:
         """Return each row's outcome less the middle of its anchor. The rows must have matured."""
         return self.outcome[rows] - (self.low[rows] + self.high[rows]) / 2
 
-    def scores(self, rows: Rows, unit: Floats) -> Floats:
+    def scores(self, rows: Ints, unit: Floats) -> Floats:
         """Return the conformity scores, rows by tails: (low - y) / unit and (y - high) / unit."""
-        outcome, scores = self.outcome[rows], np.empty((2, len(unit)))
-        np.subtract(self.low[rows], outcome, out=scores[0])
-        np.subtract(outcome, self.high[rows], out=scores[1])
-        scores /= unit
-        return scores.T
+        return _scores(self.outcome, self.low, self.high, rows, unit)
 
     def missed(self, rows: Ints) -> Bools:
         """Return, levels by rows, whether each outcome fell outside the band that it was issued."""
@@ -142,10 +141,7 @@ class Stream:
         else:
             group = np.where(history.regime[rows] > 0, history.regime[rows], offsets.regime[symbol])
         group = group * offsets.active[group]
-        values = offsets.values.take(group, axis=1)
-        lower, upper, _ = place(
-            self.low[rows], self.high[rows], unit, values[..., 0], values[..., 1]
-        )
+        lower, upper = place(self.low[rows], self.high[rows], unit, group, offsets.values)
         return Bands(lower, upper, unit, group)
 
     def group_of(self, rows: Rows, regime_edges: Floats) -> Ints:
@@ -193,3 +189,12 @@ class Stream:
         first = np.full(len(history.symbols), len(history.dates))
         np.minimum.at(first, history.symbol, np.searchsorted(history.dates, history.time))
         return first
+
+
+@compiled
+def _scores(outcome: Floats, low: Floats, high: Floats, rows: Ints, unit: Floats) -> Floats:
+    scores = np.empty((len(rows), 2))
+    for place, row in enumerate(rows):
+        scores[place, 0] = (low[row] - outcome[row]) / unit[place]
+        scores[place, 1] = (outcome[row] - high[row]) / unit[place]
+    return scores

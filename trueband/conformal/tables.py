@@ -109,8 +109,7 @@ class Entries:
         return spans
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(NamedTuple):
     """Tiles, one after another. A symbol's tile has the dates from `first` until before `end`."""
 
     values: Floats  # the last is NaN

@@ -6,7 +6,8 @@ would move every other's band. A value is wild if it is many times all those bes
 
 import numpy as np
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.compiled import compiled
+from trueband.conformal.arrays import Bools, Floats
 
 GAP = 10  # in a sample of the whole panel
 JUMP = 1000  # in one symbol's series, where less is often real: a dormant product starts to sell
@@ -21,14 +22,16 @@ def ceiling(values: Floats) -> float:
     (9.0, 2.0)
     """
     top = np.sort(values if len(values) <= MOST else np.partition(values, -MOST - 1)[-MOST - 1 :])
-    return float(ceilings(top[::-1][None], np.array([len(values)]))[0])
+    return ceiling_among(top[::-1].copy(), len(values))
 
 
-def ceilings(top: Floats, sizes: Ints) -> Floats:
-    """Return the `ceiling` of samples of these sizes, from each one's MOST + 1 largest, falling."""
-    most, place = np.minimum(np.maximum(sizes // 100, 1), sizes - 1), np.arange(top.shape[1])
-    gaps = (top[:, 1:] > 0) & (top[:, :-1] > GAP * top[:, 1:]) & (place[1:] <= most[:, None])
-    found: Floats = top[np.arange(len(top)), (gaps * place[1:]).max(axis=1, initial=0)]
+@compiled
+def ceiling_among(top: Floats, size: int) -> float:
+    """Return the `ceiling` of a sample of this size, from its MOST + 1 largest values, falling."""
+    found: float = top[0]
+    for place in range(1, min(max(size // 100, 1), size - 1, MOST) + 1):
+        if 0 < GAP * top[place] < top[place - 1]:
+            found = top[place]
     return found
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from trueband.artifact.record import Refit, Trigger
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Floats, Ints, State, as_time, iso
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.ranked_quantiles import RankedQuantiles
@@ -49,22 +50,15 @@ class LiveStream:
         """Move on to `date`, and show the monitor how the rows that matured on it were covered."""
         self.date, self.refit_tried = date, False
         self._since_drift += 1
-        if len(rows) and rows[0] < self.first_live:  # they are in rising order
-            rows = rows[rows >= self.first_live]
-        if not len(rows):
-            return
-        outcome = self.stream.outcome[rows]
-        lower, upper = self.stream.issued.lower[0][rows], self.stream.issued.upper[0][rows]
-        below, above, count = (
-            np.count_nonzero(outcome < lower),
-            np.count_nonzero(outcome > upper),
-            len(rows),
+        stream, issued = self.stream, self.stream.issued
+        count, below, above, tied = _count_misses(
+            rows, self.first_live, stream.outcome, issued.lower, issued.upper
         )
-        shares = int(below) / count, int(above) / count
-        tied = int(np.count_nonzero((outcome == lower) | (outcome == upper))) / count
         if self.history.classes:  # a set has no tails
-            shares = shares[1] / 2, shares[1] / 2
-        self.monitor.misses.add(*shares, self.settings.window, tied)
+            below = above = above / 2
+        if count:
+            shares = below / count, above / count
+            self.monitor.misses.add(*shares, self.settings.window, tied / count)
 
     def drift(self) -> Trigger | None:
         """Return the sign of drift that shows on this date, cooldown aside."""
@@ -186,3 +180,18 @@ class LiveStream:
 def rolling_window(stream: Stream, date: int, length: int) -> Window:
     """Return the rows that matured on the last `length` outcome dates up to `date`."""
     return Window(stream, date, length, stream.history.matured(date, length))
+
+
+@compiled
+def _count_misses(
+    rows: Ints, first_live: int, outcome: Floats, lower: Floats, upper: Floats
+) -> tuple[int, float, float, float]:
+    """Count the live rows, and those below the first level's band, above it and on a bound."""
+    count, below, above, tied = 0, 0.0, 0.0, 0.0
+    for row in rows:
+        if row >= first_live:
+            count += 1
+            below += outcome[row] < lower[0, row]
+            above += outcome[row] > upper[0, row]
+            tied += outcome[row] == lower[0, row] or outcome[row] == upper[0, row]
+    return count, below, above, tied

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats
+from trueband.compiled import compiled
+from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Rate, Tracked, Tracker
-from trueband.conformal.mondrian import sides
 
 
 def at_target(basis: Basis, experts: int) -> Floats:
@@ -12,9 +12,20 @@ def at_target(basis: Basis, experts: int) -> Floats:
     return np.full((*basis.offsets.shape, experts), basis.side_alpha)
 
 
-def stepped(miss_rates: Floats, rates: Floats | float, alpha: float, missed: Floats) -> Floats:
-    """a += rate (alpha - missed), stopped at -alpha so that a long crash does not wind it up."""
-    return np.minimum(np.maximum(miss_rates + rates * (alpha - missed), -alpha), 1)
+@compiled
+def step_miss_rates(
+    miss_rates: Floats, groups: Ints, rates: Floats, alpha: float, missed: Floats
+) -> None:
+    """a += rate (alpha - missed), stopped at -alpha so that a long crash does not wind it up.
+
+    `missed` is by those groups, sides and experts, and each expert has one of the `rates`.
+    """
+    for place, group in enumerate(groups):
+        for side in range(miss_rates.shape[1]):
+            for expert, rate in enumerate(rates):
+                step = rate * (alpha - missed[place, side, expert])
+                moved = miss_rates[group, side, expert] + step
+                miss_rates[group, side, expert] = min(max(moved, -alpha), 1.0)
 
 
 class Aci(Tracker):
@@ -31,7 +42,5 @@ class Aci(Tracker):
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
         miss_rates = tracked["miss_rates"]
-        missed = feedback.mean(sides(feedback.scores, basis.separate)[..., None] > feedback.experts)
-        miss_rates[feedback.groups] = stepped(
-            miss_rates.take(feedback.groups, axis=0), self.rate, basis.side_alpha, missed
-        )
+        missed, rates = feedback.missed(miss_rates.shape), np.array([self.rate])
+        step_miss_rates(miss_rates, feedback.groups, rates, basis.side_alpha, missed)

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from trueband.conformal.arrays import Floats
-from trueband.conformal.methods.aci import at_target, stepped
+from trueband.conformal.methods.aci import at_target, step_miss_rates
 from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Tracked, Tracker
-from trueband.conformal.mondrian import sides
 
 RATES = np.array(
     [0, 5e-6, 5e-5, *(k * power for power in (1e-4, 1e-3, 1e-2) for k in range(1, 10))]
@@ -79,11 +78,9 @@ class AgAci(Tracker):
             feedback.experts[..., -1],
             feedback.groups,
         )
-        scores = sides(feedback.scores, basis.separate)
-        missed = feedback.mean(scores[..., None] > experts[:, : scores.shape[1]])
-        tracked["miss_rates"][groups] = stepped(
-            tracked["miss_rates"][groups], RATES, basis.side_alpha, missed
-        )
+        miss_rates = tracked["miss_rates"]
+        missed = feedback.missed(miss_rates.shape)
+        step_miss_rates(miss_rates, groups, RATES, basis.side_alpha, missed)
         regret = feedback.mean(
             pinball_regret(feedback.scores, offsets, experts, 1 - basis.alpha / 2)
         )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from trueband.conformal.methods.aci import at_target, stepped
+from trueband.conformal.methods.aci import at_target, step_miss_rates
 from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Tracked, Tracker
 from trueband.conformal.mondrian import sides
 
@@ -37,7 +37,5 @@ class DtAci(Tracker):
         tracked["weights"][feedback.groups] = (1 - mix) * weights / weights.sum(
             2, keepdims=True
         ) + (mix / experts)
-        miss_rates = tracked["miss_rates"]
-        miss_rates[feedback.groups] = stepped(
-            miss_rates[feedback.groups], RATES, alpha, feedback.mean(slack <= 0)
-        )
+        missed = feedback.mean(1.0 * (slack <= 0))
+        step_miss_rates(tracked["miss_rates"], feedback.groups, RATES, alpha, missed)

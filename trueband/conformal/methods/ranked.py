@@ -132,9 +132,7 @@ class Ranked(Method):
         offsets = np.where(active[:, None], offsets, offsets[:, :1])
 
         def bounds() -> tuple[Floats, Floats]:
-            own = offsets.take(group, axis=1)
-            anchor = stream.low[rows], stream.high[rows]
-            return place(*anchor, scored.unit, own[..., 0], own[..., -1])[:2]
+            return place(stream.low[rows], stream.high[rows], scored.unit, group, offsets)
 
         noise = UNMEASURED
         if not self.online:

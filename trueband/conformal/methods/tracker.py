@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, State
 from trueband.conformal.methods.ranked import ONLINE_SAMPLE, Quantiles, Scored, WithScoreOptions
 from trueband.conformal.mondrian import SortedScores
@@ -52,12 +53,16 @@ class Feedback(NamedTuple):
     groups: Ints  # those that have an outcome
     counts: Ints
 
-    def mean(self, values: Floats | Bools) -> Floats:
+    def mean(self, values: Floats) -> Floats:
         """Average values that are rows by sides by experts over each group: one step a date."""
-        if len(self.groups) == len(self.group):
-            return values.astype(np.float64)
-        starts = self.counts.cumsum() - self.counts
-        return np.add.reduceat(values, starts, dtype=np.float64) / self.counts[:, None, None]
+        return _group_means(values, self.counts)
+
+    def missed(self, shape: tuple[int, ...]) -> Floats:
+        """Return the share of each group's rows that each expert missed.
+
+        `shape` ends in how many sides are ranked apart, and how many of the experts to judge.
+        """
+        return _group_means(_misses(self.scores, self.experts, *shape[-2:]), self.counts)
 
 
 class PastExperts(NamedTuple):
@@ -117,19 +122,10 @@ class Tracker(WithScoreOptions):
         return self.limited(offsets)
 
     def update(self, stream: Stream, outcomes: Outcomes, state: TrackerState) -> None:
-        # Each row counts once for the pool and once for its own group.
-        rows, issued = outcomes.rows, stream.issued
-        group = np.zeros(len(rows), np.int64)
-        if stream.design.group_by:
-            own = issued.group[outcomes.with_held_out]
-            order = own.argsort(kind="stable")
-            order = order[own[order].searchsorted(1) :]
-            rows = np.concatenate([rows, outcomes.with_held_out[order]])
-            group = np.concatenate([group, own[order]])
-        counts = np.bincount(group)
-        groups = counts.nonzero()[0]
-        counts = counts[groups]
-        scores = stream.scores(rows, issued.unit[rows])
+        rows, group, groups, counts = _by_group(
+            outcomes.rows, outcomes.with_held_out, stream.issued.group, len(stream.groups)
+        )
+        scores = stream.scores(rows, stream.issued.unit[rows])
         experts = _recall(state.past, stream.history.issued[rows], group)
         for level, basis in enumerate(state.bases):
             feedback = Feedback(group, scores, experts[level], groups, counts)
@@ -168,6 +164,57 @@ def _bases(stream: Stream, fit: Quantiles) -> list[Basis]:
         Basis(1 - coverage, stream.design.separate, offsets, fit.sorted, fit.delay)
         for coverage, offsets in zip(stream.coverage, fit.offsets, strict=True)
     ]
+
+
+@compiled
+def _by_group(pooled: Ints, every: Ints, group: Ints, count: int) -> tuple[Ints, Ints, Ints, Ints]:
+    """Sort rows by group, where each counts once for the pool and once for its own group.
+
+    Returns the rows, their groups, the groups that have any, and how many each of those has.
+    """
+    sizes = np.zeros(count, np.int64)
+    for row in every:
+        sizes[group[row]] += 1
+    sizes[0] = len(pooled)
+    places, groups, counts = np.empty_like(sizes), np.empty_like(sizes), np.empty_like(sizes)
+    total = found = 0
+    for own, size in enumerate(sizes):
+        places[own], groups[found], counts[found] = total, own, size
+        total, found = total + size, found + (size > 0)
+    rows, row_groups = np.empty(total, np.int64), np.zeros(total, np.int64)
+    for place, row in enumerate(pooled):
+        rows[place] = row
+    for row in every:
+        own = group[row]
+        if own:
+            rows[places[own]], row_groups[places[own]] = row, own
+            places[own] += 1
+    return rows, row_groups, groups[:found], counts[:found]
+
+
+@compiled
+def _misses(scores: Floats, experts: Floats, sides: int, count: int) -> Floats:
+    missed = np.empty((len(scores), sides, count))
+    for row in range(len(scores)):
+        for side in range(sides):
+            score = scores[row, side] if sides > 1 else max(scores[row, 0], scores[row, 1])
+            for expert in range(count):
+                missed[row, side, expert] = score > experts[row, side, expert]
+    return missed
+
+
+@compiled
+def _group_means(values: Floats, counts: Ints) -> Floats:
+    means, first = np.empty((len(counts), values.shape[1], values.shape[2])), 0
+    for group, count in enumerate(counts):
+        for side in range(values.shape[1]):
+            for expert in range(values.shape[2]):
+                total = 0.0
+                for row in range(first, first + count):
+                    total += values[row, side, expert]
+                means[group, side, expert] = total / count
+        first += count
+    return means
 
 
 def _recall(past: dict[int, PastExperts], issued: Ints, group: Ints) -> Floats:

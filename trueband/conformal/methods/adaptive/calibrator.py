@@ -125,8 +125,8 @@ class SharedCalibrator(Calibrator):
                 (it[it > self.now].min(initial=len(rows.dates)) for it in places), default=end
             )
         for date in rows.issues[rows.tick[self.now] : rows.tick[end]].tolist():
-            taken, quantiles = self.walk.issue(fit, date)
-            if np.count_nonzero(np.isfinite(quantiles)) < quantiles.size and (
+            taken, quantiles, finite = self.walk.issue(fit, date)
+            if not finite and (
                 np.isfinite(quantiles.sum(axis=0)).sum() < np.isfinite(rows.centre[taken]).sum()
             ):
                 raise RefusedError(
@@ -164,7 +164,7 @@ class SharedCalibrator(Calibrator):
     def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
         for own in np.array_split(np.arange(len(rows)), len(rows) // 20_000 + 1):
             taken = rows[own] + self.rows.first[self._numbers[horizon]]
-            yield own, LEVELS, self._widened(taken, self.walk.served[taken].T)
+            yield own, LEVELS, self._widened(taken, self.walk.served.quantiles[taken].T)
 
     def forget(self, horizon: str) -> None:
         super().forget(horizon)
@@ -215,7 +215,7 @@ class SharedCalibrator(Calibrator):
         if self._age < SOME_DATES:
             return True
         trackers = self._trackers()
-        strained = abs(trackers.fast) > STRAINED or trackers.missed > OVERRUN
+        strained = abs(trackers.fast[0]) > STRAINED or trackers.missed[0] > OVERRUN
         return not strained and self._age <= OUTDATED * self._span
 
     def _is_fresh_for(self, horizon: str) -> bool:

@@ -112,13 +112,9 @@ class Memory:
             columns["range"] = lambda: (ranges.value > 0) * span**2
         return Averages(symbol, date, self.since, lambda name: columns[name]())
 
-    def growth(self, date: Ints | int, symbol: Ints) -> Floats:
-        """Return these symbols' log returns, summed up to these dates. There must be prices."""
-        summed = self._growth.at(np.minimum(date, self._growth.end[symbol] - 1), symbol)
-        return np.where(np.isnan(summed), 0, summed)
-
     @cached_property
-    def _growth(self) -> Table:
+    def growth(self) -> Table:
+        """Each symbol's log returns, summed up to each date. There must be prices."""
         assert self.rows.returns
         return self.rows.returns.table(lambda tile: tile.cumsum(axis=0), 0)
 

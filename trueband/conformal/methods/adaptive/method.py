@@ -32,7 +32,7 @@ class Adaptive(Method):
         widen_only: Never serve a band narrower than the raw one.
     """
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     online: ClassVar[bool] = True
     default_window: ClassVar[int] = 1008  # four years, for the regressions
     growth: ClassVar[float] = 1.25

@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Floats, Ints, subsample
 from trueband.conformal.methods.adaptive.memory import Memory
+from trueband.conformal.tables import Table
 
 AGREEMENT = 0.1  # the largest typical gap between outcome and return, as a share of the outcome
 
@@ -20,7 +22,8 @@ def outcome_per_return(memory: Memory, taken: Ints) -> float:
     if rows.returns is None:
         return 0.0
     taken = subsample(taken, 2_000)
-    returns, outcome = return_by(memory, taken, rows.arrivals.date[taken]), rows.outcome[taken]
+    dates = rows.date[taken], rows.arrivals.date[taken]
+    returns, outcome = _returns(memory.growth, rows.symbol[taken], *dates), rows.outcome[taken]
     moved = np.abs(returns) > 1e-9
     if not moved.any():
         return 0.0
@@ -29,23 +32,37 @@ def outcome_per_return(memory: Memory, taken: Ints) -> float:
     return ratio if gap < AGREEMENT * np.median(np.abs(outcome)) else 0.0
 
 
-def return_by(memory: Memory, taken: Ints, date: Ints | int) -> Floats:
-    """Return each row's simple return from its issue to a date."""
-    growth, symbol = memory.growth, memory.rows.symbol[taken]
-    returns: Floats = np.expm1(growth(date, symbol) - growth(memory.rows.date[taken], symbol))
+@compiled
+def simple_return(growth: Table, symbol: int, start: int, end: int) -> float:
+    """Return a symbol's return from one date to another, given its summed log returns."""
+    return math.expm1(_summed(growth, symbol, end) - _summed(growth, symbol, start))
+
+
+@compiled
+def _summed(growth: Table, symbol: int, date: int) -> float:
+    last = min(date, growth.end[symbol] - 1)
+    place = growth.start[symbol] + last * growth.stride[symbol]
+    return growth.values[place] if last >= growth.first[symbol] else 0.0
+
+
+@compiled
+def _returns(growth: Table, symbol: Ints, start: Ints, end: Ints) -> Floats:
+    returns = np.empty(len(symbol))
+    for row in range(len(symbol)):
+        returns[row] = simple_return(growth, symbol[row], start[row], end[row])
     return returns
 
 
+@compiled
 def expected_excess(
-    so_far: Floats, lower: Floats, upper: Floats, left: Floats, half_width: Floats, coverage: float
-) -> Floats:
-    """Return by how much each open band's chance of a miss exceeds its target.
+    so_far: float, lower: float, upper: float, left: float, half_width: float, coverage: float
+) -> float:
+    """Return by how much an open band's chance of a miss exceeds its target.
 
     What remains of a return is taken as logistic, with the series' present `half_width` shrunk by
     the root of the share of the horizon that is `left`.
     """
     expected = so_far + left * (lower + upper) / 2
-    steepness = math.atanh(coverage) / (half_width * np.sqrt(left))
-    inside = np.tanh((upper - expected) * steepness) + np.tanh((expected - lower) * steepness)
-    excess: Floats = coverage - inside / 2
-    return excess
+    steepness = math.atanh(coverage) / (half_width * math.sqrt(left))
+    inside = math.tanh((upper - expected) * steepness) + math.tanh((expected - lower) * steepness)
+    return coverage - inside / 2

@@ -13,8 +13,8 @@ from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import SLOTS
-from trueband.conformal.methods.adaptive.tails import Tails
-from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
+from trueband.conformal.methods.adaptive.tails import Tails, add_tails
+from trueband.conformal.methods.adaptive.trackers import Trackers, Watch, nudges, raw_shares
 from trueband.conformal.stream import Stream
 
 
@@ -38,10 +38,12 @@ def publish(
     state |= dict.fromkeys(SEASON, none)
     modelled(ARRAYS, model, Row(none), state, [])  # the state keeps what is read of it
     columns = {name: state[name] for name in sorted(state) if name not in SEASON}
-    tails = Tails(fit, watch).nudges(fit.tilt(recall), stretch)
-    columns |= zip(NUDGES, trackers.nudges(symbol, recall.horizon) + tails, strict=True)
+    moved = nudges(trackers.slow, trackers.own, trackers.series, symbol, recall.horizon)
+    add_tails(moved, Tails.of(fit, watch), fit.tilt(recall), stretch)
+    columns |= zip(NUDGES, moved.T, strict=True)
     if model.blends:
-        columns |= zip(RAW_SHARES, trackers.raw_shares(symbol), strict=True)
+        shares = raw_shares(trackers.regret, trackers.own_regret, symbol)
+        columns |= zip(RAW_SHARES, shares.T, strict=True)
     table = np.column_stack(list(columns.values()))
     known = (recall.unit > 0) | (recall.zeros.count > 0)
     listed = sorted((rows.symbols[it], it) for it in np.flatnonzero(known | (trackers.steps > 0)))

@@ -33,6 +33,7 @@ class ModelRows:
         issues: The dates on which anything was issued. The trackers step once for each.
         tick: For each date, how many of `issues` came before it.
         target: The time that a row's outcome measures. Read it only once the row has matured.
+        raw: Levels by rows: the raw quantiles on the grid, or NaN. None if no row has any.
         returns, ranges: As in `History`, on this calendar.
     """
 
@@ -63,7 +64,7 @@ class ModelRows:
         self.issues = np.flatnonzero(np.diff(self.starts))
         self.tick = self.issues.searchsorted(np.arange(len(self.dates) + 1))
         self._said = _said(own, band_coverage)
-        self.centre = self._said.centre
+        self.centre, self.raw = self._said.centre, self._said.raw
         self.numbers = {name: joined(it.numbers[name] for it in own) for name in own[0].numbers}
         self._labels = {
             PREFIX + name: Categories(joined(it.categories[name].codes for it in own), names)
@@ -90,11 +91,14 @@ class ModelRows:
             return Row(self.centre[rows], scale=scale, numbers=numbers)
         return Row(self.centre[rows], raw.take(rows, 1), self._said.has_raw[rows], scale, numbers)
 
-    @cached_property
-    def delay(self) -> Ints:
-        """The dates of issue that each row's outcome took, at least 1. Read it only then."""
-        delay: Ints = np.maximum(self.tick[self.arrivals.date] - self.tick[self.date], 1)
-        return delay.astype(np.int32)
+    @property
+    def longest_wait(self) -> int:
+        """The most dates of issue that an outcome took."""
+        due = self.arrivals.date
+        last = np.maximum.reduceat(
+            (due * (due < len(self.dates)))[self.by_date], self.starts[self.issues]
+        )
+        return int(max((self.tick[last] - self.tick[self.issues]).max(), 1))
 
     @cached_property
     def spread(self) -> Floats:

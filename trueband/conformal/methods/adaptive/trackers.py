@@ -17,14 +17,13 @@ Regrets choose the share of raw.
 """
 
 import math
-from copy import copy
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from trueband.artifact.grid import LEVELS, LOGITS
 from trueband.artifact.terms import HIGH, LOW
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
 
 FADE, LIMIT = 0.03, math.log(10)
@@ -39,12 +38,11 @@ COMMON = 0.75  # with prices, the share of the panel's step that a symbol leaves
 BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
 BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
 
-_LEVELS = np.array(LEVELS)[:, None]
-_CENTRED, _TINY = _LEVELS - 0.5, 1e-300
+GRID = len(LEVELS)
+_LEVELS, _TINY = np.array(LEVELS), 1e-300
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
-_INNER = np.minimum(_REACH[LOW] / _REACH[:, 0], 1)  # a symbol has few misses in a far tail
-# The spaces on either side of each level. An outermost level has only one.
-_BELOW, _ABOVE = np.clip(np.arange(len(LEVELS)) - [[1], [0]], 0, len(LEVELS) - 2)
+_INNER = np.minimum(_REACH[LOW] / _REACH, 1)  # a symbol has few misses in a far tail
+_KEEP = 0.5 ** (1 / BLEND_LIFE)
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
 
 
@@ -62,35 +60,33 @@ class Watch(NamedTuple):
         """Take the nearest of 80%, 90% and 95%. Rarer misses need a higher gain."""
         bands = (cls(0.8, LOW, HIGH, 0.18), cls(0.9, 4, 10, 0.22), cls(0.95, 3, 11, 0.25))
         watch = min(bands, key=lambda it: abs(it.coverage - coverage))
-        return watch if rate is None else watch._replace(gain=rate, fixed=True)
+        return watch if rate is None else watch._replace(gain=float(rate), fixed=True)
 
 
 class Feedback(NamedTuple):
-    """One step's outcomes. `gradient` is g, levels by rows, and `losses` are `blend_losses`."""
+    """One step's outcomes. `gradient` is g, rows by levels."""
 
     symbol: Ints
     horizon: Ints
     shared: Bools
-    delay: Ints
+    delay: Floats
     gradient: Floats
-    losses: Floats | None
-    priced: bool
     missed: Bools  # outside the 80% band, ties and bounds aside
 
 
-@dataclass(eq=False, kw_only=True)
-class Trackers:
+class Trackers(NamedTuple):
     """The trackers' terms. Arrays have the symbol on their first axis and the level on their last.
 
     Attributes:
-        missed: The share of about the last ten steps' outcomes that missed their 80% band.
+        fast, missed: One number each. `missed` is the share of about the last ten steps' outcomes
+            that missed their 80% band.
         noise: The running sums of a date's squared excess of misses, and of dates.
         steps: How many steps each symbol has had.
         regret, own_regret: Each blend's decayed loss: by level over the panel, and by symbol.
     """
 
-    fast: float
-    missed: float
+    fast: Floats
+    missed: Floats
     noise: Floats
     slow: Floats
     own: Floats
@@ -102,14 +98,14 @@ class Trackers:
     @classmethod
     def new(cls, symbols: int, horizons: int) -> Self:
         return cls(
-            fast=0.0,
-            missed=0.2,
+            fast=np.zeros(1),
+            missed=np.array([0.2]),
             noise=np.ones(2),
-            slow=np.zeros(len(LEVELS)),
-            own=np.zeros((symbols, len(LEVELS))),
-            series=np.zeros((symbols, horizons * (horizons > 1), len(LEVELS))),
+            slow=np.zeros(GRID),
+            own=np.zeros((symbols, GRID)),
+            series=np.zeros((symbols, horizons * (horizons > 1), GRID)),
             steps=np.zeros(symbols),
-            regret=np.zeros((len(BLENDS), len(LEVELS))),
+            regret=np.zeros((len(BLENDS), GRID)),
             own_regret=np.zeros((symbols, len(BLENDS))),
         )
 
@@ -120,100 +116,152 @@ class Trackers:
         return cls(**saved | grown)
 
     def copy(self) -> Self:
-        return type(self)(**{name: copy(value) for name, value in vars(self).items()})
-
-    def gain(self, delay: Floats | Ints, watch: Watch, priced: bool) -> Floats:
-        """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
-        if watch.fixed:
-            return np.full(len(delay), watch.gain)
-        squares, dates = self.noise.tolist()
-        quiet = min(1, math.sqrt(PANEL_NOISE * dates / squares))
-        gain: Floats = np.minimum(watch.gain, 1 / delay) * (quiet * (PRICED_GAIN if priced else 1))
-        return gain
-
-    def step(self, feedback: Feedback, watch: Watch, by_series: bool) -> None:
-        """Learn from one step's outcomes. Held-out symbols move only their own terms."""
-        symbol, gradient = feedback.symbol, feedback.gradient
-        step = np.ascontiguousarray((gradient * _REACH / np.sqrt(feedback.delay)).T)
-        shared = int(np.count_nonzero(feedback.shared))
-        share = feedback.shared / max(shared, 1)
-        mean = share @ step
-        if shared:
-            excess = share * (gradient[watch.high] - gradient[watch.low])
-            gain = self.gain(feedback.delay, watch, feedback.priced)
-            fast = (1 - FADE) * self.fast + float(gain @ excess)
-            self.fast = min(max(fast, -LIMIT), LIMIT)
-            self.missed += (float(share @ feedback.missed) - self.missed) / 10
-            variance = watch.coverage * (1 - watch.coverage)
-            squares, dates = self.noise.tolist()
-            squares, dates = (
-                0.995 * squares + float(excess.sum()) ** 2 / variance,
-                0.995 * dates + 1,
-            )
-            self.noise = np.array([squares, dates])
-            breadth = min(max(SLOW_NOISE * dates / squares, 1) ** 3, BROADEST)
-            self.slow += SLOW * breadth * mean
-        if feedback.priced:
-            step -= COMMON * (1 - 1 / max(shared, 1)) * mean
-        counts = np.bincount(symbol, minlength=len(self.steps))
-        steps = self.steps[symbol] = self.steps[symbol] + 1  # once, however many rows it has
-        step *= _INNER * np.maximum(OWN_LEAST, OWN / np.sqrt(1 + steps / OWN_DATES))[:, None]
-        if np.count_nonzero(counts) == len(symbol):
-            self.own[symbol] = self.own.take(symbol, axis=0) + step
-        else:
-            _add(self.own, symbol, step / counts[symbol, None])
-        if by_series:
-            _add(self.series, symbol * self.series.shape[1] + feedback.horizon, SERIES * step)
-        if feedback.losses is not None:
-            keep = 0.5 ** (1 / BLEND_LIFE)
-            if shared:
-                self.regret = keep * self.regret + feedback.losses @ share @ _NEARBY
-            self.own_regret[counts > 0] *= keep
-            _add(self.own_regret, symbol, (feedback.losses.sum(axis=1) / counts[symbol]).T)
-
-    def nudges(self, symbol: Ints, horizon: Ints) -> Floats:
-        """Return, levels by rows, how many half-widths to move each quantile."""
-        nudges = self.slow + self.own.take(symbol, axis=0)
-        if self.series.size:
-            nudges += self.series[symbol, horizon]
-        return np.ascontiguousarray(nudges.T)
-
-    def raw_shares(self, symbol: Ints) -> Floats:
-        """Return, levels by rows, the mean of the blends under exponential weights."""
-        panel = BLEND_PANEL * self.regret - BLEND_PRIOR * BLENDS[:, None]
-        score = panel[:, :, None] + BLEND_OWN * self.own_regret[symbol].T[:, None]
-        weight = np.exp(score.min(axis=0) - score)
-        shares: Floats = (BLENDS[:, None, None] * weight).sum(axis=0) / weight.sum(axis=0)
-        return shares
+        return self._make(map(np.copy, self))
 
 
-def _add(table: Floats, cell: Ints, values: Floats) -> None:
-    """Add rows of values to a table's cells, which may repeat."""
-    width = values.shape[1]
-    np.add.at(table.ravel(), (cell[:, None] * width + np.arange(width)).ravel(), values.ravel())
+@compiled
+def gain(noise: Floats, watch: Watch, delay: float, priced: bool) -> float:
+    """Return the fast gain. Late or noisy feedback is followed gently, or widths oscillate."""
+    if watch.fixed:
+        return watch.gain
+    quiet = min(1.0, math.sqrt(PANEL_NOISE * noise[1] / noise[0]))
+    return min(watch.gain, 1 / delay) * quiet * (PRICED_GAIN if priced else 1.0)
 
 
-def gradients(outcome: Floats, served: Floats, free: Bools, slack: Floats) -> Floats:
-    """Return g, levels by rows.
+@compiled
+def step(trackers: Trackers, feedback: Feedback, watch: Watch, priced: bool) -> None:
+    """Learn from one step's outcomes. Held-out symbols move only their own terms."""
+    gradient, noise, own, series = feedback.gradient, trackers.noise, trackers.own, trackers.series
+    mean, counts = np.zeros(GRID), np.zeros(len(trackers.steps))
+    shared = excess = pull = missed = 0.0
+    by_series = False
+    for row, symbol in enumerate(feedback.symbol):
+        trackers.steps[symbol] += counts[symbol] == 0  # once, however many rows it has
+        counts[symbol] += 1
+        by_series |= feedback.horizon[row] != feedback.horizon[0]
+        if feedback.shared[row]:
+            beyond = gradient[row, watch.high] - gradient[row, watch.low]
+            shared, excess, missed = shared + 1, excess + beyond, missed + feedback.missed[row]
+            pull += gain(noise, watch, feedback.delay[row], priced) * beyond
+            weight = 1 / math.sqrt(feedback.delay[row])
+            for level in range(GRID):
+                mean[level] += gradient[row, level] * weight
+    if shared:
+        trackers.fast[0] = min(max((1 - FADE) * trackers.fast[0] + pull / shared, -LIMIT), LIMIT)
+        trackers.missed[0] += (missed / shared - trackers.missed[0]) / 10
+        variance = watch.coverage * (1 - watch.coverage)
+        noise[0] = 0.995 * noise[0] + (excess / shared) ** 2 / variance
+        noise[1] = 0.995 * noise[1] + 1
+        breadth = min(max(SLOW_NOISE * noise[1] / noise[0], 1.0) ** 3, BROADEST)
+        for level in range(GRID):
+            mean[level] *= _REACH[level] / shared
+            trackers.slow[level] += SLOW * breadth * mean[level]
+    common = COMMON * (1 - 1 / max(shared, 1.0)) * priced
+    for row, symbol in enumerate(feedback.symbol):
+        rate = max(OWN_LEAST, OWN / math.sqrt(1 + trackers.steps[symbol] / OWN_DATES))
+        weight, share = 1 / math.sqrt(feedback.delay[row]), 1 / counts[symbol]
+        for level in range(GRID):
+            move = gradient[row, level] * _REACH[level] * weight - common * mean[level]
+            move *= _INNER[level] * rate
+            own[symbol, level] += move * share
+            if by_series:
+                series[symbol, feedback.horizon[row], level] += SERIES * move
 
-    A tie counts half, and a near miss in proportion, so that no band hangs on a single close call.
-    Near is at least within `slack`, which is a half for whole numbers. A level that lay on a bound
-    at issue is not `free`, and learns nothing.
-    """
-    gap, spacing = served - outcome, served[1:] - served[:-1]
-    near = np.maximum(
-        NEAR * np.minimum(spacing.take(_BELOW, 0), spacing.take(_ABOVE, 0)), slack + _TINY
-    )
-    side = gap / np.maximum(near, np.abs(gap))  # from -1 to 1
-    found: Floats = (_CENTRED - 0.5 * side) * free
+
+@compiled
+def step_regrets(trackers: Trackers, feedback: Feedback, losses: Floats) -> None:
+    """Learn which share of raw did best, from one step's `blend_losses`."""
+    total, counts = np.zeros((len(BLENDS), GRID)), np.zeros(len(trackers.steps))
+    shared = 0
+    for row, symbol in enumerate(feedback.symbol):
+        for blend in range(len(BLENDS) if counts[symbol] == 0 else 0):
+            trackers.own_regret[symbol, blend] *= _KEEP
+        counts[symbol] += 1
+        shared += feedback.shared[row]
+    for row, symbol in enumerate(feedback.symbol):
+        for blend in range(len(BLENDS)):
+            own = 0.0
+            for level in range(GRID):
+                own += losses[row, blend, level]
+                total[blend, level] += losses[row, blend, level] * feedback.shared[row]
+            trackers.own_regret[symbol, blend] += own / counts[symbol]
+    for blend in range(len(BLENDS) if shared else 0):
+        for level in range(GRID):
+            trackers.regret[blend, level] *= _KEEP
+            for other in range(GRID):
+                trackers.regret[blend, level] += (
+                    total[blend, other] / shared * _NEARBY[other, level]
+                )
+
+
+@compiled
+def nudges(slow: Floats, own: Floats, series: Floats, symbol: Ints, horizon: Ints) -> Floats:
+    """Return, rows by levels, how many half-widths these three trackers move each quantile."""
+    found = np.empty((len(symbol), GRID))
+    for row in range(len(symbol)):
+        for level in range(GRID):
+            found[row, level] = slow[level] + own[symbol[row], level]
+            if series.size:
+                found[row, level] += series[symbol[row], horizon[row], level]
     return found
 
 
+@compiled
+def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
+    """Return, symbols by levels, the mean of the blends under exponential weights.
+
+    Only these symbols' are filled in.
+    """
+    shares, scores = np.empty((len(own_regret), GRID)), np.empty(len(BLENDS))
+    done = np.zeros(len(own_regret))
+    for own in symbol:
+        for level in range(0 if done[own] else GRID):
+            best, total, mean = np.inf, 0.0, 0.0
+            for blend, share in enumerate(BLENDS):
+                panel = BLEND_PANEL * regret[blend, level] - BLEND_PRIOR * share
+                scores[blend] = panel + BLEND_OWN * own_regret[own, blend]
+                best = min(best, scores[blend])
+            for blend, share in enumerate(BLENDS):
+                weight = math.exp(best - scores[blend])
+                total, mean = total + weight, mean + share * weight
+            shares[own, level] = mean / total
+        done[own] = 1
+    return shares
+
+
+@compiled
+def gradient_at(level: int, gap: float, below: float, above: float, slack: float) -> float:
+    """Return g, for a quantile that lay `gap` above its outcome and this far from its neighbours.
+
+    A tie counts half, and a near miss in proportion, so that no band hangs on a single close call.
+    Near is at least within `slack`, which is a half for whole numbers.
+    """
+    near = max(NEAR * min(below, above), slack + _TINY)
+    found: float = _LEVELS[level] - 0.5 - 0.5 * gap / max(near, abs(gap))
+    return found
+
+
+@compiled
 def blend_losses(outcome: Floats, own: Floats, raw: Floats, width: Floats, floor: Floats) -> Floats:
-    """Return blends by levels by rows: pinball loss less the blends' mean, in a bounded unit."""
-    gap = outcome - np.maximum(own + BLENDS[:, None, None] * (raw - own), floor)
-    loss = gap * (_LEVELS - (gap < 0))
-    mean = loss.mean(axis=0)
-    unit = np.fmax(width + 0.3 * mean.sum(axis=0), 1e-300)
-    losses: Floats = np.clip(np.where(np.isnan(mean), 0, loss - mean) / unit, -1, 1)
+    """Return rows by blends by levels: pinball loss less the blends' mean, in a bounded unit.
+
+    `own` and `raw` are rows by levels. A row with no raw quantiles has no losses.
+    """
+    losses, mean = np.zeros((len(outcome), len(BLENDS), GRID)), np.empty(GRID)
+    for row in range(len(outcome)):
+        if np.isnan(raw[row, 0]):
+            continue
+        total = 0.0
+        for level in range(GRID):
+            mean[level], reach = 0.0, raw[row, level] - own[row, level]
+            for blend, share in enumerate(BLENDS):
+                gap = outcome[row] - max(own[row, level] + share * reach, floor[row])
+                losses[row, blend, level] = gap * (_LEVELS[level] - (gap < 0))
+                mean[level] += losses[row, blend, level] / len(BLENDS)
+            total += mean[level]
+        unit = max(width[row] + 0.3 * total, _TINY)
+        for blend in range(len(BLENDS)):
+            for level in range(GRID):
+                apart = (losses[row, blend, level] - mean[level]) / unit
+                losses[row, blend, level] = min(max(apart, -1.0), 1.0)
     return losses

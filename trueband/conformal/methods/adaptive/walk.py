@@ -5,46 +5,37 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trueband.artifact import formula
-from trueband.artifact.grid import LOGITS
-from trueband.artifact.terms import HIGH, LOW
-from trueband.conformal.array_ops import ARRAYS
-from trueband.conformal.arrays import Bools, Floats, Ints, State
+from trueband.conformal.arrays import Bools, Floats, Ints, State, read_only
+from trueband.conformal.methods.adaptive import served, trackers
 from trueband.conformal.methods.adaptive.fitted import Fitted
-from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, return_by
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
-from trueband.conformal.methods.adaptive.tails import Tails
-from trueband.conformal.methods.adaptive.trackers import (
-    Feedback,
-    Trackers,
-    Watch,
-    blend_losses,
-    gradients,
-)
+from trueband.conformal.methods.adaptive.served import Keys, Modelled, Served
+from trueband.conformal.methods.adaptive.tails import Tails, add_tails
+from trueband.conformal.methods.adaptive.trackers import GRID, Trackers, Watch
 
-AHEAD, AHEAD_ROWS = 70, 8_000  # the fit is applied to this many dates at once, or rows if fewer
-_KEPT = ("served", "free", "width", "unblended")
-
-
-class _Bounded(NamedTuple):
-    """Some rows' quantiles, uncrossed and within their bounds; their W; and which lie off those."""
-
-    quantiles: Floats
-    width: Floats
-    free: Bools
+# A fit is applied to as many rows at once as it or the last has served, within these limits.
+AHEAD_DATES, FEWEST_AHEAD, MOST_AHEAD = 70, 700, 8_000
 
 
 class _Ahead(NamedTuple):
-    """What a fit gives a batch of rows, from the `first` on in the order of dates."""
+    """What a fit gives a batch of rows, from the `first` on in the order of dates.
+
+    Attributes:
+        since: Where the fit's first batch began.
+        unblended: Levels by rows: the quantiles with no raw ones mixed in.
+    """
 
     fit: Fitted
+    since: int
     first: int
-    quantiles: Floats
+    modelled: Modelled
+    unblended: Floats
+    symbol: Ints
+    horizon: Ints
     tilt: Floats
     tails: Tails
-    bounded: _Bounded | None  # None where raw quantiles are to be mixed in first
 
 
 class Walk:
@@ -58,10 +49,7 @@ class Walk:
     Attributes:
         floor, cap, whole: Each row's bounds on its date of issue.
         stepped: The last date whose outcomes the trackers have learned.
-        served: Slots by levels: the quantiles before `widen_only` and rounding.
-        free: Which of them lay off the bounds.
-        width: Each row's W, or NaN until it is served.
-        unblended: The fit's own quantiles, kept where there are raw ones to mix in.
+        unblended: Slots by levels: the fit's own quantiles, where there are raw ones to mix in.
     """
 
     def __init__(
@@ -72,95 +60,79 @@ class Walk:
         symmetric: bool,
         keeps_all: bool,
     ) -> None:
-        self.panel, self.rows, self._watch, self._symmetric = (
-            panel,
-            panel.memory.rows,
-            watch,
-            symmetric,
+        self.panel, self._watch, self._symmetric = panel, watch, symmetric
+        self.rows = rows = panel.memory.rows
+        self.floor, self.cap, self.whole = bounds[0], bounds[1], read_only(bounds[2], bool)
+        self._outcome, self._keeps_all = read_only(rows.outcome, float), keeps_all
+        self.trackers = Trackers.new(len(rows.symbols), len(rows.horizons))
+        slot = np.arange(len(self.floor)) if keeps_all else _slots(rows)
+        by_row = rows.symbol, rows.horizon, rows.date, rows.arrivals.date, slot
+        symbol, horizon, date, due, slot = (read_only(it, np.int32) for it in by_row)
+        self._keys = Keys(symbol, horizon, date, due, slot, rows.tick, panel.shared)
+        self.stepped, shape = -1, (int(slot.max()) + 1, GRID)
+        self.served = Served(
+            np.full(shape[0], -1), np.zeros(shape), np.zeros(shape, bool), np.zeros(shape[0])
         )
-        self.floor, self.cap, self.whole = bounds
-        self.trackers = Trackers.new(len(self.rows.symbols), len(self.rows.horizons))
-        self._slot = np.arange(len(self.floor)) if keeps_all else _slots(self.rows)
-        self.stepped, shape = -1, (self._slot.max() + 1, len(self.trackers.slow))
-        self.served, self.free = np.zeros(shape), np.zeros(shape, bool)
-        self.unblended = np.zeros((shape[0], shape[1] * bool(self.rows.has_raw.any())))
-        self.width, self._keeps_all = np.full(len(self.floor), np.nan), keeps_all
+        self.unblended = np.zeros((shape[0], GRID * (rows.raw is not None)))
         self._ahead: _Ahead | None = None
 
-    def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats]:
-        """Serve the rows of a date of issue. Returns them, and their quantiles by level."""
-        rows = self.rows
-        self._step(self.trackers, date)
-        self.stepped = date
-        taken, ahead = rows.issued(date, date + 1), self._modelled(fit, date)
-        start = int(rows.starts[date]) - ahead.first
-        own, slot = slice(start, start + len(taken)), self._slot[taken]
-        symbol, floor, cap = rows.symbol[taken], self.floor[taken], self.cap[taken]
-        if self.unblended.size:
-            self.unblended[slot] = ahead.quantiles[:, own].T
-        if found := ahead.bounded:
-            quantiles, width, free = found.quantiles[:, own], found.width[own], found.free[:, own]
-        else:
-            shares = self.trackers.raw_shares(symbol)
-            mixed = formula.blended(ARRAYS, ahead.quantiles[:, own], rows.said(taken), shares)
-            quantiles, width, free = self._bounded(taken, mixed)
-        self.width[taken], self.free[slot] = width, free.T
-        stretch = self.stretch(self.trackers, fit, date)
-        nudges = self.trackers.nudges(symbol, rows.horizon[taken])
-        nudges += ahead.tails.nudges(ahead.tilt[own], stretch)
-        quantiles = formula.tracked(ARRAYS, quantiles, stretch, nudges, floor, cap)
-        self.served[slot] = quantiles.T
-        return taken, quantiles
+    def issue(self, fit: Fitted, date: int) -> tuple[Ints, Floats, bool]:
+        """Serve the rows of a date of issue.
+
+        Returns them, their quantiles by level, and whether all of those are finite.
+        """
+        rows, terms = self.rows, self.trackers
+        self._step(terms, date)
+        self.stepped, ahead = date, self._modelled(fit, date)
+        first, modelled = int(rows.starts[date]) - ahead.first, ahead.modelled
+        own = slice(first, int(rows.starts[date + 1]) - ahead.first)
+        taken, symbol, stretch = (
+            modelled.row[own],
+            ahead.symbol[own],
+            self.stretch(terms, fit, date),
+        )
+        if rows.raw is not None:
+            self.unblended[modelled.slot[own]] = ahead.unblended[:, own].T
+            if fit.model.blends:
+                shares = trackers.raw_shares(terms.regret, terms.own_regret, symbol)
+                modelled.quantiles[:, own] = ahead.unblended[:, own]
+                served.mix_in(modelled.quantiles, first, taken, rows.raw, shares[symbol])
+        nudges = trackers.nudges(terms.slow, terms.own, terms.series, symbol, ahead.horizon[own])
+        if fit.of_returns:
+            add_tails(nudges, ahead.tails, ahead.tilt[own], stretch)
+        return taken, *served.serve(self.served, modelled, first, nudges, stretch)
 
     def trackers_on(self, date: int) -> Trackers:
         """Return the trackers as a forecast issued on this date would find them."""
-        trackers = self.trackers.copy()
-        self._step(trackers, date)
-        return trackers
+        terms = self.trackers.copy()
+        self._step(terms, date)
+        return terms
 
-    def stretch(self, trackers: Trackers, fit: Fitted, date: int) -> float:
+    def stretch(self, terms: Trackers, fit: Fitted, date: int) -> float:
         """Return `fast`, plus the step that the misses of open forecasts will give it."""
+        fast: float = terms.fast.item()
         if not fit.per_return or max(fit.delays.values()) < 1.5:
-            return trackers.fast
+            return fast
         rows, tick = self.rows, self.rows.tick[date]
         delays = np.array([fit.delays.get(name, 1.0) for name in rows.horizons])
         first = max(tick - round(delays.max()) + 1, 0)
-        taken = rows.issued(rows.issues[first], date) if first < tick else rows.issues[:0]
-        taken = taken[(self.width[taken] > 0) & self.panel.shared[rows.symbol[taken]]]
-        delay = delays[rows.horizon[taken]]
-        left = 1 - (tick - rows.tick[rows.date[taken]]) / delay
-        still_open = (rows.arrivals.date[taken] > date) & (left > 0)
-        taken, delay, left = taken[still_open], delay[still_open], left[still_open]
-        if not len(taken):
-            return trackers.fast
-        series = self.panel.memory.series(rows.symbol[taken], rows.horizon[taken])
-        newest = np.zeros(series.max() + 1, np.int64)
-        np.maximum.at(newest, series, taken)
-        reach = LOGITS[self._watch.high] / LOGITS[HIGH]
-        excess = expected_excess(
-            fit.per_return * return_by(self.panel.memory, taken, date),
-            self.served[self._slot[taken], self._watch.low],
-            self.served[self._slot[taken], self._watch.high],
-            left,
-            self.width[newest[series]] * np.exp(trackers.fast) * reach,
-            self._watch.coverage,
-        )
-        # As in a step, each date of issue counts as the mean of its rows.
-        issued = rows.date[taken] - rows.date[taken[0]]
-        share = 1 / np.bincount(issued).max()
-        return trackers.fast + float(share * trackers.gain(delay, self._watch, True) @ excess)
+        if first >= tick:
+            return fast
+        recent, growth = rows.issued(rows.issues[first], date), self.panel.memory.growth
+        known = self.served, self._keys, recent, date, delays, growth, fit.per_return
+        return fast + served.open_excess(*known, fast, terms.noise, self._watch)
 
     def save(self) -> State:
         """Write out the trackers, and the rows that were served but have not yet taught them."""
         assert self._keeps_all
         rows = self.rows
         taken = rows.arrivals.between(self.stepped + 1, len(rows.dates))
-        taken = np.sort(taken[~np.isnan(self.width[taken])])
+        taken = np.sort(taken[self.served.row[taken] >= 0])
         return {
-            "trackers": vars(self.trackers),
+            "trackers": self.trackers._asdict(),
             "stepped": rows.dates[self.stepped : self.stepped + 1],
             "keys": [rows.horizon[taken], rows.symbol[taken], rows.time[taken]],
-            **{name: getattr(self, name)[taken] for name in _KEPT},
+            "served": [it[taken] for it in (*self.served[1:], self.unblended)],
         }
 
     def load(self, saved: State) -> None:
@@ -171,61 +143,57 @@ class Walk:
         late = np.flatnonzero(rows.time >= times.min(initial=rows.time.max()))
         keys = pd.MultiIndex.from_arrays([rows.horizon[late], rows.symbol[late], rows.time[late]])
         found = keys.get_indexer(pd.MultiIndex.from_arrays(saved["keys"]))
-        for name in _KEPT:
-            if saved[name].shape[1:] == getattr(self, name).shape[1:]:
-                getattr(self, name)[late[found[found >= 0]]] = saved[name][found >= 0]
+        taken = late[found[found >= 0]]
+        self.served.row[taken] = taken
+        for table, own in zip((*self.served[1:], self.unblended), saved["served"], strict=True):
+            if own.shape[1:] == table.shape[1:]:
+                table[taken] = own[found >= 0]
 
     def _modelled(self, fit: Fitted, date: int) -> _Ahead:
         """The batch that has a date's rows. What reads no tracker is made for many dates."""
-        starts, ahead = self.rows.starts, self._ahead
-        if ahead and ahead.fit is fit and starts[date + 1] <= ahead.first + len(ahead.tilt):
-            return ahead
-        later, first = self.rows.issues[self.rows.tick[date] :][:AHEAD], int(starts[date])
-        taken = self.rows.issued(date, later[starts[later] < first + AHEAD_ROWS][-1] + 1)
-        recall, tails = Recall.at_issue(self.panel, taken), Tails(fit, self._watch)
-        quantiles = fit.quantiles(self.panel, taken, recall)
-        blends = fit.model.blends and self.unblended.size
-        bounded = None if blends else self._bounded(taken, quantiles)
-        self._ahead = _Ahead(fit, first, quantiles, fit.tilt(recall), tails, bounded)
+        rows, last = self.rows, self._ahead
+        if last and last.fit is fit and rows.starts[date + 1] <= last.first + len(last.tilt):
+            return last
+        later, first = rows.issues[rows.tick[date] :][:AHEAD_DATES], int(rows.starts[date])
+        count = min(max(first - last.since if last else 0, FEWEST_AHEAD), MOST_AHEAD)
+        taken = rows.issued(date, later[rows.starts[later] < first + count][-1] + 1).astype(
+            np.int64
+        )
+        recall = Recall.at_issue(self.panel, taken)
+        quantiles = np.ascontiguousarray(fit.quantiles(self.panel, taken, recall))
+        slot = self._keys.slot[taken]
+        self._ahead = _Ahead(
+            fit=fit,
+            since=last.since if last and last.fit is fit else first,
+            first=first,
+            modelled=Modelled(taken, slot, self.floor[taken], self.cap[taken], quantiles),
+            unblended=quantiles if rows.raw is None else quantiles.copy(),
+            symbol=recall.symbol.astype(np.int64),
+            horizon=recall.horizon.astype(np.int64),
+            tilt=fit.tilt(recall),
+            tails=Tails.of(fit, self._watch),
+        )
         return self._ahead
 
-    def _bounded(self, taken: Ints, quantiles: Floats) -> _Bounded:
-        floor, cap = self.floor[taken], self.cap[taken]
-        quantiles = formula.bounded(ARRAYS, quantiles, floor, cap)
-        width = formula.half_width(ARRAYS, quantiles)
-        return _Bounded(quantiles, width, (quantiles > floor) & (quantiles < cap) & (width > 0))
-
-    def _step(self, trackers: Trackers, date: int) -> None:
+    def _step(self, terms: Trackers, date: int) -> None:
+        """A step reads no fit, which may change between a date's first issue and its second."""
         rows = self.rows
-        taken = rows.arrivals.between(self.stepped + 1, date)
-        width = self.width[taken]
-        taken = taken[width == width]
-        if not len(taken):
-            return
-        outcome, symbol, slot = rows.outcome[taken], rows.symbol[taken], self._slot[taken]
-        served, slack = self.served.take(slot, axis=0).T.copy(), 0.5 * self.whole[taken]
-        gradient = gradients(outcome, served, self.free.take(slot, axis=0).T.copy(), slack)
+        arrived = rows.arrivals.between(self.stepped + 1, date)
+        taken, feedback = served.judge(self.served, self._keys, arrived, self._outcome, self.whole)
         if self._symmetric:
-            gradient = (gradient - gradient[::-1]) / 2
-        losses = None
-        if self.unblended.size and np.any((said := rows.said(taken)).has_raw):
-            assert said.raw is not None
-            own = self.unblended[slot].T
-            losses = blend_losses(outcome, own, said.raw, self.width[taken], self.floor[taken])
-        delay, horizon = rows.delay[taken], rows.horizon[taken]
-        missed = (outcome < served[LOW] - slack) | (outcome > served[HIGH] + slack)
-        shared, priced = self.panel.shared[symbol], self.panel.is_priced(date)
-        feedback = Feedback(symbol, horizon, shared, delay, gradient, losses, priced, missed)
-        # A step reads no fit, which may change between a date's first issue and its second.
-        by_series = len(rows.horizons) > 1 and bool(np.ptp(horizon))
-        trackers.step(feedback, self._watch, by_series)
+            feedback.gradient[:] = (feedback.gradient - feedback.gradient[:, ::-1]) / 2
+        trackers.step(terms, feedback, self._watch, self.panel.is_priced(date))
+        if rows.raw is not None and rows.has_raw[taken].any():
+            slot, raw = self._keys.slot[taken], rows.raw.T[taken]
+            own, width = self.unblended[slot], self.served.width[slot]
+            losses = trackers.blend_losses(rows.outcome[taken], own, raw, width, self.floor[taken])
+            trackers.step_regrets(terms, feedback, losses)
 
 
 def _slots(rows: ModelRows) -> Ints:
     """Give rows slots in turn, of as many as are ever issued during the longest wait."""
-    waits = rows.delay[rows.arrivals.date < len(rows.dates)]
-    starts, ticks = rows.starts[rows.issues], int(waits.max(initial=0)) + 2
+    starts, ticks = rows.starts[rows.issues], rows.longest_wait + 2
     ends = np.append(starts, np.full(ticks, len(rows.date)))[ticks:]
-    slots = np.empty(len(rows.date), np.int64)
-    slots[rows.by_date] = np.arange(len(slots)) % (ends - starts).max()
+    slots = np.empty(len(rows.date), np.int32)
+    slots[rows.by_date] = np.arange(len(slots), dtype=np.int32) % int((ends - starts).max())
     return slots
