@@ -9,7 +9,7 @@ import pytest
 import trueband
 from tests.conformal.streams import BOUNDS, assert_valid, coverage, model, scored, served, width
 from tests.panels import shock, simulate
-from trueband.conformal.methods.adaptive.averages import Averages
+from trueband.conformal.methods.adaptive.averages import VALUE, Averages, Observations
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
 
@@ -54,7 +54,8 @@ def pinball(bands, columns):
 def test_moving_averages_are_exponential_and_forget():
     values, cell, date = noise(300), np.arange(300) % 3, np.arange(300) // 2
     since = np.maximum(np.arange(150) - 119, 0)
-    reading = Averages(cell, date, since, lambda _: values).at(np.arange(5), np.full(5, 140))
+    averages = Averages(cell, date, Observations(values), since, {"x": (VALUE, (0, 30))})
+    reading = averages.at(np.arange(5), np.full(5, 140))
     for own in range(3):
         kept = pd.Series(values[(cell == own) & (date > 20) & (date <= 140)])
         assert reading.mean("x", 30)[own] == pytest.approx(kept.ewm(halflife=30).mean().iloc[-1])

@@ -2,28 +2,21 @@
 
 import numpy as np
 
-from trueband.compiled import compiled
-from trueband.conformal.arrays import Floats, Ints
+from trueband.artifact.grid import Rounding, Value
+from trueband.conformal.arrays import Floats
 
 
-@compiled
 def place(
-    low: Floats, high: Floats, unit: Floats, group: Ints, offsets: Floats
-) -> tuple[Floats, Floats]:
-    """Move each row's anchors outward by `unit` times its group's offsets.
+    ops: Rounding, low: Value, high: Value, unit: Value, lower_offset: Value, upper_offset: Value
+) -> tuple[Value, Value, Value]:
+    """Move the anchors outward by `unit` times each offset: lower, upper and collapsed.
 
-    `offsets` is levels by groups by sides, and the lower and upper bounds are levels by rows.
-    Negative offsets can cross the bounds. Such a band collapses to its middle.
+    Negative offsets can cross the bounds. Such a band collapses to its middle. `ops` is NumPy for
+    arrays, or `compiled_ops` for one row in a loop.
     """
-    lower, upper = np.empty((len(offsets), len(low))), np.empty((len(offsets), len(low)))
-    for level in range(len(offsets)):
-        for row in range(len(low)):
-            below = low[row] - unit[row] * offsets[level, group[row], 0]
-            above = high[row] + unit[row] * offsets[level, group[row], -1]
-            if below > above:
-                below = above = (below + above) / 2
-            lower[level, row], upper[level, row] = below, above
-    return lower, upper
+    lower, upper = low - unit * lower_offset, high + unit * upper_offset
+    collapsed, middle = lower > upper, (lower + upper) / 2
+    return ops.where(collapsed, middle, lower), ops.where(collapsed, middle, upper), collapsed
 
 
 def confidence(prediction: Floats, lower: Floats, upper: Floats) -> Floats:

@@ -1,18 +1,23 @@
 """The record of the bands that a stream's rows were issued."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from trueband.compiled import compiled
-from trueband.conformal.arrays import Floats, Ints, Rows, State
+from trueband.conformal import compiled_ops
+from trueband.conformal.arrays import Bools, Floats, Ints, Rows, State
+from trueband.conformal.band import place
 from trueband.conformal.offsets import Offsets
 
 if TYPE_CHECKING:
     from trueband.conformal.ranked_quantiles import RankedQuantiles
     from trueband.conformal.stream import Stream
+
+_OPS: Any = compiled_ops
+_place = compiled(place)
 
 
 class Issued:
@@ -60,20 +65,21 @@ class Issued:
     def record(self, stream: "Stream", offsets: Offsets, date: int) -> None:
         """Band the forecasts that are issued under the offsets of `date`."""
         rows = self._history.issued_on(date)
-        bands = stream.bands(offsets, rows)
-        self.lower[:, rows], self.upper[:, rows], self.unit[rows], self.group[rows] = bands
+        unit, group = stream.units_and_groups(offsets, rows)
+        anchor, kept = (stream.low, stream.high), (self.lower, self.upper, self.unit, self.group)
+        _band(rows.start, unit, group, offsets.values, offsets.active, *anchor, *kept)
         self.served = offsets
         if stream.bounds.binding[date]:
             for side in (self.lower, self.upper):
                 side[:, rows] = stream.bounds.finish(side[:, rows], rows)
         if stream.gives_quantiles:
-            self.offsets[rows] = offsets.values[0].take(bands.group, axis=0)
+            self.offsets[rows] = offsets.values[0].take(self.group[rows], axis=0)
         if self._by_class:
             groups = np.arange(1, len(offsets.active)) * offsets.active[1:]
             self._class_group[rows] = groups
-            self.limits[:, rows] = offsets.values[:, None, groups, 1] * bands.unit[:, None]
+            self.limits[:, rows] = offsets.values[:, None, groups, 1] * unit[:, None]
         elif self._history.classes:
-            self.limits[:, rows] = bands.upper[..., None]
+            self.limits[:, rows] = self.upper[:, rows, None]
 
     def matured(self, first: int, last: int) -> Ints:
         """Return the rows with a band that matured from one date to another, both included."""
@@ -128,6 +134,29 @@ class Issued:
                 -self.upper[:, rows],
                 self._class_group[rows, true],
             )
+
+
+@compiled
+def _band(
+    first: int,
+    unit: Floats,
+    group: Ints,
+    offsets: Floats,
+    active: Bools,
+    low: Floats,
+    high: Floats,
+    lower: Floats,
+    upper: Floats,
+    units: Floats,
+    groups: Ints,
+) -> None:
+    """Fill in the last four arrays for the rows from `first` on, which have these units."""
+    for row in range(first, first + len(unit)):
+        units[row], groups[row] = unit[row - first], group[row - first] * active[group[row - first]]
+        for level in range(len(offsets)):
+            below, above = offsets[level, groups[row], 0], offsets[level, groups[row], 1]
+            band = _place(_OPS, low[row], high[row], units[row], below, above)
+            lower[level, row], upper[level, row] = band[0], band[1]
 
 
 @compiled

@@ -91,7 +91,7 @@ class Stream:
 
     def scores(self, rows: Ints, unit: Floats) -> Floats:
         """Return the conformity scores, rows by tails: (low - y) / unit and (y - high) / unit."""
-        return _scores(self.outcome, self.low, self.high, rows, unit)
+        return conformity_scores(self.outcome, self.low, self.high, rows, unit)
 
     def missed(self, rows: Ints) -> Bools:
         """Return, levels by rows, whether each outcome fell outside the band that it was issued."""
@@ -127,6 +127,14 @@ class Stream:
 
     def bands(self, offsets: Offsets, rows: Rows) -> Bands:
         """Band these rows, as serving would before it applies the outcome's bounds."""
+        unit, group = self.units_and_groups(offsets, rows)
+        group = group * offsets.active[group]
+        values, anchor = offsets.values.take(group, axis=1), (self.low[rows], self.high[rows])
+        lower, upper, _ = place(np, *anchor, unit, values[..., 0], values[..., 1])
+        return Bands(lower, upper, unit, group)
+
+    def units_and_groups(self, offsets: Offsets, rows: Rows) -> tuple[Floats, Ints]:
+        """Return these rows' units under these offsets, and their groups, thin or not."""
         history = self.history
         symbol = history.symbol[rows]
         unit = offsets.scale[symbol]
@@ -137,12 +145,9 @@ class Stream:
         elif offsets.floor:
             unit = unit_of(unit, 0.0, 0.0, offsets.floor)
         if offsets.regime is None:
-            group = self.group_of(rows, NO_EDGES)
-        else:
-            group = np.where(history.regime[rows] > 0, history.regime[rows], offsets.regime[symbol])
-        group = group * offsets.active[group]
-        lower, upper = place(self.low[rows], self.high[rows], unit, group, offsets.values)
-        return Bands(lower, upper, unit, group)
+            return unit, self.group_of(rows, NO_EDGES)
+        given = history.regime[rows]
+        return unit, np.where(given > 0, given, offsets.regime[symbol])
 
     def group_of(self, rows: Rows, regime_edges: Floats) -> Ints:
         """Return each row's group. A class is known only with the outcome."""
@@ -192,9 +197,12 @@ class Stream:
 
 
 @compiled
-def _scores(outcome: Floats, low: Floats, high: Floats, rows: Ints, unit: Floats) -> Floats:
+def conformity_scores(
+    outcome: Floats, low: Floats, high: Floats, rows: Ints, unit: Floats
+) -> Floats:
+    """See `Stream.scores`."""
     scores = np.empty((len(rows), 2))
-    for place, row in enumerate(rows):
-        scores[place, 0] = (low[row] - outcome[row]) / unit[place]
-        scores[place, 1] = (outcome[row] - high[row]) / unit[place]
+    for own, row in enumerate(rows):
+        scores[own, 0] = (low[row] - outcome[row]) / unit[own]
+        scores[own, 1] = (outcome[row] - high[row]) / unit[own]
     return scores

@@ -166,7 +166,7 @@ def _from_offsets(rows: Matched, numbers: dict[Any, Floats], with_quantiles: boo
         own = unit(rows.ruled("scale"), spread, rule.spread_weight, rule.floor)
         units = np.where(np.isnan(spread), units, own)
     low, high = (lower, upper) if rule.anchor == "band" else (point, point)
-    low, high, collapsed = place(low, high, units, rows.ruled("lower"), rows.ruled("upper"))
+    low, high, collapsed = place(np, low, high, units, rows.ruled("lower"), rows.ruled("upper"))
     placed = _Placed(low, high, prediction, collapsed, np.zeros_like(collapsed))
     if not with_quantiles:
         return placed

@@ -1,5 +1,7 @@
 """Adaptive conformal inference."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from trueband.compiled import compiled
@@ -14,7 +16,7 @@ def at_target(basis: Basis, experts: int) -> Floats:
 
 @compiled
 def step_miss_rates(
-    miss_rates: Floats, groups: Ints, rates: Floats, alpha: float, missed: Floats
+    miss_rates: Floats, groups: Ints, rates: Iterable[float], alpha: float, missed: Floats
 ) -> None:
     """a += rate (alpha - missed), stopped at -alpha so that a long crash does not wind it up.
 
@@ -42,5 +44,5 @@ class Aci(Tracker):
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
         miss_rates = tracked["miss_rates"]
-        missed, rates = feedback.missed(miss_rates.shape), np.array([self.rate])
+        missed, rates = feedback.missed(miss_rates), (self.rate,)
         step_miss_rates(miss_rates, feedback.groups, rates, basis.side_alpha, missed)

@@ -79,7 +79,7 @@ class AgAci(Tracker):
             feedback.groups,
         )
         miss_rates = tracked["miss_rates"]
-        missed = feedback.missed(miss_rates.shape)
+        missed = feedback.missed(miss_rates)
         step_miss_rates(miss_rates, groups, RATES, basis.side_alpha, missed)
         regret = feedback.mean(
             pinball_regret(feedback.scores, offsets, experts, 1 - basis.alpha / 2)

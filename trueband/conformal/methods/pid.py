@@ -41,7 +41,7 @@ class Pid(Tracker):
         groups = feedback.groups
         smallest, spread, largest = (values[groups] for values in _extent(basis))
         scores = sides(feedback.scores, basis.separate)[..., None]
-        excess = feedback.missed(scores.shape) - basis.side_alpha
+        excess = feedback.missed(scores) - basis.side_alpha
         rate = 0.1 / np.sqrt(basis.delay) if self.rate is None else self.rate
         first = tracked["first"][groups] = _first(tracked, basis)[groups]
         moved = first + tracked["moved"][groups] + rate * spread * excess

@@ -132,7 +132,9 @@ class Ranked(Method):
         offsets = np.where(active[:, None], offsets, offsets[:, :1])
 
         def bounds() -> tuple[Floats, Floats]:
-            return place(stream.low[rows], stream.high[rows], scored.unit, group, offsets)
+            own = offsets.take(group, axis=1)
+            anchor = stream.low[rows], stream.high[rows]
+            return place(np, *anchor, scored.unit, own[..., 0], own[..., -1])[:2]
 
         noise = UNMEASURED
         if not self.online:

@@ -57,12 +57,12 @@ class Feedback(NamedTuple):
         """Average values that are rows by sides by experts over each group: one step a date."""
         return _group_means(values, self.counts)
 
-    def missed(self, shape: tuple[int, ...]) -> Floats:
+    def missed(self, like: Floats) -> Floats:
         """Return the share of each group's rows that each expert missed.
 
-        `shape` ends in how many sides are ranked apart, and how many of the experts to judge.
+        `like` ends in the sides that are ranked apart, and the experts to judge.
         """
-        return _group_means(_misses(self.scores, self.experts, *shape[-2:]), self.counts)
+        return _misses(self.scores, self.experts, self.counts, like.shape[1], like.shape[2])
 
 
 class PastExperts(NamedTuple):
@@ -113,8 +113,8 @@ class Tracker(WithScoreOptions):
         offsets = self.fitted_offsets(stream, stream.derived(Scales), date, state.quantiles)
         experts = []
         for level, basis in enumerate(state.bases):
-            offsets.values[level], saturated, own = self.propose(state.tracked[level], basis)
-            np.logical_or(saturated[:, 0, 0], saturated[:, -1, 0], out=offsets.saturated[level])
+            proposed, saturated, own = self.propose(state.tracked[level], basis)
+            _write(offsets.values, offsets.saturated, level, proposed, saturated)
             experts.append(own)
         state.past[date], state.date = PastExperts(stream.derived(_groups), np.array(experts)), date
         if date % TIDY_EVERY == 0:
@@ -122,11 +122,20 @@ class Tracker(WithScoreOptions):
         return self.limited(offsets)
 
     def update(self, stream: Stream, outcomes: Outcomes, state: TrackerState) -> None:
-        rows, group, groups, counts = _by_group(
-            outcomes.rows, outcomes.with_held_out, stream.issued.group, len(stream.groups)
+        issued, dates = stream.issued, stream.history.issued
+        rows, group, groups, counts, unit, date = _by_group(
+            outcomes.rows,
+            outcomes.with_held_out,
+            issued.group,
+            issued.unit,
+            dates,
+            len(stream.groups),
         )
-        scores = stream.scores(rows, stream.issued.unit[rows])
-        experts = _recall(state.past, stream.history.issued[rows], group)
+        scores = stream.scores(rows, unit)
+        if date >= 0:
+            experts = _served_to(group, *state.past[date])
+        else:
+            experts = _recall(state.past, dates[rows], group)
         for level, basis in enumerate(state.bases):
             feedback = Feedback(group, scores, experts[level], groups, counts)
             self.step(state.tracked[level], basis, feedback)
@@ -167,10 +176,21 @@ def _bases(stream: Stream, fit: Quantiles) -> list[Basis]:
 
 
 @compiled
-def _by_group(pooled: Ints, every: Ints, group: Ints, count: int) -> tuple[Ints, Ints, Ints, Ints]:
+def _write(values: Floats, saturated: Bools, level: int, offsets: Floats, capped: Bools) -> None:
+    """Put one level's `Proposal` into its `Offsets`."""
+    for group in range(len(offsets)):
+        values[level, group, 0], values[level, group, 1] = offsets[group, 0], offsets[group, -1]
+        saturated[level, group] = capped[group, 0, 0] or capped[group, -1, 0]
+
+
+@compiled
+def _by_group(
+    pooled: Ints, every: Ints, group: Ints, unit: Floats, date: Ints, count: int
+) -> tuple[Ints, Ints, Ints, Ints, Floats, int]:
     """Sort rows by group, where each counts once for the pool and once for its own group.
 
-    Returns the rows, their groups, the groups that have any, and how many each of those has.
+    Returns the rows, their groups, the groups that have any, how many each of those has, the rows'
+    units, and their date of issue, or -1 if they have several.
     """
     sizes = np.zeros(count, np.int64)
     for row in every:
@@ -189,18 +209,21 @@ def _by_group(pooled: Ints, every: Ints, group: Ints, count: int) -> tuple[Ints,
         if own:
             rows[places[own]], row_groups[places[own]] = row, own
             places[own] += 1
-    return rows, row_groups, groups[:found], counts[:found]
+    units, issued = np.empty(total), date[rows[0]]
+    for place, row in enumerate(rows):
+        units[place], issued = unit[row], issued if date[row] == issued else -1
+    return rows, row_groups, groups[:found], counts[:found], units, issued
 
 
 @compiled
-def _misses(scores: Floats, experts: Floats, sides: int, count: int) -> Floats:
+def _misses(scores: Floats, experts: Floats, counts: Ints, sides: int, count: int) -> Floats:
     missed = np.empty((len(scores), sides, count))
     for row in range(len(scores)):
         for side in range(sides):
             score = scores[row, side] if sides > 1 else max(scores[row, 0], scores[row, 1])
             for expert in range(count):
                 missed[row, side, expert] = score > experts[row, side, expert]
-    return missed
+    return _group_means(missed, counts)
 
 
 @compiled
@@ -217,15 +240,26 @@ def _group_means(values: Floats, counts: Ints) -> Floats:
     return means
 
 
+@compiled
+def _served_to(group: Ints, groups: Ints, values: Floats) -> Floats:
+    """Levels by rows by sides by experts, from one date's `PastExperts`. Both lists are rising."""
+    experts, place = np.empty((len(values), len(group), values.shape[2], values.shape[3])), 0
+    for row, own in enumerate(group):
+        while groups[place] < own and place + 1 < len(groups):
+            place += 1
+        for level in range(len(values)):
+            for side in range(values.shape[2]):
+                for expert in range(values.shape[3]):
+                    experts[level, row, side, expert] = values[level, place, side, expert]
+    return experts
+
+
 def _recall(past: dict[int, PastExperts], issued: Ints, group: Ints) -> Floats:
-    """Levels by rows by sides by experts: what each row's group was served on its date of issue."""
-    groups, values = past[int(issued[0])]
-    if not np.count_nonzero(issued != issued[0]):
-        return values.take(groups.searchsorted(group), axis=1)
-    experts = np.empty((len(values), len(issued), *values.shape[2:]))
+    """Return `_served_to` for rows of several dates of issue."""
+    levels, _, *shape = past[int(issued[0])].values.shape
+    experts = np.empty((levels, len(issued), *shape))
     for date in np.unique(issued).tolist():
-        (groups, values), rows = past[date], issued == date
-        experts[:, rows] = values.take(groups.searchsorted(group[rows]), axis=1)
+        experts[:, issued == date] = _served_to(group[issued == date], *past[date])
     return experts
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, median
-from trueband.conformal.methods.adaptive.memory import MEDIUM
+from trueband.conformal.methods.adaptive import readings
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
 
@@ -17,7 +17,7 @@ SURE = 3.3  # standard deviations, which chance passes about once in 2,000 times
 
 def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[str], str | None]:
     """Return the parts that get a table of effects, and the one that each symbol remembers."""
-    level = recall.own.level(MEDIUM)
+    level = recall.read(readings.state, "medium level")
     usable = ~np.isnat(rows.clock[taken]) & (level > 0)
     time, times = pd.factorize(rows.clock[taken[usable]].view(np.int64), sort=True)
     if len(times) < 3 or recall.is_priced:
@@ -42,8 +42,8 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
     if tables:
         return tables, tables[0]
     # Each symbol may have a pattern of its own, which cancels over the panel.
-    season = recall.season(names[0], rows.label(names[0]).codes[taken])
-    lasting = recall.lead.mean("error", MEDIUM)
+    season = recall.read(readings.season, names[0])
+    lasting = recall.read(readings.state, "lead medium error")
     foretold = (season["season weight"] * (season["season error"] - lasting))[usable] / level
     agreement = np.bincount(
         time, np.clip(foretold, -2, 2) * (score - np.clip(lasting[usable] / level, -2, 2))

@@ -19,7 +19,6 @@ from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.memory import Memory
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.published import publish
-from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
 from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.methods.adaptive.walk import Walk
@@ -158,7 +157,7 @@ class SharedCalibrator(Calibrator):
         assert self._fitted
         taken = rows + self.rows.first[self._numbers[horizon]]
         parts = np.array_split(taken, len(taken) // 20_000 + 1)
-        grid = np.hstack([self._fitted.quantiles(self.panel, it) for it in parts])
+        grid = np.hstack([self._untracked(self._fitted, it) for it in parts])
         return np.sort(grid, axis=0)
 
     def grids(self, horizon: str, rows: Ints) -> Iterator[tuple[Ints, tuple[float, ...], Floats]]:
@@ -247,7 +246,7 @@ class SharedCalibrator(Calibrator):
             )
         taken = self._drawn(taken, SAMPLE)
         floored = first.stream.bounds.floor[first.date] == 0
-        recall = Recall.at_issue(self.panel, taken)
+        recall = self.walk.recalls.for_refit(taken)
         self._fitted = refit(
             self.panel.memory, taken, recall, floored, self._symmetric, self._coverage[0]
         )
@@ -274,11 +273,15 @@ class SharedCalibrator(Calibrator):
         own = taken - self.rows.first[self._numbers[horizon]]
 
         def bounds() -> tuple[Floats, Floats]:
-            quantiles = ARRAYS.sort(fit.quantiles(self.panel, taken))
+            quantiles = ARRAYS.sort(self._untracked(fit, taken))
             bands = self._finished(taken, quantiles, self._levels)
             return bands[::2], bands[1::2]
 
         return InSample(rows=own, noise=UNMEASURED, bounds=bounds)
+
+    def _untracked(self, fit: Fitted, taken: Ints) -> Floats:
+        """Return the quantiles that a fit gives these rows, before any tracker."""
+        return fit.quantiles(self.rows, taken, self.walk.recalls.of(taken))
 
     def _widened(self, taken: Ints, quantiles: Floats) -> Floats:
         """Apply `widen_only`."""

@@ -10,7 +10,7 @@ from trueband.artifact.features import PREFIX
 from trueband.artifact.formula import LARGEST_ODDS, modelled
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Floats, Ints, State
-from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive import readings
 from trueband.conformal.methods.adaptive.recall import Recall, SeriesState
 from trueband.conformal.methods.adaptive.rows import ModelRows
 
@@ -94,18 +94,18 @@ class Fitted:
         if not self.scale:
             state["unit"] = none
         if self.model.odds is not None:
-            state["met"] = 1.0 * (recall.zeros.count > 0) * bool(self.odds)
+            state["met"] = recall.read(readings.state, "has outcomes") * bool(self.odds)
             odds = sum((total(self.odds, terms) for terms in parts.values()), none)
             state["odds"] = np.where(state["met"], odds, self.new_odds)
-            state["least odds"] = np.where(recall.run >= DEAD, np.log1p(recall.run), -LARGEST_ODDS)
+            run = recall.read(readings.state, "run")
+            state["least odds"] = np.where(run >= DEAD, np.log1p(run), -LARGEST_ODDS)
         return state
 
-    def quantiles(self, panel: Panel, taken: Ints, recall: Recall | None = None) -> Floats:
+    def quantiles(self, rows: ModelRows, taken: Ints, recall: Recall) -> Floats:
         """Return, levels by rows, the quantiles of some rows before any tracker."""
-        rows, recall = panel.memory.rows, recall or Recall.at_issue(panel, taken)
         length = rows.lengths[recall.horizon]
         state = self.state(recall, length)
-        state |= season_at_issue(rows, taken, recall, self.model.season)
+        state |= season_at_issue(recall, self.model.season)
         effects = [(name, _effect(rows, taken, name, it)) for name, it in self._tables().items()]
         found: Floats = modelled(
             ARRAYS, self.at(length), rows.said(taken), state, effects
@@ -114,7 +114,9 @@ class Fitted:
 
     def tilt(self, recall: Recall) -> Floats:
         """Return the log of the factor on each lower tail."""
-        return recall.tilt(self.errors_are_returns) if self.tilts else np.zeros(len(recall.date))
+        if not self.tilts:
+            return np.zeros(len(recall.unit))
+        return recall.read(readings.tilt, self.errors_are_returns)
 
     def save(self) -> State:
         return vars(self) | {"model": self.model.to_json()}
@@ -139,13 +141,11 @@ class Fitted:
         return ({"regime": model.regimes} if model.regimes else {}) | given | model.calendar
 
 
-def season_at_issue(
-    rows: ModelRows, taken: Ints, recall: Recall, season: str | None
-) -> dict[str, Floats]:
+def season_at_issue(recall: Recall, season: str | None) -> dict[str, Floats]:
     """Return the SEASON of each row's symbol at its target."""
     if season is None:
-        return dict.fromkeys(SEASON, np.zeros(len(taken)))
-    return recall.season(season, rows.label(season).codes[taken])
+        return dict.fromkeys(SEASON, np.zeros(len(recall.unit)))
+    return recall.read(readings.season, season)
 
 
 def _effect(rows: ModelRows, taken: Ints, name: str, table: dict[str, list[float]]) -> Effect:

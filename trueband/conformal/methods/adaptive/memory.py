@@ -5,15 +5,17 @@ which is how the newest short errors inform the long ones. An outcome of exactly
 equals its forecast, is a closed shop or a stale feed more often than news, so only `zeros` has it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, Rows, Scalar
 from trueband.conformal.history import History
-from trueband.conformal.methods.adaptive.averages import BATCH, Averages
+from trueband.conformal.methods.adaptive import averages
+from trueband.conformal.methods.adaptive.averages import BATCH, Averages, Columns, Observations
 from trueband.conformal.methods.adaptive.rows import SLOTS, ModelRows
 from trueband.conformal.tables import Table
 from trueband.conformal.volatility import MEMORY
@@ -21,10 +23,36 @@ from trueband.conformal.wild import LOOKBACK
 
 # Half-lives, in a cell's own observations.
 NEWEST, FAST, MEDIUM, SLOW = 0, 2, 12, 250
+FAST_MOVES, MEDIUM_MOVES, TREND = 3, 20, 60
 ZERO_LIVES, SEASON_LIFE, USUAL_LIFE = (2, 8, 40), 3, 6
 ENOUGH = 3  # observations that give a usual size
 LARGE, WILD, LARGE_MOVE = 10, 100, 15  # in usual sizes: the most that counts, and what is skipped
 EXACT = 1e-9  # of a forecast's size: a smaller residual is rounding
+
+_MOTION: Columns = {
+    "move": (averages.VALUE, (FAST_MOVES, TREND)),
+    "square": (averages.SQUARE, (FAST_MOVES, MEDIUM_MOVES, SLOW)),
+}
+_ERRORS: Columns = {
+    "root": (averages.ROOT, (FAST, MEDIUM, SLOW)),
+    "error": (averages.VALUE, (NEWEST, FAST, MEDIUM, SLOW)),
+    "size": (averages.SIZE, (NEWEST, FAST, MEDIUM, SLOW)),
+    "outcome": (averages.TOTAL, (NEWEST, FAST, MEDIUM, SLOW)),
+    "spread": (averages.EXTRA, (MEDIUM,)),
+    "has raw": (averages.HAS_EXTRA, (MEDIUM,)),
+    **_MOTION,
+}
+_MOVES: Columns = {"root": (averages.ROOT, (SLOW,)), **_MOTION}
+_RANGES: Columns = {
+    "range": (averages.EXTRA, (FAST_MOVES, MEDIUM_MOVES, SLOW)),
+    "has range": (averages.HAS_EXTRA, (FAST_MOVES, MEDIUM_MOVES, SLOW)),
+}
+_SEASON: Columns = {
+    "error": (averages.VALUE, (SEASON_LIFE,)),
+    "outcome": (averages.TOTAL, (SEASON_LIFE,)),
+}
+_ZEROS: Columns = {"zero": (averages.VALUE, ZERO_LIVES), "run": (averages.EXTRA, (NEWEST,))}
+_LOGS: Columns = {"log": (averages.VALUE, (NEWEST, USUAL_LIFE, SLOW))}
 
 _built: "WeakKeyDictionary[History, tuple[object, Memory]]" = WeakKeyDictionary()
 
@@ -43,26 +71,27 @@ class Memory:
     def __init__(self, rows: ModelRows) -> None:
         self.rows, self.since = rows, rows.since(MEMORY)
         self._seasons: dict[str, Averages] = {}
-        due, symbol = rows.arrivals.date, rows.symbol
         matured = rows.arrivals.between(0, len(rows.dates) - 1)
-        matured = matured[~np.isnan(rows.centre[matured])]
-        series = self.series(symbol, rows.horizon)
-        leads = np.ones(len(due), bool)
+        matured = _kept(matured, ~np.isnan(rows.centre)[matured])
+        self._leading, leads = matured, None
         if len(rows.horizons) > 1:
             matured, leads = _by_target(rows, matured)
-        self._leading = matured[leads[matured]]
-        self._error = rows.outcome - rows.centre
-        used = matured[has_news(rows, matured)]
-        sizes, least = np.abs(self._error[used]), 0.2 * np.abs(rows.centre[used])
-        usual, last = self._usual(series[used], due[used], sizes)
-        usual = np.maximum(usual, np.maximum(rows.spread[used], least))
-        self._error[used] = np.clip(self._error[used], -LARGE * usual, LARGE * usual)
-        used = used[(sizes <= WILD * usual) | (last > LARGE * usual)]  # twice in a row is real
-        self.own = self.lead = self._averages(series, used)
+            self._leading = matured[leads[matured]]
+        used = _kept(matured, has_news(rows, slice(None))[matured])
+        series = (rows.symbol if leads is None else self.series(rows.symbol, rows.horizon))[used]
+        error, sane = (rows.outcome - rows.centre)[used], np.empty(len(used), bool)
+        for part, usual, last in self._usual(series, rows.arrivals.date[used], error):
+            least = np.maximum(rows.spread[used[part]], 0.2 * np.abs(rows.centre[used[part]]))
+            usual = np.maximum(usual, least)
+            sane[part] = np.abs(error[part]) <= WILD * usual
+            sane[part] |= last > LARGE * usual  # twice in a row is real
+            error[part] = np.clip(error[part], -LARGE * usual, LARGE * usual)
+        used, series, error = (_kept(it, sane) for it in (used, series, error))
+        self.own = self.lead = self._averages(series, used, error, _ERRORS)
         self.lead_rows = used
-        if len(rows.horizons) > 1:
-            self.lead_rows = used[leads[used]]
-            self.lead = self._averages(symbol, self.lead_rows)
+        if leads is not None:
+            self.lead_rows, error = used[leads[used]], error[leads[used]]
+            self.lead = self._averages(rows.symbol[self.lead_rows], self.lead_rows, error, _ERRORS)
 
     @staticmethod
     def of(histories: Mapping[str, History], band_coverage: float) -> "Memory":
@@ -75,7 +104,7 @@ class Memory:
 
     def series(self, symbol: Ints, horizon: Ints) -> Ints:
         """Number each symbol at each horizon."""
-        return horizon * len(self.rows.symbols) + symbol
+        return horizon.astype(np.int64) * len(self.rows.symbols) + symbol
 
     @cached_property
     def zeros(self) -> Averages:
@@ -86,8 +115,8 @@ class Memory:
         run = np.empty(len(taken))
         # A run may reach into the symbol before. A reader cuts it to the observations remembered.
         run[order] = place - np.maximum.accumulate(np.where(zero[order], -1, place))
-        columns = {"zero": 1.0 * zero, "run": run}
-        return Averages(symbol, self.rows.arrivals.date[taken], self.since, columns.__getitem__)
+        given = Observations(1.0 * zero, extra=run)
+        return Averages(symbol, self.rows.arrivals.date[taken], given, self.since, _ZEROS)
 
     @cached_property
     def moves(self) -> Averages | None:
@@ -98,19 +127,16 @@ class Memory:
         """
         if (returns := self.rows.returns) is None:
             return None
-        date, symbol, move = returns.date, returns.symbol, returns.value
-        limit = LARGE_MOVE * self._usual(symbol, date, np.abs(move))[0]
-        move = np.clip(move, -limit, limit)
-        columns: dict[str, Callable[[], Floats]] = {
-            "move": lambda: move,
-            "root": lambda: np.sqrt(np.abs(move)),
-            "square": lambda: move**2,
-        }
-        if ranges := self.rows.ranges:
-            span = np.maximum(np.minimum(ranges.value, limit), np.abs(move))
-            columns["has range"] = lambda: (ranges.value > 0).astype(float)
-            columns["range"] = lambda: (ranges.value > 0) * span**2
-        return Averages(symbol, date, self.since, lambda name: columns[name]())
+        ranges, move = self.rows.ranges, returns.value.copy()
+        span = ranges.value.copy() if ranges else np.zeros(0)
+        for part, usual, _ in self._usual(returns.symbol, returns.date, returns.value):
+            limit = LARGE_MOVE * usual
+            move[part] = np.clip(move[part], -limit, limit)
+            if ranges:
+                size = np.maximum(np.minimum(span[part], limit), np.abs(move[part]))
+                span[part] = np.where(span[part] > 0, size**2, np.nan)
+        given, columns = Observations(move, extra=span), {**_MOVES, **_RANGES} if ranges else _MOVES
+        return Averages(returns.symbol, returns.date, given, self.since, columns)
 
     @cached_property
     def growth(self) -> Table:
@@ -121,44 +147,44 @@ class Memory:
     def season(self, name: str) -> Averages:
         """Return the lead's columns by symbol and by slot of this part of the clock."""
         if name not in self._seasons:
-            slot = self.rows.label(name).codes
-            cell = self.rows.symbol * len(SLOTS[name]) + slot
-            self._seasons[name] = self._averages(cell, self.lead_rows[slot[self.lead_rows] >= 0])
+            rows, slot = self.rows, self.rows.label(name).codes[self.lead_rows]
+            taken, error = self.lead_rows, self.lead.values(rows.symbol[self.lead_rows])
+            cell, timed = rows.symbol[taken] * len(SLOTS[name]) + slot, slot >= 0
+            self._seasons[name] = self._averages(cell[timed], taken[timed], error[timed], _SEASON)
         return self._seasons[name]
 
-    def _averages(self, cell: Ints, taken: Ints) -> Averages:
-        rows, error = self.rows, self._error
-        columns: dict[str, Callable[[], Floats]] = {
-            "root": lambda: np.sqrt(np.abs(error[taken])),
-            "error": lambda: error[taken],
-            "move": lambda: error[taken],
-            "square": lambda: error[taken] ** 2,
-            "size": lambda: np.abs(rows.centre[taken]),
-            "spread": lambda: rows.spread[taken],
-            "has raw": lambda: rows.has_raw[taken],
-            "outcome": lambda: rows.centre[taken] + error[taken],
-        }
-        due = rows.arrivals.date[taken]
-        return Averages(cell[taken], due, self.since, lambda name: columns[name]())
+    def _averages(self, cell: Ints, taken: Ints, error: Floats, columns: Columns) -> Averages:
+        rows, given = self.rows, Observations(error)
+        if rows.centre.any():
+            given = given._replace(centre=rows.centre[taken])
+        if rows.raw is not None:
+            given = given._replace(extra=np.where(rows.has_raw[taken], rows.spread[taken], np.nan))
+        return Averages(cell, rows.arrivals.date[taken], given, self.since, columns)
 
-    def _usual(self, cell: Ints, date: Ints, sizes: Floats) -> tuple[Floats, Floats]:
-        """Each cell's usual size before these dates, or inf with too little, and its last size.
+    def _usual(
+        self, cell: Ints, date: Ints, values: Floats
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield, in parts, each cell's usual size before these dates, and its last size.
 
-        It is a geometric mean, which a wild value hardly moves, so it needs no taming itself.
+        It is a geometric mean, which a wild value hardly moves, so it needs no taming itself. With
+        too little it is infinite.
         """
-        logs = np.log(sizes)
-        averages = Averages(cell, date, self.rows.since(LOOKBACK), lambda _: logs)
-        usual, last = np.empty((2, len(cell)))
-        for start in range(0, len(cell), BATCH):
-            part = slice(start, start + BATCH)
-            before = averages.at(cell[part], np.maximum(date[part] - 1, 0))
+        since = self.rows.since(LOOKBACK)
+        logs = Averages(cell, date, Observations(np.log(np.abs(values))), since, _LOGS)
+        for start in range(0, len(cell), 4 * BATCH):
+            part = slice(start, start + 4 * BATCH)
+            before = logs.at(cell[part], np.maximum(date[part] - 1, 0))
             larger = np.maximum(before.mean("log", USUAL_LIFE), before.mean("log", SLOW))
-            usual[part] = np.where(before.count >= ENOUGH, 1.3 * np.exp(larger), np.inf)
-            last[part] = np.exp(before.mean("log", NEWEST))
-        return usual, last
+            usual = np.where(before.remembered >= ENOUGH, 1.3 * np.exp(larger), np.inf)
+            yield part, usual, np.exp(before.mean("log", NEWEST))
 
 
-def has_news(rows: ModelRows, matured: Ints) -> Bools:
+def _kept(values: NDArray[Scalar], kept: Bools) -> NDArray[Scalar]:
+    """Select values. If all are kept, nothing is copied."""
+    return values if kept.all() else values[kept]
+
+
+def has_news(rows: ModelRows, matured: Rows) -> Bools:
     """Mark the outcomes that are neither 0 nor equal to their forecast."""
     outcome, centre = rows.outcome[matured], rows.centre[matured]
     news: Bools = (outcome != 0) & (np.abs(outcome - centre) > EXACT * np.abs(centre))

@@ -1,10 +1,11 @@
 """The adaptive method's options. docs/adaptive.md has its equations and what it guarantees.
 
 memory.py        moving averages of each series, symbol and price, which depend on no fit
+readings.py      the terms that read only those; recall.py keeps them from refit to refit
 motion.py        what the moves of prices say of the next return's size and skew
 refit.py         the scale, the shift, the shape and the chance of a zero, for all horizons
 tails.py         what moves the tails of returns apart from their middle
-walk.py          each date's quantiles, and the steps of trackers.py
+walk.py          each date's quantiles, and the steps of trackers.py; served.py has its loops
 calibrator.py    what the replay drives; published.py writes what serving reads
 """
 

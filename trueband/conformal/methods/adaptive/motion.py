@@ -16,9 +16,8 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats
 from trueband.conformal.methods.adaptive.averages import Reading
-from trueband.conformal.methods.adaptive.memory import ENOUGH, SLOW
+from trueband.conformal.methods.adaptive.memory import ENOUGH, FAST_MOVES, MEDIUM_MOVES, SLOW, TREND
 
-FAST, MEDIUM, TREND = 3, 20, 60  # half-lives, in moves
 LASTING = 0.1  # the share of the slow variance that no calm takes away
 FADING = 0.2  # a symbol's motion tells of a horizon as its length to the minus this
 NORMAL_JUMPINESS = 0.39
@@ -38,7 +37,7 @@ class Motion(NamedTuple):
     @classmethod
     def of(cls, moves: Reading, ranged: Floats | None = None) -> "Motion":
         """Read it off the columns "move" and "square", and "range" as far as they are `ranged`."""
-        seen, speeds = moves.count >= ENOUGH, (FAST, MEDIUM)
+        seen, speeds = moves.remembered >= ENOUGH, (FAST_MOVES, MEDIUM_MOVES)
         slow = np.where(seen, moves.mean("square", SLOW), 1)
         fast, medium = (_over(moves.mean("square", it), slow) for it in speeds)
         sizes = [np.log(fast) / 2, np.log(medium) / 2]
@@ -46,9 +45,11 @@ class Motion(NamedTuple):
             *recent, usual = (_range(moves, it) for it in (*speeds, SLOW))
             for size, own in zip(sizes, recent, strict=True):
                 size += ranged * (np.log(_over(own, np.where(usual > 0, usual, 1))) / 2 - size)
-        trend = moves.mean("move", FAST) / np.sqrt(fast * slow)
+        trend = moves.mean("move", FAST_MOVES) / np.sqrt(fast * slow)
         slow_trend = moves.mean("move", TREND) / np.sqrt((medium + 1) * slow / 2)
-        young = moves.weight(TREND) / (moves.weight(TREND) + MEDIUM)  # a few moves are no trend
+        young = moves.weight(TREND) / (
+            moves.weight(TREND) + MEDIUM_MOVES
+        )  # a few moves are no trend
         return cls(*(seen * it for it in (*sizes, trend, young * slow_trend)))
 
 
@@ -84,12 +85,12 @@ class Motions(NamedTuple):
 
 def ranged_share(moves: Reading) -> Floats:
     """Return how far ranges can stand for moves: 1 if all have one, less if few or no new do."""
-    return moves.mean("has range", FAST) * moves.mean("has range", SLOW)
+    return moves.mean("has range", FAST_MOVES) * moves.mean("has range", SLOW)
 
 
 def _jumpiness(moves: Reading) -> Floats:
     """The log of the moves' root mean square over their level, less that of normal moves."""
-    seen = moves.count >= ENOUGH
+    seen = moves.remembered >= ENOUGH
     square, level = (
         np.where(seen, it, 1) for it in (moves.mean("square", SLOW), moves.level(SLOW))
     )

@@ -91,7 +91,7 @@ class Panel:
 
     def _mean_errors(self, dates: Ints) -> Floats:
         place, symbol = self._news.on(dates)
-        lead = self.memory.lead.at(symbol, dates[place])
+        lead = self.memory.lead.at(symbol, dates[place], ("root", "error", "size", "outcome"))
         level, errors = lead.level(FAST), [lead.mean("error", it) for it in (NEWEST, FAST)]
         size = lead.mean("size", FAST) + level
         growth = lead.mean("outcome", NEWEST) - lead.mean("outcome", FAST)
@@ -112,7 +112,9 @@ class Panel:
 
     def _mean_error_motions(self, dates: Ints) -> Floats:
         place, symbol = self._news.on(dates)
-        return _mean_motion(place, self.memory.lead.at(symbol, dates[place]), None)
+        return _mean_motion(
+            place, self.memory.lead.at(symbol, dates[place], ("move", "square")), None
+        )
 
     def _mean_gaps(self, dates: Ints) -> Floats:
         """Each series counts by its observations. The last row is `Market.belief`."""
@@ -122,9 +124,9 @@ class Panel:
         remembered = (first <= dates[-1]) & (last >= memory.since[dates[0]])
         symbols = np.flatnonzero(self.shared & remembered)
         horizon = np.arange(len(memory.rows.horizons))[:, None, None]
-        moves = memory.moves.at(symbols[:, None], dates)
-        own = memory.own.at(memory.series(symbols[:, None], horizon), dates)
-        weight = own.weight(SLOW) * (moves.count >= ENOUGH)  # horizons by symbols by dates
+        moves = memory.moves.at(symbols[:, None], dates, ["root"])
+        own = memory.own.at(memory.series(symbols[:, None], horizon), dates, ["root"])
+        weight = own.weight(SLOW) * (moves.remembered >= ENOUGH)  # horizons by symbols by dates
         total = weight.sum(axis=1)
         gap = np.where(total > 0, (weight * error_gap(own, moves)).sum(axis=1), np.nan)
         gap /= np.maximum(total, 1)
@@ -164,7 +166,7 @@ class _ByDate:
 
 def _mean_motion(place: Ints, moves: Reading, ranged: Floats | None) -> Floats:
     """Average, for each `place`, the motion of the symbols that have enough moves."""
-    counts = np.maximum(np.bincount(place, moves.count >= ENOUGH), 1)
+    counts = np.maximum(np.bincount(place, moves.remembered >= ENOUGH), 1)
     means: Floats = np.array([np.bincount(place, it) for it in Motion.of(moves, ranged)]) / counts
     return means
 
@@ -178,7 +180,7 @@ def log_ratio(above: Floats, below: Floats) -> Floats:
 
 def error_gap(own: Reading, moves: Reading) -> Floats:
     """Return the log of each series' slow level of error over its symbol's of moves."""
-    both = (own.count > 0) & (moves.count > 0)
+    both = (own.remembered > 0) & (moves.remembered > 0)
     gap: Floats = np.log(np.where(both, own.level(SLOW), 1) / np.where(both, moves.level(SLOW), 1))
     return gap
 

@@ -11,6 +11,7 @@ from trueband.artifact.terms import Row
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
+from trueband.conformal.methods.adaptive.readings import Readings, season
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import SLOTS
 from trueband.conformal.methods.adaptive.tails import Tails, add_tails
@@ -31,7 +32,8 @@ def publish(
     """Record every symbol's state, with only the columns that the formula reads."""
     rows = panel.memory.rows
     symbol, none = np.arange(len(rows.symbols)), np.zeros(len(rows.symbols))
-    recall = Recall(panel, symbol, np.full_like(symbol, horizon), np.full_like(symbol, date))
+    known_now = Readings(panel, symbol, np.full_like(symbol, horizon), np.full_like(symbol, date))
+    recall = Recall(known_now)
     model = fit.at(float(rows.lengths[horizon]))
     model = replace(model, shift={name: float(slope) for name, slope in model.shift.items()})
     state = fit.state(recall, rows.lengths[recall.horizon])
@@ -45,12 +47,12 @@ def publish(
         shares = raw_shares(trackers.regret, trackers.own_regret, symbol)
         columns |= zip(RAW_SHARES, shares.T, strict=True)
     table = np.column_stack(list(columns.values()))
-    known = (recall.unit > 0) | (recall.zeros.count > 0)
+    known = (recall.unit > 0) | (known_now.zeros.remembered > 0)
     listed = sorted((rows.symbols[it], it) for it in np.flatnonzero(known | (trackers.steps > 0)))
     seasons: dict[str, dict[str, list[float]]] = {}
     if model.season:
         slots = SLOTS[model.season]
-        found = recall.season(model.season, np.arange(len(slots))[:, None])
+        found = season(known_now, model.season, np.arange(len(slots))[:, None])
         by_slot = np.stack([found[name] for name in SEASON], axis=2)
         for name, code in listed:
             for value, own in zip(slots, by_slot[:, code].tolist(), strict=True):

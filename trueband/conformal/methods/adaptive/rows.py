@@ -32,7 +32,7 @@ class ModelRows:
         date, arrivals: When each row was issued, and when its outcome became known.
         issues: The dates on which anything was issued. The trackers step once for each.
         tick: For each date, how many of `issues` came before it.
-        target: The time that a row's outcome measures. Read it only once the row has matured.
+        target: With several horizons, the time that a row's outcome measures, known once it has.
         raw: Levels by rows: the raw quantiles on the grid, or NaN. None if no row has any.
         returns, ranges: As in `History`, on this calendar.
     """
@@ -45,12 +45,14 @@ class ModelRows:
         self.places = {name: self.dates.searchsorted(it.dates) for name, it in histories.items()}
         places = list(self.places.values())
         self.first = np.cumsum([0, *(len(it.time) for it in own)])
-        self.horizon = joined(np.broadcast_to(n, len(it.time)) for n, it in enumerate(own))
+        self.horizon = joined(
+            np.broadcast_to(np.int32(n), len(it.time)) for n, it in enumerate(own)
+        )
         self.symbol, self.time = joined(it.symbol for it in own), joined(it.time for it in own)
         self.outcome = joined(it.outcome for it in own)
         self.scale = joined(it.scale for it in own)
         self.clock = joined(it.target_clock for it in own)
-        self.target = joined(_targets(it) for it in own)
+        self.target = joined(_targets(it) for it in own) if len(own) > 1 else np.zeros(0, int)
         if len(own) == 1:
             self.date, self.arrivals = own[0].issued, own[0].arrivals
         else:
@@ -61,6 +63,7 @@ class ModelRows:
             )
             self.arrivals = Arrivals.on(joined(due), len(self.dates))
         self.by_date, self.starts = group_order(self.date, len(self.dates))
+        self.by_date = self.by_date.astype(np.int32)
         self.issues = np.flatnonzero(np.diff(self.starts))
         self.tick = self.issues.searchsorted(np.arange(len(self.dates) + 1))
         self._said = _said(own, band_coverage)
@@ -74,9 +77,7 @@ class ModelRows:
             self._labels["regime"] = Categories(joined(it.regime for it in own) - 1, regimes)
         self.given = tuple(self._labels)
         self.returns, self.ranges = _moves(own, places, len(self.dates))
-        # The same symbol and time fall differently at each horizon, so that more dates are drawn.
-        keys = joined(digests.row_keys(it).astype(np.uint32) for it in own)
-        self._lots = (keys / 2**32 + (GOLDEN * self.lengths)[self.horizon]) % 1
+        self._keys = joined(digests.row_keys(it).astype(np.uint32) for it in own)
 
     def issued(self, first: int, end: int) -> Ints:
         """Return the rows issued from one date until before another, in the order of dates."""
@@ -119,9 +120,17 @@ class ModelRows:
             self._labels[name] = Categories(codes, tuple(map(str, SLOTS[name])))
         return self._labels[name]
 
+    def lots(self, rows: Ints) -> Floats:
+        """Return each row's lot, from 0 to 1. It is a hash of its symbol, time and horizon."""
+        # The same symbol and time fall differently at each horizon, so that more dates are drawn.
+        turns = (GOLDEN * self.lengths % 1 * 2**32).astype(np.uint32)
+        turn = turns[self.horizon[rows]] if len(turns) > 1 else turns
+        lots: Floats = (self._keys[rows] + turn) / 2**32
+        return lots
+
     def draw(self, rows: Ints, count: int) -> Ints:
-        """Draw about `count` rows by a lot. Leaving one out does not change the others' draw."""
-        return rows if len(rows) <= count else rows.compress(self._lots[rows] < count / len(rows))
+        """Draw about `count` rows by lot. Leaving one out does not change the others' draw."""
+        return rows if len(rows) <= count else rows.compress(self.lots(rows) < count / len(rows))
 
     def since(self, days: int) -> Ints:
         """For each date, find the first within its last so many days with forecasts."""

@@ -53,7 +53,7 @@ class Terms:
         length, said = rows.lengths[recall.horizon], rows.said(taken)
         calendar, season = choose_calendar(rows, taken, recall)
         effects, state = EffectTerms(rows, taken, calendar), SeriesState(recall)
-        state |= season_at_issue(rows, taken, recall, season)
+        state |= season_at_issue(recall, season)
         given = (said.scale > 0) & (recall.unit > 0)
         ratios = said.scale[given] / recall.unit[given]
         scale_unit = float(np.median(ratios)) if given.any() else None

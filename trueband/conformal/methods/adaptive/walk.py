@@ -9,7 +9,7 @@ from trueband.conformal.arrays import Bools, Floats, Ints, State, read_only
 from trueband.conformal.methods.adaptive import served, trackers
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
-from trueband.conformal.methods.adaptive.recall import Recall
+from trueband.conformal.methods.adaptive.recall import Recalls
 from trueband.conformal.methods.adaptive.rows import ModelRows
 from trueband.conformal.methods.adaptive.served import Keys, Modelled, Served
 from trueband.conformal.methods.adaptive.tails import Tails, add_tails
@@ -62,6 +62,7 @@ class Walk:
     ) -> None:
         self.panel, self._watch, self._symmetric = panel, watch, symmetric
         self.rows = rows = panel.memory.rows
+        self.recalls = Recalls(panel)
         self.floor, self.cap, self.whole = bounds[0], bounds[1], read_only(bounds[2], bool)
         self._outcome, self._keeps_all = read_only(rows.outcome, float), keeps_all
         self.trackers = Trackers.new(len(rows.symbols), len(rows.horizons))
@@ -159,8 +160,8 @@ class Walk:
         taken = rows.issued(date, later[rows.starts[later] < first + count][-1] + 1).astype(
             np.int64
         )
-        recall = Recall.at_issue(self.panel, taken)
-        quantiles = np.ascontiguousarray(fit.quantiles(self.panel, taken, recall))
+        recall = self.recalls.of(taken)
+        quantiles = np.ascontiguousarray(fit.quantiles(rows, taken, recall))
         slot = self._keys.slot[taken]
         self._ahead = _Ahead(
             fit=fit,
@@ -168,8 +169,8 @@ class Walk:
             first=first,
             modelled=Modelled(taken, slot, self.floor[taken], self.cap[taken], quantiles),
             unblended=quantiles if rows.raw is None else quantiles.copy(),
-            symbol=recall.symbol.astype(np.int64),
-            horizon=recall.horizon.astype(np.int64),
+            symbol=recall.symbol,
+            horizon=recall.horizon,
             tilt=fit.tilt(recall),
             tails=Tails.of(fit, self._watch),
         )
