@@ -42,7 +42,9 @@ stream_calendar as (
     where time <= getvariable('as_of')
 ),
 
-undated as (select horizon, symbol, time from issued where outcome_time is null),
+undated as (
+    select horizon, symbol, time from issued where outcome_time is null and getvariable('undated')
+),
 
 pace as (
     select

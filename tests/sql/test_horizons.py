@@ -54,7 +54,7 @@ def test_a_large_log_is_asked_about_in_parts(monkeypatch):
     log = read_forecasts(pd.concat(forecasts(DAYS[:n], it) for it, n in ends.items())).accepted()
     prices = read_prices(pd.concat(closes(DAYS[:n], it) for it, n in ends.items())).accepted()
     ((_, whole),) = known_in_memory(log, prices, "return", AS_OF)
-    monkeypatch.setattr("trueband.warehouse.known.AT_ONCE", 20)
+    monkeypatch.setattr("trueband.warehouse.lending.AT_ONCE", 20)
     ((_, parts),) = known_in_memory(log, prices, "return", AS_OF)
     pd.testing.assert_frame_equal(shown(parts.rows), shown(whole.rows))
     assert whole.rows["overdue"].any() and parts["5"].prices.equals(whole["5"].prices)

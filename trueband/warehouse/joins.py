@@ -18,11 +18,12 @@ _MONTHS = {"months": 1, "quarters": 3, "years": 12}
 _LENGTHS = {"weekdays": "1d", "days": "1d", "weeks": "1w"}
 _ZONED = "where utc_offset <= interval 0 days"
 _TARGETED = "forecasts where target_time is not null"
-_MIXED = "midnights having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
+_MIXED = "dates having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
 _CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
 _CLOCKS = """
-    select horizon, bool_or(has_clock(time, utc_offset)), bool_and(has_clock(time, utc_offset))
-    from forecasts group by horizon order by horizon
+    select horizon, bool_or(timed), bool_and(timed), bool_or(coalesce(outcome_time, target_time) is null)
+    from (select *, has_clock(time, utc_offset) as timed from forecasts)
+    group by horizon
 """
 _HOLDING = """
     select
@@ -51,10 +52,10 @@ _NOTHING_REPORTED = """
 class Sources:
     """What the prices and actuals hold. Relations with nothing to do are left out, for speed."""
 
-    prices: bool
-    timed_prices: bool
-    actuals: bool
-    zoned: bool  # some stamps are in UTC or west of it
+    prices: bool = False
+    timed_prices: bool = False
+    actuals: bool = False
+    zoned: bool = False  # some stamps are in UTC or west of it
 
 
 class Alike(NamedTuple):
@@ -62,12 +63,19 @@ class Alike(NamedTuple):
 
     horizons: list[str]
     timed: bool
+    undated: bool  # some row has neither a target time nor an outcome time
 
 
-def place_sources(connection: Connection) -> Sources:
-    """Give each row of the views `prices` and `actuals` its day. This serves every stream."""
+def place_sources(connection: Connection, *, any_given: bool = True) -> Sources:
+    """Give each row of the views `prices` and `actuals` its day. This serves every stream.
+
+    Unless `any_given`, there need be no such views.
+    """
     connection.execute(sql("time_macros"))
-    prices, timed_prices, actuals, timed_actuals = connection.execute(_HOLDING).fetchall()[0]
+    if not any_given or not any(held := connection.execute(_HOLDING).fetchall()[0]):
+        return Sources()
+    connection.execute(sql("join_macros"))
+    prices, timed_prices, actuals, timed_actuals = held
     timed = {"prices": timed_prices, "actuals": timed_actuals}
     times_of_actuals = "select distinct symbol, time, utc_offset from actuals"
     for source, stamps in (("prices", "from prices"), ("actuals", times_of_actuals)):
@@ -89,9 +97,10 @@ def alike(connection: Connection, sources: Sources, horizons: Sequence[str]) -> 
     Prices are released by how forecasts are stamped, so a group's must be stamped the same way.
     """
     groups: dict[object, Alike] = {}
-    for place, timed, always in connection.execute(_CLOCKS).fetchall():
+    for place, timed, always, undated in sorted(connection.execute(_CLOCKS).fetchall()):
         key = horizons[place - 1] if sources.prices and timed and not always else timed
-        groups.setdefault(key, Alike([], timed)).horizons.append(horizons[place - 1])
+        group = groups.get(key, Alike([], timed, undated))
+        groups[key] = Alike([*group.horizons, horizons[place - 1]], timed, group.undated or undated)
     return list(groups.values())
 
 
@@ -104,27 +113,30 @@ def join_streams(
     names: Names = None,
 ) -> None:
     """Make `due`, `reported` and `released_prices` for the view `forecasts`, which is a group's."""
-    horizons, timed = group
+    horizons, timed, joined = group.horizons, group.timed, sources.prices or sources.actuals
     lengths = [duration(it) for it in horizons]
     steps = [1 if length else int(it) for it, length in zip(horizons, lengths, strict=True)]
     set_variables(connection, steps=steps, timed_forecasts=timed, as_of=as_of or datetime.max)
-    connection.execute("set variable durations = ?::interval[]", [lengths])
-    _set_calendar(connection, calendar)
-    _make(connection, "midnights")
-    mixed = timed and _exists(connection, _MIXED)
-    _make(connection, "dates", sql("dates_among_times") if mixed else "from midnights")
+    set_variables(connection, undated=group.undated or joined, intraday=_is_intraday(calendar))
+    connection.execute(
+        "set variable durations = ?::interval[]", [lengths if any(lengths) else [None]]
+    )
+    _make(connection, "dates", sql("midnights"))
+    if timed and _exists(connection, _MIXED):
+        _make(connection, "midnights")
+        _make(connection, "dates", sql("dates_among_times"))
     _make(connection, "issues")
-    _make(connection, "issue_times", kind="table")
+    _make(connection, "issue_times", kind="table" if group.undated or joined else "view")
     if sources.prices:
         some_dated = timed and _exists(connection, "dates where dated")
         _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
         _join_prices(connection, sources, lengths)
     else:
         _make(connection, "due", sql("due_by_log"))
-    if sources.zoned or (timed and _exists(connection, f"forecasts {_ZONED}")):
+    if sources.zoned or (joined and timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
     if sources.actuals:
-        _join_actuals(connection, as_of)
+        _join_actuals(connection, calendar, as_of)
         for (place,) in connection.execute(_UNMATCHED).fetchall():
             _refuse_unmatched(connection, horizons[place - 1], place, names)
     else:
@@ -151,16 +163,21 @@ def _exists(connection: Connection, rows: str) -> bool:
     return bool(connection.execute(f"select 1 from {rows} limit 1").fetchall())
 
 
-def _set_calendar(connection: Connection, calendar: str | None) -> None:
-    months = _MONTHS.get(calendar or "")
-    length = duration(_LENGTHS.get(calendar, calendar)) if calendar and not months else None
+def _step_length(calendar: str | None) -> timedelta | None:
+    """The length of a calendar's step, unless it is counted in months."""
+    return (
+        None if not calendar or calendar in _MONTHS else duration(_LENGTHS.get(calendar, calendar))
+    )
+
+
+def _is_intraday(calendar: str | None) -> bool:
+    return (_step_length(calendar) or timedelta.max) < timedelta(days=1)
+
+
+def _join_actuals(connection: Connection, calendar: str | None, as_of: datetime | None) -> None:
     connection.execute("set variable calendar = ?::varchar", [calendar])
-    connection.execute("set variable step_months = ?::bigint", [months])
-    connection.execute("set variable step_length = ?::interval", [length])
-    set_variables(connection, intraday=length is not None and length < timedelta(days=1))
-
-
-def _join_actuals(connection: Connection, as_of: datetime | None) -> None:
+    connection.execute("set variable step_months = ?::bigint", [_MONTHS.get(calendar or "")])
+    connection.execute("set variable step_length = ?::interval", [_step_length(calendar)])
     _make(connection, "actual_spacing")
     _make(connection, "actual_steps")
     set_variables(connection, revised=as_of is not None)

@@ -18,7 +18,7 @@ from trueband.inputs.zones import OFFSETS
 from trueband.memory import require_room
 from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, alike, join_streams, place_sources
-from trueband.warehouse.lending import Answers, absent, codes, lend, passed_through, show_only
+from trueband.warehouse.lending import Answers, Loan, absent, codes, passed_through
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
 from trueband.warehouse.staging import (
     ACTUALS,
@@ -33,7 +33,7 @@ from trueband.warehouse.staging import (
 
 # What sql/known.sql decides about rows in memory. Their other columns only pass through.
 _DECIDED = "outcome, outcome_time, label is not null as labelled, derived, overdue"
-_OF_ACTUALS = ["actual_time", "ifnull(actual_batch, -1) as actual_batch"]
+_OF_ACTUALS = ["actual_time", "actual_batch"]
 _PRICED = {it: kind for it, kind in PRICES.items() if it not in ("utc_offset", "close")}
 _UNDECIDED = {
     name: kind
@@ -42,7 +42,6 @@ _UNDECIDED = {
 }
 _NO_PRICES = to_frame(staged(None, _PRICED))
 _ORIGIN = {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")}
-AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
 
 
 class Stream(NamedTuple):
@@ -117,26 +116,31 @@ def known_in_memory(
     given = [rows for rows in (log, prices, actuals) if rows is not None]
     names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
     shown = [_DECIDED, *PRICE_ENDS * (target == "price"), *_OF_ACTUALS * (actuals is not None)]
+    any_given = len(given) > 1 or target == "price"
     for model, rows in _by_model(log):
         horizons = sorted(rows["horizon"].unique())
         stream, decided, priced = codes(rows["horizon"], horizons), Answers(len(rows)), {}
         # A connection for each model, so that its memory is free before the rows are worked on.
         with in_memory() as connection:
-            lend(connection, "prices", prices, PRICES, names)
-            lend(connection, "actuals", actuals, ACTUALS, names)
-            show_only(connection, horizons, horizons)
-            lend(connection, "forecasts", rows, FORECASTS, names, stream)
-            sources = place_sources(connection)
+            others = [
+                Loan(connection, view, lent, columns, names)
+                for view, lent, columns in [
+                    ("prices", prices, PRICES),
+                    ("actuals", actuals, ACTUALS),
+                ]
+                if any_given
+            ]
+            loan = Loan(connection, "forecasts", rows, FORECASTS, names, horizon=stream + 1)
+            sources = place_sources(connection, any_given=any_given)
             set_variables(connection, target=target)
             for group in alike(connection, sources, horizons):
-                show_only(connection, group.horizons, horizons)
+                if group.horizons != horizons:
+                    loan.show_horizons(codes(rows["horizon"], group.horizons) + 1)
                 join_streams(connection, sources, group, calendar, as_of, names)
-                decided.ask(connection, ", ".join(shown), "known", len(rows) // AT_ONCE + 1)
-                own = (
-                    _lent_prices(connection, prices)
-                    if prices is not None and sources.prices
-                    else _NO_PRICES
-                )
+                decided.ask(connection, ", ".join(shown), "known", [loan, *others])
+                own = _NO_PRICES
+                if prices is not None and sources.prices:
+                    own = _lent_prices(connection, prices, others[0])
                 priced |= dict.fromkeys(group.horizons, own)
             at = np.flatnonzero(decided.found)
             order, starts = group_order(stream[at], len(horizons))
@@ -150,10 +154,10 @@ def known_in_memory(
             yield model, found
 
 
-def _lent_prices(connection: Connection, prices: pd.DataFrame) -> pd.DataFrame:
+def _lent_prices(connection: Connection, prices: pd.DataFrame, loan: Loan) -> pd.DataFrame:
     """The rows of sql/known_prices.sql. They share what memory they can with the reader's."""
     released = Answers(len(prices))
-    released.ask(connection, "time", "known_prices", len(prices) // AT_ONCE + 1)
+    released.ask(connection, "time", "known_prices", [loan])
     at = slice(None) if released.found.all() else np.flatnonzero(released.found)
     columns, time = passed_through(prices.iloc[at], _PRICED), released.columns["time"][at]
     moved = {} if np.array_equal(time, columns["time"]) else {"time": time}

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from trueband.conformal.arrays import Ints
-from trueband.warehouse.connection import Connection, set_variables, sql
+from trueband.warehouse.connection import Connection, sql
 from trueband.warehouse.staging import Columns, is_derived, staged, to_frame
 
 # The columns that decide what was known, with their types in SQL. The others only pass through.
@@ -18,42 +18,58 @@ DECIDING = {
     **dict.fromkeys(("price", "close", "value", "outcome"), "double"),
     "label": "varchar",
 }
+AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
+_GAPS = {"f": np.nan, "M": np.datetime64("NaT"), "i": -1}
 _NO_TEXT = pd.CategoricalDtype(pd.Index([], dtype=str))
-_IN_PART = """(
-    ifnull(getvariable('parts'), 1) = 1 or symbol % getvariable('parts') = getvariable('part')
-)"""
 
 
-def lend(
-    connection: Connection,
-    view: str,
-    rows: pd.DataFrame | None,
-    columns: Columns,
-    names: "pd.Index[str]",
-    stream: Ints | None = None,
-) -> None:
-    """Show SQL only what it decides on, with symbols as numbers and positions as `batch`.
+class Loan:
+    """Rows shown to SQL as a view: only what it decides on, with each row's position as `batch`.
 
-    Carrying text and idle columns through its joins would take three times as long.
+    Symbols are numbers into `names`. Carrying text and idle columns through the joins would take
+    three times as long.
     """
-    table = staged(rows, {name: columns[name] for name in DECIDING if name in columns})
-    given = [name for name in table.column_names if table[name].null_count < len(table)]
-    lent = {
-        "symbol": np.zeros(0, np.int32) if rows is None else codes(rows["symbol"], names),
-        "batch": np.arange(len(table), dtype=np.int32),
-    } | ({} if stream is None else {"place": stream})
-    connection.register(f"lent_{view}", pa.table(lent | {name: table[name] for name in given}))
-    nulls = ", ".join(
-        f"null::{DECIDING.get(name, 'boolean')} as {name}"
-        for name in columns
-        if name not in ("symbol", "model", "horizon", *given)
-    )
-    shown, kept = "*", _IN_PART
-    if "place" in lent:
-        shown = "* exclude (place), getvariable('places')[place + 1] as horizon"
-        kept += " and horizon is not null"
-    query = f"select {shown}, {nulls} from lent_{view} where {kept}"
-    connection.execute(f"create or replace temporary view {view} as {query}")
+
+    def __init__(
+        self,
+        connection: Connection,
+        view: str,
+        rows: pd.DataFrame | None,
+        columns: Columns,
+        names: "pd.Index[str]",
+        **more: Ints,
+    ) -> None:
+        table = staged(rows, {name: columns[name] for name in DECIDING if name in columns})
+        lent = {
+            name: table[name] for name in table.column_names if table[name].null_count < len(table)
+        }
+        symbol = np.zeros(0, np.int32) if rows is None else codes(rows["symbol"], names)
+        lent |= {"symbol": symbol, "batch": np.arange(len(table), dtype=np.int32), **more}
+        self._connection, self._name, self._table = connection, f"lent_{view}", pa.table(lent)
+        self._shown = self._table
+        connection.register(self._name, self._table)
+        nulls = ", ".join(
+            f"null::{DECIDING.get(name, 'boolean')} as {name}"
+            for name in columns
+            if name not in ("model", *lent)
+        )
+        query = f"select *, {nulls} from {self._name}"
+        connection.execute(f"create or replace temporary view {view} as {query}")
+
+    def show_horizons(self, horizon: Ints) -> None:
+        """Give the forecasts these numbers as their `horizon`, and hide those that get 0."""
+        place = self._table.column_names.index("horizon")
+        self._shown = self._table.set_column(place, "horizon", pa.array(horizon)).filter(
+            horizon > 0
+        )
+        self._connection.register(self._name, self._shown)
+
+    def show_part(self, part: int, parts: int) -> None:
+        """Show only one of so many shares of the symbols."""
+        shown = self._shown
+        if parts > 1:
+            shown = shown.filter(shown["symbol"].to_numpy() % parts == part)
+        self._connection.register(self._name, shown)
 
 
 def codes(labels: pd.Series, names: "Sequence[str] | pd.Index[str]") -> Ints:
@@ -81,21 +97,21 @@ class Answers:
         self.found = np.zeros(count, bool)
         self.columns: dict[str, np.ndarray] = {}
 
-    def ask(self, connection: Connection, shown: str, relation: str, parts: int) -> None:
-        """Select from a file's relation, while the lent views show a share of the symbols."""
+    def ask(self, connection: Connection, shown: str, relation: str, loans: Sequence[Loan]) -> None:
+        """Select from a file's relation, on a share of the loans' symbols at a time if need be."""
+        parts = len(self.found) // AT_ONCE + 1
         for part in range(parts):
-            if parts > 1:
-                set_variables(connection, parts=parts, part=part)
-            table = connection.sql(f"select batch, {shown} from ({sql(relation)})").to_arrow_table()
-            at = table["batch"].to_numpy().astype(np.intp)
+            for loan in loans if parts > 1 else ():
+                loan.show_part(part, parts)
+            found = connection.execute(f"select batch, {shown} from ({sql(relation)})").fetchnumpy()
+            at = np.asarray(found.pop("batch"), np.intp)
             self.found[at] = True
-            for name in table.column_names[1:]:
-                values = table[name].to_numpy()
+            for name, values in found.items():
                 if name not in self.columns:
                     self.columns[name] = np.empty(len(self.found), values.dtype)
-                self.columns[name][at] = values
-        if parts > 1:
-            set_variables(connection, parts=None)
+                self.columns[name][at] = np.ma.filled(values, _GAPS.get(values.dtype.kind))
+        for loan in loans if parts > 1 else ():
+            loan.show_part(0, 1)
 
 
 def passed_through(rows: pd.DataFrame, columns: Columns) -> dict[str, Any]:
