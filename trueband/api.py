@@ -16,6 +16,7 @@ from trueband.artifact.grid import is_extrapolated
 from trueband.conformal.arrays import Ints
 from trueband.conformal.band import confidence
 from trueband.conformal.base import Method
+from trueband.conformal.codes import narrow
 from trueband.conformal.history import History, ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
@@ -212,7 +213,7 @@ class Inputs:
         for model, known in read.models.items():
             models[model], labels = model_history(known, read.policy), known.rows["row"].to_numpy()
             for span, (horizon, it) in zip(known.spans, models[model].streams.items(), strict=True):
-                streams[Stream(model, horizon)] = it, labels[span][it.position]
+                streams[Stream(model, horizon)] = it, narrow(labels[span][it.position])
         known_by = None if as_of in (None, datetime.max) else np.datetime64(as_of)
         return cls(read.table, models, streams, known_by, read.policy)
 
@@ -264,17 +265,26 @@ class Inputs:
     ) -> pd.DataFrame:
         """The `band_*`, `quantile_*` and `shortfall_*` columns for the table's rows."""
         rows = self.table.rows
-        parts = [
-            pd.DataFrame(
-                _columns(history, results[stream], policy, quantiles), index=labels, copy=False
-            )
-            for stream, (history, labels) in self.streams.items()
-        ]
-        added = pd.concat(parts)
-        if len(added) == len(rows):
+        parts: dict[str, list[tuple[Ints, Any]]] = {}
+        for stream, (history, labels) in self.streams.items():
+            for name, values in _columns(history, results[stream], policy, quantiles).items():
+                parts.setdefault(name, []).append((labels, values))
+        count = sum(len(labels) for _, labels in self.streams.values())
+        columns = {name: _placed(parts.pop(name), len(rows), count) for name in list(parts)}
+        added = pd.DataFrame(columns, rows.index, copy=False)
+        if count == len(rows):
             return added
         first = rows.index.to_series().groupby([rows[name] for name in KEY]).transform("first")
         return added.loc[first].set_axis(rows.index)
+
+
+def _placed(parts: Sequence[tuple[Ints, Any]], rows: int, banded: int) -> Any:
+    """Put each stream's values at their rows. A stream with no such column leaves gaps."""
+    gaps = sum(len(labels) for labels, _ in parts) < banded
+    column = pd.api.extensions.take(parts[0][1], np.full(rows, -1), allow_fill=gaps)
+    for labels, values in parts:
+        column[labels] = values
+    return column
 
 
 def _columns(
@@ -301,8 +311,9 @@ def _columns(
             added[f"band_selected{suffix}"] = selected
     if result.fitted_rows is None or not (quantiles or result.shortfalls):
         return added
-    beyond = [is_extrapolated(it, result.fitted_rows) for it in (*quantiles, *result.shortfalls)]
-    added["band_extrapolated"] = np.any(beyond, axis=0) & ~np.isnan(result.lower[0])
+    outermost = min((*quantiles, *result.shortfalls), key=lambda it: min(it, 1 - it))
+    beyond = is_extrapolated(outermost, result.fitted_rows)
+    added["band_extrapolated"] = beyond & ~np.isnan(result.lower[0])
     for probability in quantiles:
         added[f"quantile_{probability:g}"] = result.quantiles[probability] * history.adjustment
     for probability, means in result.shortfalls.items():

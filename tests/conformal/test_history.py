@@ -59,7 +59,9 @@ def assembled(**columns):
 
 
 def test_raw_quantiles_are_decoded_in_the_order_of_the_rows():
-    history = assembled(quantiles=[{0.9: 2.0, 0.1: -1.0}, None, *[[(0.5, 0.0)]] * 118])
+    gaps = [np.nan] * 119
+    raw = {0.9: [2.0, *gaps], 0.1: [-1.0, *gaps], 0.5: [*gaps[:2], *[0.0] * 118], 0.7: np.nan}
+    history = assembled(**{f"quantile:{level}": it for level, it in raw.items()})
     assert list(history.quantiles) == [0.1, 0.5, 0.9]
     np.testing.assert_array_equal(history.quantiles[0.9][-2:], [np.nan, 2])
     assert history.digests[-1] != assembled().digests[-1]

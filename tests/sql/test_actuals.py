@@ -155,7 +155,14 @@ def test_the_warehouse_memory_and_a_backtest_agree_and_later_rows_change_nothing
 
     rows, whole = (known(log, prices, when, actuals=actuals)[0] for when in (as_of, None))
     assert set(stored) ^ set(rows) == {"batch", "row"}
-    shown = ["time", "outcome", "outcome_time", "derived", "overdue", "quantiles"]
+    shown = [
+        "time",
+        "outcome",
+        "outcome_time",
+        "derived",
+        "overdue",
+        *stored.filter(like="quantile:"),
+    ]
     pd.testing.assert_frame_equal(stored[shown], rows[shown])
     assert (
         whole["outcome"][whole["outcome_time"] <= as_of].tolist()

@@ -180,7 +180,7 @@ def test_a_nowcast_is_known_at_its_outcome_time(steps):
     )
 
 
-def test_quantiles_pass_through_as_a_map():
+def test_quantiles_pass_through():
     rows, _ = known(forecasts(DAYS[:2], **{"q0.1": [-1.0, -2], "q0.9": [1.0, 2]}), closes())
-    assert [dict(pairs) for pairs in rows["quantiles"]] == [{0.1: -1, 0.9: 1}, {0.1: -2, 0.9: 2}]
-    assert known(forecasts())[0]["quantiles"].isna().all()
+    assert rows[["quantile:0.1", "quantile:0.9"]].to_numpy().tolist() == [[-1, 1], [-2, 2]]
+    assert known(forecasts())[0].filter(like="quantile").empty

@@ -95,7 +95,7 @@ def test_raw_quantiles_change_unit_with_their_row():
     rows, _ = known(
         log, pd.DataFrame({"symbol": "A", "date": DAYS, "close": PRICE}), DAYS[-1], target="price"
     )
-    np.testing.assert_allclose([dict(pairs)[0.9] for pairs in rows["quantiles"]], 1.1 * PRICE)
+    np.testing.assert_allclose(rows["quantile:0.9"], 1.1 * PRICE)
 
 
 def test_a_backtest_sees_no_split_and_unit_leads_back_to_each_rows_own():

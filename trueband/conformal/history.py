@@ -27,6 +27,7 @@ from trueband.conformal.arrays import (
     median,
     subsample,
 )
+from trueband.conformal.codes import narrow
 from trueband.conformal.limits import Limits
 from trueband.conformal.quantile import group_order
 from trueband.conformal.tables import Entries, Table
@@ -45,7 +46,8 @@ class Arrivals:
 
     @classmethod
     def on(cls, date: Ints, dates: int) -> "Arrivals":
-        return cls(date, *group_order(date, dates + 1))
+        order, starts = group_order(date, dates + 1)
+        return cls(date, narrow(order), starts)
 
     def between(self, first: int, last: int) -> Ints:
         """Return the rows that matured from one date to another, both included."""
@@ -73,7 +75,8 @@ class History:
     """One stream's rows, sorted by time and then symbol, with an array for each column.
 
     Symbols and regimes are numbers into `symbols` and `regimes`, where 0 is an unknown one. The
-    arrays hold the future too: on a date, a method may read only what was known by then.
+    arrays hold the future too: on a date, a method may read only what was known by then. They may
+    be read-only views. Numbers of rows, dates and symbols have 32 bits, so a product can overflow.
     """
 
     dates: Times
@@ -132,7 +135,7 @@ class History:
     @cached_property
     def starts(self) -> Ints:
         """Where each date's rows start, and where the last one's end."""
-        return np.searchsorted(self.issued, np.arange(len(self.dates) + 1))
+        return self.issued.searchsorted(np.arange(len(self.dates) + 1, dtype=self.issued.dtype))
 
     def issued_on(self, date: int) -> slice:
         """Return the rows that are served the offsets of `date`."""
@@ -179,7 +182,9 @@ class History:
     @cached_property
     def centre(self) -> Floats:
         """Each row's prediction, or without one the middle of its raw band."""
-        return np.where(np.isnan(self.prediction), (self.lower + self.upper) / 2, self.prediction)
+        if not (missing := np.isnan(self.prediction)).any():
+            return self.prediction
+        return np.where(missing, (self.lower + self.upper) / 2, self.prediction)
 
     @cached_property
     def residual_volatility(self) -> Volatility:
@@ -222,7 +227,7 @@ class History:
 
     def renumbered(self, symbols: tuple[str, ...], regimes: tuple[str, ...]) -> Self:
         """Number the symbols and regimes by these lists, which hold all of them."""
-        symbol = pd.Index(symbols).get_indexer(pd.Index(self.symbols))
+        symbol = narrow(pd.Index(symbols).get_indexer(pd.Index(self.symbols)))
 
         def moved(entries: Entries | None) -> Entries | None:
             shape = len(self.dates), len(symbols)

@@ -1,6 +1,6 @@
 """What was known of a model: the rows that screening and its history are made from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,14 +11,22 @@ import pandas as pd
 
 from trueband.conformal.arrays import Bools, Ints
 
+QUANTILE = "quantile:"
+
+
+def raw_quantiles(columns: Iterable[str]) -> dict[float, str]:
+    """Find the columns of raw quantiles among known rows, by level in rising order."""
+    named = (it for it in columns if it.startswith(QUANTILE))
+    return dict(sorted((float(it.removeprefix(QUANTILE)), it) for it in named))
+
 
 @dataclass(frozen=True, eq=False)
 class Known:
     """One stream's rows of sql/known.sql and sql/known_prices.sql, in no particular order.
 
-    Each feature is a column `feature:<name>`, which may be absent if no row has a value for it.
-    Where the target is a price, `adjustment` undoes splits and dividends: a row's numbers have
-    been divided by it, so its band must be multiplied by it.
+    Each feature is a column `feature:<name>`, and each raw quantile one such as `quantile:0.1`.
+    They may be absent if no row has a value. Where the target is a price, `adjustment` undoes
+    splits and dividends: a row's numbers have been divided by it, so its band must be multiplied.
     """
 
     rows: pd.DataFrame

@@ -54,10 +54,10 @@ class Entries:
     @cached_property
     def lives(self) -> tuple[Ints, Ints]:
         """Each symbol's first date and its last. With no entry, the last is -1."""
-        first, last = np.full(self.shape[1], self.shape[0]), np.full(self.shape[1], -1)
+        first, last = (np.full(self.shape[1], it, self.date.dtype) for it in (self.shape[0], -1))
         np.minimum.at(first, self.symbol, self.date)
         np.maximum.at(last, self.symbol, self.date)
-        return first, last
+        return first.astype(np.int64), last.astype(np.int64)
 
     def tiles(self, tail: int, empty: float = 0.0) -> Iterator[Tile]:
         """Yield tiles that hold each symbol from its first entry until `tail` after its last."""
@@ -88,7 +88,7 @@ class Entries:
 
     def _cells(self) -> tuple[Ints, Ints]:
         """The order that sorts the entries, and where each cell's start in it."""
-        keys = self.date * self.shape[1] + self.symbol
+        keys = self.date * np.int64(self.shape[1]) + self.symbol
         order = np.argsort(keys, kind="stable")
         return order, np.flatnonzero(np.diff(keys[order], prepend=-1))
 

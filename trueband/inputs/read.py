@@ -154,16 +154,8 @@ def _read(
         found = rows.loc[marked & keep, ["file", "line"]]
         faults |= {(file, line, reason) for file, line in found.itertuples(index=False)}
         keep &= ~marked
-    rows = _in_order(rows) if keep.all() else _joined([rows[keep]])
-    mappings = [
-        {
-            (ours, theirs)
-            for ours, theirs in sheet.mapping.items()
-            if ours not in {*sheet.made, *names.quantile_columns(sheet.mapping)}
-        }
-        for sheet in sheets
-    ]
-    common = set.intersection(*mappings)
+    rows = _in_order(rows if keep.all() else _joined([rows[keep]]))
+    common = set.intersection(*map(_named_by_user, sheets))
     orders = {part.date_order for part in parts} - {None}
 
     def users_rows() -> pd.DataFrame:
@@ -185,6 +177,12 @@ def _read(
         calendar=timed.calendar,
         remarks=(*timed.notes, *_remarks(rows, kind, parts[0], results[0].keep)),
     )
+
+
+def _named_by_user(sheet: Shaped) -> set[tuple[str, str]]:
+    """Our name and theirs, for each column that the source had, raw quantiles aside."""
+    aside = {*sheet.made, *names.quantile_columns(sheet.mapping)}
+    return {(ours, theirs) for ours, theirs in sheet.mapping.items() if ours not in aside}
 
 
 def _shaped_sheets(
@@ -261,8 +259,8 @@ def _remarks(rows: pd.DataFrame, kind: Kind, cells: Cells, keep: Mask) -> list[s
             f"{count:,} of its values are zero or negative, which no price is. If they are what "
             "you forecast, such as sales, give this table as `--actuals` and not as `--prices`."
         )
-    if kind != "requests" and keep.sum() == len(rows):
-        used = {*shaped.mapping.values(), *(it for key in shaped.keys for it in key.split(","))}
+    used = {*shaped.mapping.values(), *(it for key in shaped.keys for it in key.split(","))}
+    if kind != "requests" and not used.issuperset(shaped.sheet.cells) and keep.sum() == len(rows):
         others = shaped.sheet.cells.drop(columns=list(used), errors="ignore")
         # A column that starts with one value throughout is a remark, and not worth the search.
         first = others.head(10_000).astype("str")
@@ -283,8 +281,9 @@ def _remarks(rows: pd.DataFrame, kind: Kind, cells: Cells, keep: Mask) -> list[s
 
 def _without_unused(labels: pd.Series) -> pd.Series:
     # As remove_unused_categories, which sorts every row to find them.
-    unused = np.ones(len(labels.cat.categories) + 1, bool)
-    unused[labels.cat.codes.to_numpy()] = False
+    values: Any = labels.array
+    unused = np.ones(len(values.categories) + 1, bool)
+    unused[values.codes] = False
     if not unused[:-1].any():
         return labels
     return labels.cat.remove_categories(labels.cat.categories[unused[:-1]])
@@ -292,12 +291,12 @@ def _without_unused(labels: pd.Series) -> pd.Series:
 
 def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     rows = pd.concat(frames, ignore_index=True)
-    for name in rows.columns.intersection([*LABELS, "file"]):
+    for name in (it for it in (*LABELS, "file") if it in rows):
         rows[name] = _without_unused(rows[name].astype("category"))
-    return _in_order(rows)
+    return rows
 
 
 def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     known = [name for name in dict.fromkeys(_ORDER) if name in rows]
-    others = rows.columns.difference([*known, "file", "line"], sort=False)
+    others = [name for name in rows.columns.tolist() if name not in {*known, "file", "line"}]
     return rows[[*known, *others, "file", "line"]]

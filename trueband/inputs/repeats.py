@@ -114,11 +114,12 @@ def _key(rows: pd.DataFrame) -> Numbers:
     """One whole number for each distinct stream, symbol and time."""
     key = np.zeros(len(rows), np.int64)
     # Each vintage of an actual is a row of its own.
-    for name in rows.columns.intersection([*KEY, "known_at"] if "value" in rows else KEY):
-        if isinstance(rows[name].dtype, pd.CategoricalDtype):
-            codes, distinct = rows[name].cat.codes.to_numpy(), rows[name].cat.categories
+    names = [*KEY, "known_at"] if "value" in rows else KEY
+    for values in (rows[name].array for name in rows.columns.tolist() if name in names):
+        if isinstance(values, pd.Categorical):
+            codes, distinct = values.codes, values.categories
         else:
-            codes, distinct = pd.factorize(rows[name])
+            codes, distinct = pd.factorize(values)
         if len(distinct) > 1:
             key *= len(distinct) + 1
             key += codes

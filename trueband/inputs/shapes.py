@@ -99,7 +99,9 @@ def _first_cells(column: pd.Series) -> pd.Series:
 
 def _clock_column(cells: pd.DataFrame) -> str | None:
     found = [name for name in cells if folded(name) in ("time", "uhrzeit", "timeofday")]
-    if found and len(text := _first_cells(cells[found[0]])) and text.str.match(CLOCK).mean() > 0.5:
+    if not found or cells[found[0]].dtype.kind == "M":
+        return None
+    if len(text := _first_cells(cells[found[0]])) and text.str.match(CLOCK).mean() > 0.5:
         return str(found[0])
     return None
 

@@ -83,8 +83,9 @@ class Table:
         return [f"{self.name}: {remark}" for remark in self.remarks] + [
             f"{self.name}: {listed(group)} are each read as a {name} of its own. "
             "If they are one, spell them alike."
-            for name in self.rows.columns.intersection(["symbol", "model", "regime", "label"])
-            for group in lookalikes(self.rows[name].cat.categories)[:3]
+            for name in self.rows.columns.tolist()
+            if name in ("symbol", "model", "regime", "label")
+            for group in lookalikes(self.rows[name].cat.categories.tolist())[:3]
         ]
 
     def accepted(self) -> pd.DataFrame:
@@ -112,5 +113,7 @@ class Table:
 
     def output(self, added: pd.DataFrame) -> pd.DataFrame:
         """The user's own rows, columns and index, plus `added`, which has the index of `rows`."""
-        added = added.reindex(self.rows.index)
-        return self.own_rows().assign(**{str(name): added[name].array for name in added})
+        own = self.own_rows()
+        # Unlike an array, a Series is not copied as it is added.
+        added = added.reindex(self.rows.index).set_axis(own.index)
+        return own.assign(**{str(name): column for name, column in added.items()})

@@ -63,7 +63,9 @@ def check_forecasts(
     fresh = known.rows if len(new) == len(known.rows) else known.rows.iloc[new]
     single = tables.forecast_rows(fresh, known.stream[new])
     derived = {
-        "rows": [single.iloc[slice(*ends)] for ends in pairwise(new.searchsorted(known.starts))],
+        "rows": [
+            tables.part(single, slice(*ends)) for ends in pairwise(new.searchsorted(known.starts))
+        ],
         "summary": tables.forecast_summaries(known, as_of, ahead),
         "units": unit_switches(known, gate.unit_switch, junk),
         "scale_units": scale_switches(known, gate.unit_switch),

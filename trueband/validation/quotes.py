@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.codes import narrow, time_codes
 from trueband.validation.feeds import Fault, price_faults
 from trueband.validation.jumps import Jumps
-from trueband.validation.series import LONGEST_RUN, Series, symbol_codes, time_codes
+from trueband.validation.series import LONGEST_RUN, Series, symbol_codes
 
 JUMP = "a price that jumps as at an unadjusted split, or a spike"
 
@@ -67,18 +68,21 @@ class Quotes:
         wanted = series.symbol[np.concatenate([self.jumped, self.stale])]
         own, stream = symbol_codes(rows)[forecasts.row], forecasts.stream
         asked = every[stream] | np.isin(numbers, wanted)[own]
-        at = np.flatnonzero(among[stream] & (numbers >= 0)[own] & asked)
-        symbol, position = numbers[own[at]], forecasts.row[at]
+        at = narrow(np.flatnonzero(among[stream] & (numbers >= 0)[own] & asked))
+        symbol, position = narrow(numbers)[own[at]], forecasts.row[at]
         key = series.symbol * np.int64(len(series.times)) + series.arrival
 
         def last_price(column: str) -> Ints:
-            code, moments = time_codes(rows[column].iloc[position])
+            code, moments = time_codes(rows[column].to_numpy("datetime64[us]")[position])
             known = np.append(series.times.searchsorted(moments, "right"), len(series.times))
-            after: Ints = np.searchsorted(key, symbol * len(series.times) + known[code])
-            return after - 1
+            sought = known[code]
+            sought += symbol * np.int64(len(series.times))
+            return narrow(np.searchsorted(key, sought)) - 1
 
         start, end = last_price("time"), last_price("outcome_time")
-        change = self.price[end] / self.price[start] - 1
+        change = self.price[end]
+        change /= self.price[start]
+        change -= 1
         change[(start < 0) | (series.symbol[start] != symbol)] = np.nan
         return Spans(at, start, end, change)
 

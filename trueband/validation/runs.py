@@ -87,9 +87,13 @@ class Panel:
     members: Series
 
     @cached_property
+    def _sizes(self) -> Ints:
+        return np.bincount(self.members.arrival)
+
+    @cached_property
     def moments(self) -> Series:
         arrival = self.members.arrival
-        at = np.flatnonzero(np.bincount(arrival) >= PANEL)
+        at = np.flatnonzero(self._sizes >= PANEL)
         date, stream = np.zeros((2, int(arrival.max(initial=0)) + 1), self.members.date.dtype)
         np.maximum.at(date, arrival, self.members.date)
         stream[arrival] = self.members.stream
@@ -97,11 +101,13 @@ class Panel:
 
     @cached_property
     def size(self) -> Ints:
-        return np.bincount(self.members.arrival)[self.moments.row]
+        return self._sizes[self.moments.row]
 
     def total(self, values: Bools | Floats) -> Floats:
         """The sum over each moment's members."""
-        return np.bincount(self.members.arrival, values)[self.moments.row].astype(float)
+        at = np.flatnonzero(values)  # most often few
+        sums = np.bincount(self.members.arrival[at], values[at], len(self._sizes))
+        return sums[self.moments.row].astype(float)
 
     def runs(self, symptom: Bools, neutral: Bools | None = None) -> Runs:
         """The runs of moments at which all members show a symptom, leaving `neutral` ones aside."""

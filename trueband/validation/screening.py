@@ -58,7 +58,8 @@ def _unusable(known: KnownModel) -> list[list[Finding]]:
     rows = tables.forecast_rows(known.rows, known.stream)
     sound = not _failures({"rows": rows})
     return [
-        ([] if sound else _failures({"rows": rows.iloc[span]})) + _failures({"pairing": pairing})
+        ([] if sound else _failures({"rows": tables.part(rows, span)}))
+        + _failures({"pairing": pairing})
         for span, pairing in zip(known.spans, tables.pairings(known), strict=True)
     ]
 

@@ -12,7 +12,9 @@ from typing import Self, cast
 import numpy as np
 import pandas as pd
 
+from trueband.conformal import codes
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.conformal.codes import narrow
 from trueband.conformal.known import KnownModel
 
 PAST = 100  # the dates that a value, or the start of a run, is compared with
@@ -111,21 +113,16 @@ class Series:
         return same
 
 
-def narrow(numbers: Ints) -> Ints:
-    """Positions or counts of rows in 32 bits, to save memory. Widen them before a product."""
-    return cast(Ints, numbers.astype(np.int32, copy=False))
-
-
 def given(column: pd.Series) -> Bools:
     """Whether each row has a value."""
     return ~np.asarray(column.array.isna())
 
 
-def apart(stream: Ints, codes: Ints) -> Ints:
+def apart(stream: Ints, own: Ints) -> Ints:
     """Number the codes of each stream after those of the one before, in their order. -1 stays."""
     if not stream.any():
-        return codes
-    pairs = np.where(codes < 0, -1, stream * (np.int64(codes.max()) + 1) + codes)
+        return own
+    pairs = np.where(own < 0, -1, stream * (np.int64(own.max()) + 1) + own)
     code, distinct = pd.factorize(pairs, sort=True, size_hint=min(len(pairs), 30_000))
     numbers: Ints = (code - (distinct[0] < 0)).astype(np.min_scalar_type(-1 - len(distinct)))
     return numbers
@@ -139,13 +136,7 @@ def symbol_codes(rows: pd.DataFrame) -> Ints:
 
 def time_codes(column: pd.Series) -> tuple[Ints, Times]:
     """A number for each time, or -1 for none, and the times in the order of their numbers."""
-    times = column.to_numpy("datetime64[us]")
-    code, ticks = pd.factorize(times.view(np.int64), size_hint=min(len(times), 30_000))
-    distinct: Times = ticks.view("datetime64[us]")
-    ordered = np.sort(distinct[~np.isnat(distinct)])
-    rank = np.where(np.isnat(distinct), -1, ordered.searchsorted(distinct))
-    # Narrow numbers are quicker to move, and NumPy sorts those of 16 bits by radix.
-    return rank.astype(np.min_scalar_type(-1 - len(rank)))[code], ordered
+    return codes.time_codes(column.to_numpy("datetime64[us]"))
 
 
 def by_symbol_and_time(symbol: Ints, time: Ints) -> Ints:

@@ -76,6 +76,7 @@ def screen(known: KnownModel, policy: Policy) -> Screened:
             prediction = series.values(rows["prediction"])
             faults, maybe_real = _wild(rows, series, outcome, prediction, policy)
             faults += feed_faults(series, outcome, prediction, from_prices)
+        if not numeric.all():
             faults = [fault.within(numeric[series.stream]) for fault in faults]
     faults += across
 

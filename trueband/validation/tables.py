@@ -3,7 +3,6 @@
 import json
 import math
 from datetime import datetime, timedelta
-from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from trueband.conformal.known import KnownModel
 from trueband.validation.finding import day, locate
 from trueband.validation.quotes import JUMP
 from trueband.validation.series import apart, given, symbol_codes, time_codes
+from trueband.validation.suites import Columns
 from trueband.validation.suspects import KeptOut
 
 RECENT_DATES = 20
@@ -22,8 +22,8 @@ RECENT_DATES = 20
 SHORTEST_PAUSE = pd.Timedelta(days=3)
 _DAY = pd.Timedelta(days=1)
 # A row of zeros stands for the sound rows, so that a pass is recorded too.
-_SOUND = pd.DataFrame({"odd": [0], "dead": [0]})
-_UNPAIRED = pd.DataFrame({"priced": [np.nan], "size_ratio": [np.nan]})
+_SOUND: Columns = {"odd": [0], "dead": [0]}
+_UNPAIRED: Columns = {"priced": [np.nan], "size_ratio": [np.nan]}
 
 
 def numbers(column: pd.Series) -> NDArray[np.float64]:
@@ -45,26 +45,36 @@ def _key(symbol: Ints, time: pd.Series) -> NDArray[np.float64]:
     return key
 
 
-def forecast_rows(rows: pd.DataFrame, stream: Ints) -> pd.DataFrame:
+def forecast_rows(rows: pd.DataFrame, stream: Ints) -> dict[str, Any]:
     """What is tested of each row. `stream` keeps the keys of several streams apart."""
     prediction, lower, upper, outcome, scale = (
         numbers(rows[name]) for name in ("prediction", "lower", "upper", "outcome", "scale")
     )
-    error = np.full(len(rows), np.nan)
     classes = given(rows["probabilities"])
+    error = np.broadcast_to(np.nan, len(rows))
     if classes.any():
-        error[classes] = [_probability_error(it) for it in rows["probabilities"][classes].tolist()]
+        errors = [_probability_error(it) for it in rows["probabilities"][classes].tolist()]
+        error = error.copy()
+        error[classes] = np.round(errors, 9)  # so that a sum of 0.98 is within 0.02
+    magnitude = np.abs(prediction)
+    for values in (lower, upper, outcome, scale):
+        np.fmax(magnitude, np.abs(values), out=magnitude)
     has_forecast = ~np.isnan(prediction) | ~np.isnan(lower) | classes
     derived = {
         "key": _key(apart(stream, symbol_codes(rows)), rows["time"]),
         "forecast": np.where(has_forecast & (np.isnan(lower) == np.isnan(upper)), 1.0, np.nan),
-        "magnitude": reduce(np.fmax, map(np.abs, (prediction, lower, upper, outcome, scale))),
+        "magnitude": magnitude,
         "scale": scale,
-        "probability_error": error.round(9),  # so that a sum of 0.98 is within 0.02
+        "probability_error": error,
         "delay": (_times(rows["outcome_time"]) - _times(rows["time"])) / np.timedelta64(1, "D"),
     }
     placed = {name: rows[name].array for name in ("symbol", "time", "file", "line")}
-    return pd.DataFrame(placed | derived, copy=False)
+    return placed | derived
+
+
+def part(table: Columns, chosen: slice | Bools) -> Columns:
+    """Some rows of a table."""
+    return {name: it[chosen] for name, it in table.items()}
 
 
 def _probability_error(text: str) -> float:
@@ -82,7 +92,7 @@ def price_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(key=key, price_or_zero=np.nan_to_num(numbers(rows["price"])))
 
 
-def pairings(known: KnownModel) -> list[pd.DataFrame]:
+def pairings(known: KnownModel) -> list[Columns]:
     """A row for each stream: whether its forecasts and prices are of the same things and unit."""
     found, rows = [_UNPAIRED] * len(known), known.rows
     for prices, streams in known.shared_prices():
@@ -113,28 +123,21 @@ def _typical_size(values: NDArray[np.float64]) -> float:
     return median(sizes) if len(sizes) else np.nan
 
 
-def _one_row(fields: dict[str, Any]) -> pd.DataFrame:
-    """A table of one row. Its cells stay objects, since finding their types would take longer."""
-    cells = np.array([list(fields.values())], object)
-    return pd.DataFrame(cells, columns=_header(tuple(fields)), dtype=object, copy=False)
+def _one_row(fields: dict[str, Any]) -> Columns:
+    return {name: [it] for name, it in fields.items()}
 
 
-@cache
-def _header(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names)
-
-
-def screening(screened: KeptOut, since: datetime | None = None) -> list[dict[str, pd.DataFrame]]:
+def screening(screened: KeptOut, since: datetime | None = None) -> list[dict[str, Columns]]:
     """The tables on a stream's suspects, one for each reason so that each gets its own finding."""
     # The prices' own suite tells of their jumps, once for all streams.
-    suspects = screened.suspects
-    suspects = suspects[suspects["reason"] != JUMP] if len(suspects) else suspects
-    feed = pd.DataFrame([{"dead": 1, "why": screened.stale}]) if screened.stale else _SOUND
-    found = [{"feed": feed}]
-    for name, rows in {"suspects": suspects, "doubts": screened.doubts}.items():
-        if len(rows) and since is not None:
-            rows = rows[rows["time"] >= since]
-        groups = [it.assign(odd=1) for _, it in rows.groupby("reason")] if len(rows) else []
+    found = [{"feed": _one_row({"dead": 1, "why": screened.stale}) if screened.stale else _SOUND}]
+    for name, rows in {"suspects": screened.suspects, "doubts": screened.doubts}.items():
+        groups: list[Columns] = []
+        if len(rows):
+            columns = {it: rows[it].to_numpy() for it in rows.columns} | {"odd": np.ones(len(rows))}
+            new = ~(columns["time"] < np.datetime64(since, "us"))
+            reasons = sorted(set(columns["reason"][new]) - {JUMP})
+            groups = [part(columns, new & (columns["reason"] == it)) for it in reasons]
         found += [{name: group} for group in groups or [_SOUND]]
     return found
 
@@ -161,7 +164,7 @@ def _freshness(count: int, dates: Times, as_of: datetime, latest: Any) -> dict[s
     return fields | {"last": day(last), "age": (as_of - last) / _DAY, "lateness": lateness}
 
 
-def forecast_summaries(known: KnownModel, as_of: datetime, ahead: timedelta) -> list[pd.DataFrame]:
+def forecast_summaries(known: KnownModel, as_of: datetime, ahead: timedelta) -> list[Columns]:
     """A row for each stream: freshness and completeness. Its rows must be in time order.
 
     `ahead` is the whole log's `outcomes_ahead`.
@@ -237,7 +240,7 @@ def _overdue(
     }
 
 
-def fold_summary(folds: pd.DataFrame, by_symbol: bool) -> pd.DataFrame:
+def fold_summary(folds: pd.DataFrame, by_symbol: bool) -> Columns:
     """One row a fold: its roles, the symbols in both, and the dates between them."""
     fold, role, symbol, issued, known = (
         folds[name].to_numpy() for name in ("fold", "role", "symbol", "first_issued", "last_known")
@@ -255,4 +258,4 @@ def fold_summary(folds: pd.DataFrame, by_symbol: bool) -> pd.DataFrame:
                 "gap": issued[held].min() - known[fitted].max() if all(roles) else np.nan,
             }
         )
-    return pd.DataFrame(summary)
+    return {name: [it[name] for it in summary] for name in summary[0]}

@@ -7,16 +7,18 @@ it builds up or is over in a day.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, groupby, pairwise
 
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, median
+from trueband.conformal.codes import narrow
 from trueband.conformal.known import KnownModel
 from trueband.validation.finding import counted, first_row, locate
-from trueband.validation.series import apart, by_symbol_and_time, narrow, symbol_codes, time_codes
+from trueband.validation.series import apart, by_symbol_and_time, symbol_codes, time_codes
+from trueband.validation.suites import Columns
 from trueband.validation.tables import numbers
 
 PAST = 120  # values that set a symbol's usual size
@@ -25,8 +27,8 @@ SPANS = (4, 12, 40)  # lengths of a run in one symbol
 WIDE = 8  # symbols on one date that make a panel
 MANY = 30  # symbols among which a freak is to be expected
 MOST_CANDIDATES = 200
-_NO_SWITCH = pd.DataFrame({"ratio": [1.0], "what": [""]})
-_NO_SCALE = pd.DataFrame({"ratio": []})
+_NO_SWITCH: Columns = {"ratio": [1.0], "what": [""]}
+_NO_SCALE: Columns = {"ratio": []}
 Switch = tuple[int, float, str]  # its stream, its ratio, and what it is
 
 
@@ -81,7 +83,7 @@ class Step:
     span: int = 1
 
 
-def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) -> list[pd.DataFrame]:
+def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) -> list[Columns]:
     """A row for each stream: the `ratio` of a switch over the given one, else 1, and `what` it is.
 
     A stream's rows may be in any order. Those that are `junk` neither make a switch nor hide one.
@@ -101,7 +103,7 @@ def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) ->
     return _firsts(switches, [_NO_SWITCH] * len(known))
 
 
-def scale_switches(known: KnownModel, ratio: float) -> list[pd.DataFrame]:
+def scale_switches(known: KnownModel, ratio: float) -> list[Columns]:
     """The same for the user's `scale`, with no row for a stream that has none."""
     scale = numbers(known.rows["scale"])
     scaled = known.holds(~np.isnan(scale))
@@ -109,10 +111,10 @@ def scale_switches(known: KnownModel, ratio: float) -> list[pd.DataFrame]:
     return _firsts(switches, [_NO_SWITCH if it else _NO_SCALE for it in scaled])
 
 
-def _firsts(switches: Iterable[Switch], otherwise: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    found: dict[int, pd.DataFrame] = {}
+def _firsts(switches: Iterable[Switch], otherwise: list[Columns]) -> list[Columns]:
+    found: dict[int, Columns] = {}
     for stream, ratio, what in switches:
-        found.setdefault(stream, pd.DataFrame({"ratio": [ratio], "what": [what]}))
+        found.setdefault(stream, {"ratio": [ratio], "what": [what]})
     return [found.get(stream, it) for stream, it in enumerate(otherwise)]
 
 
@@ -125,7 +127,11 @@ def _switches(known: KnownModel, columns: dict[str, Floats], ratio: float) -> It
     order = narrow(by_symbol_and_time(symbol, date))
     logged, limit = numbers(rows["outcome"]), float(np.log(ratio))
     outcome = columns.get("outcomes", logged)[order]
-    panels = [len(pd.unique(symbol[span])) >= WIDE for span in known.spans]
+
+    @cache
+    def is_panel(stream: int) -> bool:
+        return len(pd.unique(symbol[known.spans[stream]])) >= WIDE
+
     for name, values in columns.items():
         if not ((values > 0) | (values < 0)).any():
             continue
@@ -133,8 +139,10 @@ def _switches(known: KnownModel, columns: dict[str, Floats], ratio: float) -> It
         for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
             if (stream := sizes.stream(int(step.at[0]))) in found:
                 continue
-            alone, panel = len(step.at) == 1 and name in ("predictions", "bands"), panels[stream]
-            if alone and _is_the_model(sizes, step, logged[order[_around(sizes, step)]], panel):
+            alone = len(step.at) == 1 and name in ("predictions", "bands")
+            if alone and _is_the_model(
+                sizes, step, logged[order[_around(sizes, step)]], is_panel(stream)
+            ):
                 continue
             # Some two dozen symbols speak for a whole panel.
             sample = step.at[:: max(len(step.at) // 25, 1)]
@@ -160,7 +168,7 @@ def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
     change, date = (sizes.log - sizes.usual)[known], date[known]
     count = np.bincount(date)
     level = np.bincount(date, change) / np.maximum(count, 1)
-    far = np.bincount(date, change > limit + np.log(2))
+    far = np.bincount(date[change > limit + np.log(2)], minlength=len(count))
     whole, part = np.abs(level) > limit, far >= np.maximum(3, 0.05 * count)
     odd = (count >= WIDE) & (whole | part)
     if not odd.any():
@@ -214,9 +222,9 @@ def _is_clean(sizes: Sizes, step: Step, limit: float) -> bool:
     at, sign = int(step.at[0]), np.sign(step.size)
     before, after = sizes.before(at), slice(at, at + step.span)
     old, new = sizes.log[before], sizes.log[after]
-    if sign * (np.median(new[:5]) - np.median(old[-5:])) < limit - 1:
+    if sign * (median(new[:5]) - median(old[-5:])) < limit - 1:
         return False  # it built up, as a squeeze does
-    if sign * (np.median(new) - np.median(old)) < limit - 0.5:
+    if sign * (median(new) - median(old)) < limit - 0.5:
         return False
     outcomes = sizes.name == "outcomes"
     if outcomes and sign < 0 and _follows_jump(sizes, at):
@@ -224,7 +232,7 @@ def _is_clean(sizes: Sizes, step: Step, limit: float) -> bool:
     if outcomes and sign > 0 and _may_be_squeeze(sizes, at, after):
         return False
     # One real jump inflates every value that overlaps it, but not the changes between them.
-    old_move, new_move = (np.median(np.abs(np.diff(sizes.value[part]))) for part in (before, after))
+    old_move, new_move = (median(np.abs(np.diff(sizes.value[part]))) for part in (before, after))
     if old_move == 0 or new_move == 0:
         return not outcomes or bool(old_move == new_move)
     return bool(sign * np.log(new_move / old_move) > limit - 0.5)

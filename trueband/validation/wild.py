@@ -12,13 +12,13 @@ from typing import Literal
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.codes import narrow
 from trueband.validation.series import (
     LONGEST_GAP,
     LONGEST_RUN,
     PAST,
     Series,
     follows,
-    narrow,
     quantile,
     window,
 )
@@ -74,7 +74,7 @@ class Column:
         """The positions of the symbol's changes before each of `at`, and their values or NaN."""
         if not len(self.changes):
             return np.zeros((len(at), 1), int), np.full((len(at), 1), np.nan)
-        stop = np.searchsorted(self.changes, at)
+        stop = np.searchsorted(self.changes, narrow(at))
         earlier, recent = window(self.clock, stop, self.series.clock[at], WINDOW)
         position = self.changes[earlier]
         return position, np.where(recent, self.values[position], np.nan)
@@ -124,22 +124,24 @@ def wild_values(
         return Wild(at, at, at, at)
     value = column.values[at]
     position, every = column.before(at)
+    past = _genuine(every, value[:, None])
     case = _Case(
         value=value,
-        past=_genuine(every, value[:, None]),
+        past=past,
         errors=np.abs(every - counterpart[position]),
         counterpart=_genuine(counterpart[at], value),
-        outcomes=_genuine(outcome.before(at)[1], value[:, None]),
+        outcomes=past if column is outcome else _genuine(outcome.before(at)[1], value[:, None]),
     )
-    code = is_code(value)
-    # Outcomes of -1, 0 and 1 are directions.
-    habit = (every == value[:, None]).sum(axis=1) > 0.25 * WINDOW
-    coded = code & np.where(np.abs(value) >= 99, case.large_code(), case.small_code() & ~habit)
-    coded &= (np.abs(value) >= 99) | (not bound)
-    impossible = case.impossible() & returns & ~coded
-    far = np.zeros(len(at), bool)
-    if len(doubted := np.flatnonzero(~coded & ~impossible & case.beyond_own_past())):
-        far[doubted] = case.take(doubted).beyond_peers(*column.peers(at[doubted]))
+    coded, impossible, far = np.zeros((3, len(at)), bool)
+    if len(some := np.flatnonzero(is_code(value))):
+        own, large = case.take(some), np.abs(value[some]) >= 99
+        # Outcomes of -1, 0 and 1 are directions.
+        habit = (every[some] == own.value[:, None]).sum(axis=1) > 0.25 * WINDOW
+        coded[some] = np.where(large, own.large_code(), own.small_code() & ~habit & (not bound))
+    if len(some := np.flatnonzero((value <= -1) & returns & ~coded)):
+        impossible[some] = case.take(some).impossible()
+    if len(some := np.flatnonzero(~coded & ~impossible & case.beyond_own_past())):
+        far[some] = case.take(some).beyond_peers(*column.peers(at[some]))
     longest = np.where(case.established | (column is outcome), LONGEST_RUN, FIRST_DATES)
     found = [_with_repeats(column, at[it], longest[it]) for it in (coded, far, impossible)]
     return Wild(found[0], found[1], found[2], _continued(column, at[far]))
@@ -272,9 +274,11 @@ class _Case:
 def _with_repeats(column: Column, at: Ints, longest: Ints) -> Ints:
     """These changes, and the repeats that follow each within its `longest` dates."""
     clock, sized = column.series.clock, column.sized
+    if not len(at):
+        return at
     ends = np.append(column.changes, len(clock))[np.searchsorted(column.changes, at) + 1]
     ends = np.minimum(ends, np.searchsorted(clock, clock[at] + longest))
-    spans = zip(np.searchsorted(sized, at), np.searchsorted(sized, ends), strict=True)
+    spans = zip(np.searchsorted(sized, at), np.searchsorted(sized, narrow(ends)), strict=True)
     return np.concatenate([at[:0], *(sized[first:stop] for first, stop in spans)])
 
 

@@ -21,7 +21,9 @@ _TARGETED = "forecasts where target_time is not null"
 _MIXED = "dates having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
 _CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
 _CLOCKS = """
-    select horizon, bool_or(timed), bool_and(timed), bool_or(coalesce(outcome_time, target_time) is null)
+    select
+        horizon, bool_or(timed), bool_and(timed),
+        bool_or(coalesce(outcome_time, target_time) is null)
     from (select *, has_clock(time, utc_offset) as timed from forecasts)
     group by horizon
 """

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from trueband.artifact.features import PREFIX
 from trueband.conformal.arrays import Ints
-from trueband.conformal.known import KnownModel
+from trueband.conformal.known import QUANTILE, KnownModel
 from trueband.conformal.quantile import group_order
+from trueband.inputs.names import quantile_columns
 from trueband.inputs.zones import OFFSETS
 from trueband.memory import require_room
 from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql
@@ -38,7 +39,7 @@ _PRICED = {it: kind for it, kind in PRICES.items() if it not in ("utc_offset", "
 _UNDECIDED = {
     name: kind
     for name, kind in FORECASTS.items()
-    if name not in ("model", "horizon", "outcome", "outcome_time", *FEATURES, *SLICES)
+    if name not in ("model", "horizon", "outcome", "outcome_time", "quantiles", *FEATURES, *SLICES)
 }
 _NO_PRICES = to_frame(staged(None, _PRICED))
 _ORIGIN = {f"actual_{it}": ACTUALS[it] for it in ("time", "file", "line")}
@@ -170,8 +171,13 @@ def _lent_forecasts(
     """The reader's rows `at`, with what SQL decided about them in place of their own."""
     rows, found = log.iloc[at], {name: it[at] for name, it in decided.columns.items()}
     columns = passed_through(rows, _UNDECIDED)
-    columns["label"] = columns["label"].copy()
-    columns["label"][~found.pop("labelled")] = None
+    labelled = found.pop("labelled")
+    if "label" in rows:
+        columns["label"] = rows["label"].where(labelled).array
+    columns |= {
+        f"{QUANTILE}{level}": rows[name].array
+        for name, level in quantile_columns(rows.columns).items()
+    }
     columns |= {name: rows[name].array for name in rows.columns if name.startswith(PREFIX)}
     columns |= {name: absent(kind, len(rows)) for name, kind in _ORIGIN.items()}
     if actuals is not None:

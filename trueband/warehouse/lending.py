@@ -79,12 +79,6 @@ def codes(labels: pd.Series, names: "Sequence[str] | pd.Index[str]") -> Ints:
     return places
 
 
-def show_only(connection: Connection, shown: Sequence[str], horizons: Sequence[str]) -> None:
-    """Number some of the lent forecasts' sorted `horizons` from 1, and hide the others."""
-    places = {horizon: place for place, horizon in enumerate(shown, 1)}
-    set_variables(connection, places=[places.get(it) for it in horizons])
-
-
 class Answers:
     """What SQL says about lent rows, with each answer at its row's own position.
 

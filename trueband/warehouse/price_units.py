@@ -10,10 +10,9 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from trueband.conformal.arrays import Floats, Ints
-from trueband.warehouse.staging import QUANTILES
+from trueband.conformal.known import raw_quantiles
 
 PRICE_ENDS = ["start_price", "start_close", "end_price"]  # as sql/known.sql gives them
 SPLIT = np.log(1.2)  # a little less than the smallest usual split, 5-for-4
@@ -60,10 +59,15 @@ def in_one_unit(
     rows = rows.drop(columns=PRICE_ENDS).assign(outcome=outcome, adjustment=unit)
     if (unit == 1).all():
         return rows
-    scaled = {
-        name: rows[name] / unit for name in ("prediction", "lower", "upper", "outcome", "scale")
-    }
-    return rows.assign(**scaled, quantiles=_divided(rows["quantiles"], unit))
+    scaled = [
+        "prediction",
+        "lower",
+        "upper",
+        "outcome",
+        "scale",
+        *raw_quantiles(rows.columns).values(),
+    ]
+    return rows.assign(**{name: rows[name] / unit for name in scaled})
 
 
 def _in_force(latest: float, issued: np.datetime64, priced: pd.Timestamp, as_of: datetime) -> float:
@@ -148,12 +152,3 @@ def _dividends(distance: Floats, price: Floats, split: Floats) -> Floats:
 def _nearest_ratio(change: Floats) -> Floats:
     ratios: Floats = _RATIOS[np.searchsorted((_RATIOS[1:] + _RATIOS[:-1]) / 2, change)]
     return ratios
-
-
-def _divided(quantiles: pd.Series, unit: Floats) -> pd.Series:
-    if quantiles.isna().all():
-        return quantiles
-    maps = pa.chunked_array([pa.array(quantiles)]).combine_chunks()
-    values = maps.items.to_numpy() / np.repeat(unit, np.diff(maps.offsets))
-    divided = pa.MapArray.from_arrays(maps.offsets, maps.keys, values, mask=maps.is_null())
-    return pd.Series(divided, quantiles.index, pd.ArrowDtype(QUANTILES))

@@ -1,6 +1,6 @@
 """The reader's rows as Arrow tables with every column of the warehouse."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,18 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trueband.artifact.features import PREFIX
+from trueband.conformal.known import QUANTILE
 from trueband.inputs.features import SLICE
 from trueband.inputs.names import quantile_columns
 
 _CHUNK = 1 << 17
 Columns = dict[str, pa.DataType]
 _TEXT, _NUMBER, _TIME, _OFFSET = pa.string(), pa.float64(), pa.timestamp("us"), pa.duration("us")
-QUANTILES = pa.map_(_NUMBER, _NUMBER)
 FEATURES = {
     "feature_numbers": pa.map_(_TEXT, _NUMBER),
     "feature_categories": pa.map_(_TEXT, _TEXT),
 }
 SLICES = {"slices": pa.map_(_TEXT, _TEXT)}
+_PREFIXES = {**dict.fromkeys(FEATURES, PREFIX), "slices": SLICE, "quantiles": QUANTILE}
 _EVERY_ROW = {
     "symbol": _TEXT,
     "time": _TIME,
@@ -36,7 +37,7 @@ FORECASTS = {
     **dict.fromkeys(("target_time", "outcome_time"), _TIME),
     **dict.fromkeys(("prediction", "lower", "upper", "outcome", "scale"), _NUMBER),
     "target_offset": _OFFSET,
-    "quantiles": QUANTILES,
+    "quantiles": pa.map_(_NUMBER, _NUMBER),
     **FEATURES,
     **SLICES,
 }
@@ -53,12 +54,10 @@ def staged(rows: pd.DataFrame | None, columns: Columns) -> pa.Table:
 
 
 def is_derived(name: str, rows: pd.DataFrame) -> bool:
-    """Whether the rows have what `probabilities`, `quantiles` or `high_low` is made from."""
+    """Whether the rows have what the column `probabilities` or `high_low` is made from."""
     if name == "probabilities":
         return any(it.startswith("p_") for it in rows.columns) and len(rows) > 0
-    if name == "high_low":
-        return "high" in rows and "low" in rows
-    return name == "quantiles" and bool(quantile_columns(rows.columns))
+    return name == "high_low" and "high" in rows and "low" in rows
 
 
 def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
@@ -67,8 +66,8 @@ def _column(rows: pd.DataFrame, name: str, kind: pa.DataType) -> pa.Array:
         named = chances.rename(columns=lambda it: it.removeprefix("p_"))
         lines = named.to_json(orient="records", lines=True, double_precision=15).split("\n")
         return pa.array(lines[: len(rows)], kind, mask=chances.isna().all(axis=1).to_numpy())
-    if name == "quantiles" and is_derived(name, rows):
-        return _maps(rows, quantile_columns(rows.columns), kind)
+    if name == "quantiles" and (levels := quantile_columns(rows.columns)):
+        return _maps(rows, levels, kind)
     if name in FEATURES:
         features = {
             column: column.removeprefix(PREFIX)
@@ -110,16 +109,15 @@ def _maps(rows: pd.DataFrame, keys: Mapping[str, float | str], kind: pa.DataType
 
 
 def with_feature_columns(table: pa.Table) -> pa.Table:
-    """Turn the maps of features and slices back into the reader's columns.
+    """Turn the maps of features, slices and raw quantiles into a column for each key.
 
     A feature that was stored as both numbers and categories comes back as text.
     """
     columns: dict[str, pa.Array] = {}
-    for name in {*FEATURES, *SLICES} & set(table.column_names):
+    for name in _PREFIXES.keys() & set(table.column_names):
         maps, table = table[name].combine_chunks(), table.drop_columns(name)
-        for key in maps.keys.unique().to_pylist():
-            values = pc.map_lookup(maps, key, "first")
-            column = (SLICE if name in SLICES else PREFIX) + key
+        for key, values in _by_key(maps):
+            column = f"{_PREFIXES[name]}{key}"
             if column in columns:
                 values = pc.coalesce(columns[column].cast(_TEXT), values.cast(_TEXT))
             columns[column] = values
@@ -128,11 +126,18 @@ def with_feature_columns(table: pa.Table) -> pa.Table:
     return table
 
 
+def _by_key(maps: pa.MapArray) -> Iterator[tuple[str | float, pa.Array]]:
+    """Each key of the maps, with every row's value under it."""
+    pairs = maps.cast(pa.list_(maps.type.field(0)))
+    (keys, values), row = pairs.flatten().flatten(), pc.list_parent_indices(pairs).to_numpy()
+    coded = keys.dictionary_encode()
+    places = np.full((len(coded.dictionary), len(maps)), -1)
+    places[coded.indices.to_numpy(), row] = np.arange(len(row))
+    for key, own in zip(coded.dictionary.to_pylist(), places, strict=True):
+        yield key, values.take(pa.array(own, mask=own < 0))
+
+
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Text becomes categories. Maps stay in Arrow, since a Python list a row would be slow."""
-    rows: pd.DataFrame = table.to_pandas(
-        strings_to_categorical=True,
-        split_blocks=True,
-        types_mapper=lambda kind: pd.ArrowDtype(QUANTILES) if pa.types.is_map(kind) else None,
-    )
+    """Convert to pandas, with text as categories."""
+    rows: pd.DataFrame = table.to_pandas(strings_to_categorical=True, split_blocks=True)
     return rows
