@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from trueband.settings.moment import now
 from trueband.steps.declared import stand_declared
@@ -168,8 +168,8 @@ def _health(
 
 def _why_stale(feed: Feed, as_of: datetime, patience: timedelta) -> str | None:
     """Say why a feed that still brings rows is no longer alive, if it is not."""
-    late = pd.Timestamp(as_of - patience)
-    due, overdue = (it.loc[late - patience : late].sum() for it in (feed.due, feed.overdue))
+    first, last = (np.datetime64(as_of - it * patience) for it in (2, 1))
+    due, overdue = (((it >= first) & (it <= last)).sum() for it in (feed.due, feed.overdue))
     if not feed.dead and overdue > MOST_OVERDUE * due:
         days = patience / timedelta(days=1)
         return f"{overdue / due:.0%} of outcomes that fell due {days:g} days ago are missing."

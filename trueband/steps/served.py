@@ -1,14 +1,16 @@
 """Which version served each forecast: the one that a log names, or else the one that was live."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from trueband.artifact.features import PREFIX, category_name
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
-from trueband.conformal.history import History
+from trueband.conformal.history import History, ModelHistory
+from trueband.conformal.known import KnownModel
 from trueband.inputs.features import SLICE
 from trueband.settings.policy import Policy
 from trueband.steps.server_log import ServerLog, with_rows
@@ -16,6 +18,27 @@ from trueband.steps.timeline import END_OF_DAY, Timeline
 from trueband.warehouse.known import Stream
 
 NO_SUCH_VERSION = -1
+
+
+class _Columns(NamedTuple):
+    """What `Issued` takes from the rows of sql/known.sql, in their own order."""
+
+    outcome: Floats
+    revision: Ints
+    logged: Ints
+    slices: dict[str, ExtensionArray]
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "_Columns":
+        named = rows["band_version"].astype("category").cat
+        numbers = [int(it) if it.isdecimal() and len(it) < 10 else 0 for it in named.categories]
+        numbers = [number or NO_SUCH_VERSION for number in numbers]
+        return cls(
+            outcome=rows["outcome"].to_numpy(np.float64),
+            revision=rows["batch"].to_numpy(),
+            logged=np.array([*numbers, 0])[named.codes.to_numpy()],
+            slices={it: rows[it].array for it in rows.columns if it.startswith((PREFIX, SLICE))},
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,7 +50,7 @@ class Issued:
         scored_at: The first date by which it was known.
         revision: The batch that brought the forecast as it now is.
         logged: The log's `band_version`. 0 for none, and NO_SUCH_VERSION if it is no number.
-        slices: The features and the `by` columns, in the order of `history.position`.
+        slices: The features and the `by` columns, by name.
         bare: The times are dates, with no time of day.
     """
 
@@ -36,26 +59,37 @@ class Issued:
     scored_at: Times
     revision: Ints
     logged: Ints
-    slices: pd.DataFrame
+    slices: dict[str, ExtensionArray]
     bare: bool
 
     @classmethod
     def of(cls, rows: pd.DataFrame, history: History, policy: Policy) -> "Issued":
-        """From the rows of sql/known.sql before screening, and the history that they gave."""
-        order, step = history.position, np.timedelta64(policy.step_length, "us")
-        outcome = rows["outcome"].to_numpy(np.float64)[order] * history.adjustment
-        known = history.outcome_time
-        named = rows["band_version"].astype("category").cat
-        numbers = [int(it) if it.isdecimal() and len(it) < 10 else 0 for it in named.categories]
-        numbers = [number or NO_SUCH_VERSION for number in numbers]
+        """From a stream's rows of sql/known.sql before screening, and the history that they gave."""
+        return cls._of(_Columns.of(rows), 0, history, policy)
+
+    @classmethod
+    def of_model(
+        cls, known: KnownModel, history: ModelHistory, policy: Policy
+    ) -> dict[str, "Issued"]:
+        """Do the same for each of a model's horizons."""
+        columns = _Columns.of(known.rows)
+        return {
+            horizon: cls._of(columns, span.start, history.streams[horizon], policy)
+            for horizon, span in zip(known, known.spans, strict=True)
+        }
+
+    @classmethod
+    def _of(cls, columns: _Columns, start: int, history: History, policy: Policy) -> "Issued":
+        order, step = start + history.position, np.timedelta64(policy.step_length, "us")
+        outcome, known = columns.outcome[order] * history.adjustment, history.outcome_time
         timed = history.stated.issue_offset is not None or step < np.timedelta64(1, "D")
         return cls(
             history=history,
             outcome=0 * history.outcome if history.classes else outcome,
             scored_at=known + (np.datetime64(0, "us") - known) % step,
-            revision=rows["batch"].to_numpy()[order],
-            logged=np.array([*numbers, 0])[named.codes.to_numpy()[order]],
-            slices=rows.loc[:, rows.columns.str.startswith((PREFIX, SLICE))],
+            revision=columns.revision[order],
+            logged=columns.logged[order],
+            slices={name: it.take(order) for name, it in columns.slices.items()},
             bare=not timed and bool((history.time == history.time.astype("datetime64[D]")).all()),
         )
 
@@ -66,14 +100,11 @@ class Issued:
 
     def slices_of(self, rows: Ints) -> dict[str, Any]:
         """These rows' features and `by` columns, each as text under the name `by:<name>`."""
-        if self.slices.columns.empty:
-            return {}
-        own = self.slices.iloc[self.history.position[rows]]
         return {
-            SLICE + str(name).partition(":")[2]: np.asarray(
-                column.map(category_name, na_action="ignore"), object
+            SLICE + name.partition(":")[2]: np.asarray(
+                pd.Series(column.take(rows)).map(category_name, na_action="ignore"), object
             )
-            for name, column in own.items()
+            for name, column in self.slices.items()
         }
 
 

@@ -1,6 +1,6 @@
 """The steps `validate`: check the staged batch, and give each model the history that it may use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -50,8 +50,8 @@ class Feed:
 
     findings: tuple[Finding, ...]
     dead: str | None  # why the feed counts as dead, if it does
-    due: "pd.Series[int]"  # the rows that fell due at each time
-    overdue: "pd.Series[int]"  # and those of them that have no outcome
+    due: Times  # when each row's outcome fell due
+    overdue: Times  # the same, of the rows that still have none
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,7 +82,8 @@ def validate_shared(ingested: Ingested) -> SharedFindings:
             with connect(project.warehouse) as connection:
                 rows = batches.stored_rows(connection, kind, since - LEADS[kind], ingested.as_of)
             if len(rows):
-                as_of, fresh = pd.Timestamp(ingested.as_of), _unchecked_since(rows, oldest)
+                as_of = pd.Timestamp(ingested.as_of)
+                (fresh,) = _unchecked_since(rows, [slice(None)], [oldest])
                 findings += (
                     check_prices(
                         rows,
@@ -115,9 +116,12 @@ def validate(ingested: Ingested, name: str) -> Validated:
         checked = found
         if not ingested.dated:
             checked = _known(connection, [*found], policy, datetime.max)
-        feeds, screened = _admit(ingested, model, found, checked, ahead)
-        history = model_history(screened, policy)
-        issued = {it: Issued.of(found[it].rows, history.streams[it], policy) for it in found}
+    feeds, screened = _admit(ingested, model, found, checked, ahead)
+    del checked
+    history = model_history(screened, policy)
+    issued = Issued.of_model(found, history, policy)
+    del found, screened
+    with connect(ingested.project.warehouse) as connection:
         resume = plan_resume(connection, ingested, model, history)
         if resume.since < since:
             times = resume.since, ingested.as_of
@@ -173,7 +177,7 @@ def _admit(
         policy,
         as_of=pd.Timestamp(ingested.as_of),
         suites=project.suites,
-        since=[_unchecked_since(checked[it].rows, model.heads.get(it)) for it in checked],
+        since=_unchecked_since(checked.rows, checked.spans, map(model.heads.get, checked)),
         ahead=ahead,
     )
     settled = settle(admitted.checks.values())
@@ -185,24 +189,25 @@ def _admit(
     feeds = {}
     for horizon, span, findings in zip(found, found.spans, settled, strict=True):
         told = tuple(it for it in findings if not (paused and it.expectation == "freshness"))
-        counts = _counted(due[span]), _counted(due[span][late[span]])
-        feeds[horizon] = Feed(told, screened.streams[horizon].stale, *counts)
+        feeds[horizon] = Feed(
+            told, screened.streams[horizon].stale, due[span], due[span][late[span]]
+        )
     return feeds, screened.known
 
 
-def _counted(times: Times) -> "pd.Series[int]":
-    distinct, counts = np.unique(times[~np.isnat(times)], return_counts=True)
-    return pd.Series(counts, distinct)
-
-
-def _unchecked_since(rows: pd.DataFrame, head: Checkpoint | None) -> pd.Timestamp | None:
-    """Find the time of the first row that has changed, or become known, since the last check."""
-    if head is None:
-        return None
+def _unchecked_since(
+    rows: pd.DataFrame, spans: Iterable[slice], heads: Iterable[Checkpoint | None]
+) -> list[pd.Timestamp | None]:
+    """Find the time of each span's first row that has changed, or become known, since its check."""
     times = [rows[name].to_numpy() for name in ("time", "outcome_time") if name in rows]
-    arrived = np.logical_or.reduce([it > np.datetime64(head.as_of) for it in times])
-    fresh = times[0][(rows["batch"].to_numpy() > head.batch) | arrived]
-    return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
+    latest, batch = np.fmax(times[0], times[-1]), rows["batch"].to_numpy()
+
+    def first(span: slice, head: Checkpoint) -> pd.Timestamp:
+        arrived = latest[span] > np.datetime64(head.as_of)
+        fresh = times[0][span][(batch[span] > head.batch) | arrived]
+        return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
+
+    return [head and first(span, head) for span, head in zip(spans, heads, strict=True)]
 
 
 def _tally(findings: "list[Finding] | tuple[Finding, ...]") -> str:

@@ -110,6 +110,7 @@ def _engine() -> Iterator[Connection]:
     except BaseException:
         engine.close()
         raise
+    engine.execute("reset memory_limit")  # which makes it give back the memory that it has freed
     idle.append(engine)
 
 
