@@ -1,13 +1,21 @@
 """Turns running out of memory into a refusal that says what to do."""
 
 import mmap
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from trueband.errors import InputError
+from trueband.errors import InputError, TruebandError
 
 BYTES_A_ROW = 200  # less than any fit takes
 BYTES_TO_START = 100_000_000
+NEAR_CAP = 64_000_000  # bytes
+_ADVICE = (
+    "The data does not fit in the memory that this process may use. Give it fewer dates or "
+    "symbols, or a shorter `window`, or raise the limit (`ulimit -v`, or the container's)."
+)
 # DuckDB, Arrow, threads and shared libraries each have their own error for it.
 _SIGNS = (
     "Out of Memory",
@@ -20,6 +28,24 @@ _SIGNS = (
 )
 
 
+def cap() -> int | None:
+    """Return how many bytes of addresses this process may use, if Linux limits them."""
+    if sys.platform != "linux":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def _has_met_cap() -> bool:
+    """Whether the process has been so near its cap that a library may have failed in any way."""
+    if (limit := cap()) is None:
+        return False
+    peak = re.search(r"VmPeak:\s*(\d+)", Path("/proc/self/status").read_text())
+    return peak is not None and 1024 * int(peak[1]) > limit - NEAR_CAP
+
+
 def _is_out_of_memory(error: BaseException) -> bool:
     """Whether an error, or one that led to it, means that memory ran out."""
     if isinstance(error, MemoryError) or any(sign in str(error) for sign in _SIGNS):
@@ -30,6 +56,9 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 class OutOfMemoryError(InputError):
     """The input does not fit in the memory that this process may use."""
+
+    def __init__(self, message: str = _ADVICE) -> None:
+        super().__init__(message)
 
 
 def require_room(rows: int) -> None:
@@ -48,10 +77,7 @@ def within_memory() -> Iterator[None]:
     except OutOfMemoryError:
         raise
     except Exception as error:
-        if not _is_out_of_memory(error):
-            raise
-        raise OutOfMemoryError(
-            "The data does not fit in the memory that this process may use. Give it fewer dates "
-            "or symbols, or a shorter `window`, or raise the limit (`ulimit -v`, or the "
-            "container's)."
-        ) from None
+        unforeseen = not isinstance(error, TruebandError)
+        if _is_out_of_memory(error) or (unforeseen and _has_met_cap()):
+            raise OutOfMemoryError from None
+        raise

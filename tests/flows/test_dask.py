@@ -9,12 +9,23 @@ from trueband.runtime.parallel import fan_out
 
 
 @pytest.mark.long
-def test_streams_fitted_on_a_cluster_give_the_same_artifact(tmp_path, panel):
-    log = pd.concat([panel.log.assign(model=name) for name in "abc"])
-    here = Project.make(tmp_path / "here", log, panel.prices)
-    spread = Project.make(tmp_path / "spread", log, panel.prices, dask="local")
-    here("run"), spread("run")
-    assert here.live().document["content_hash"] == spread.live().document["content_hash"]
+def test_models_fitted_on_a_cluster_give_the_same_artifacts(tmp_path, panel, monkeypatch):
+    log = pd.concat(
+        panel.log.assign(model=name, prediction=panel.log["prediction"] + bias)
+        for name, bias in {"a": 0, "b": 0.01, "c": -0.02}.items()
+    )
+
+    def versions(name, **settings):
+        project = Project.make(tmp_path / name, log, panel.prices, **settings)
+        project.configure(recipes={"c": {"method": "aci"}})
+        project("run", as_of=panel.dates[200]), project("monitor", as_of=panel.dates[210])
+        # Only the time of publication, and so the file's own hash, may differ.
+        return [project.live(version=it).document | {"published_at": 0, "hash": 0} for it in (1, 2)]
+
+    here = versions("here")
+    for work in ("trueband.steps.fit.begin_replay", "trueband.evaluation.evidence.evaluate"):
+        monkeypatch.delattr(work)  # so only a worker can do it
+    assert len(here[0]["streams"]) == 3 and versions("spread", dask="local") == here
 
 
 def test_a_killed_worker_costs_only_a_retry(tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from trueband.cli.capped import surviving_aborts
 from trueband.errors import TruebandError
 from trueband.memory import within_memory
 from trueband.operations.reply import Reply as Reply
@@ -22,7 +23,7 @@ def command(body: Callable[..., Reply]) -> click.Command:
     def invoke(as_json: bool, **options: Any) -> None:
         _log_to_stderr()
         try:
-            with within_memory():
+            with surviving_aborts(), within_memory():
                 reply = body(**options)
         except (TruebandError, OSError) as error:
             click.echo(f"Error: {error}", err=True)

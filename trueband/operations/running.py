@@ -10,7 +10,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trueband.errors import InputError, PartlyRefusedError, RefusedError
+from trueband.memory import OutOfMemoryError, cap
 from trueband.operations.reply import Reply
 from trueband.operations.sources import Reading
 from trueband.runtime.session import has_a_server, listens, prefect_session
@@ -22,6 +25,7 @@ from trueband.steps.failures import recorded
 
 Folder = str | Path
 Summary = dict[str, Any]
+LEAST_MEMORY = 1_000_000_000  # bytes of addresses
 OLD = timedelta(days=7)
 _log = logging.getLogger(__name__)
 
@@ -115,6 +119,7 @@ def _load() -> None:
     with loading():
         import_module("trueband.flows.recalibration")
         import_module("trueband.validation.checks").warm()
+        import_module("trueband.conformal.wild").ceiling(np.ones(1))  # which starts Numba
 
 
 def _call(
@@ -124,6 +129,11 @@ def _call(
     try:
         with recorded(project):
             opened = ProjectFolder.open(project)  # before the wait for Prefect
+            if (cap() or LEAST_MEMORY) < LEAST_MEMORY:
+                raise OutOfMemoryError(
+                    "A run does not fit in the memory that this process may use: its libraries "
+                    f"alone take {LEAST_MEMORY / 1e9:g} GB. Raise the limit (`ulimit -v`)."
+                )
             if reading and reading.given:
                 sources = reading.sources(opened.settings.sources(), opened.folder)
                 options["columns"] = {kind: source.columns for kind, source in sources.items()}

@@ -14,6 +14,7 @@ from typing import Any
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
 import tenacity
 
 from trueband.atomic import replacing
@@ -110,7 +111,9 @@ def _engine() -> Iterator[Connection]:
     except BaseException:
         engine.close()
         raise
-    engine.execute("reset memory_limit")  # which makes it give back the memory that it has freed
+    # Both keep the memory that they have freed, and DuckDB gives it back when its limit is set.
+    engine.execute("reset memory_limit")
+    pa.default_memory_pool().release_unused()
     idle.append(engine)
 
 
