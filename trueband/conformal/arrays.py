@@ -57,6 +57,14 @@ def median(values: NDArray[Any]) -> float:
     )
 
 
+def quantile(values: Floats, level: float) -> float:
+    """Return `np.quantile` of at least one value, none of them NaN, more quickly."""
+    place, part = divmod(level * (len(values) - 1), 1)
+    lowest = np.partition(values, min(int(place) + 1, len(values) - 1))
+    below = lowest[: int(place) + 1].max()
+    return float(below + part * (lowest[min(int(place) + 1, len(values) - 1)] - below))
+
+
 def subsample(rows: Ints, most: int) -> Ints:
     """Take at most `most` rows, evenly spread. The stride is uneven, so no symbol is skipped."""
     if len(rows) <= most:

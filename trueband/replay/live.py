@@ -84,6 +84,8 @@ class LiveStream:
         """Return the window to fit on. A drift's cooldown starts even if that fit fails."""
         self.refit_tried = True
         window = rolling_window(self.stream, self.date, self.window_length)
+        if trigger == triggers.GROWN:
+            window = replace(window, grown=True)
         if trigger.cause in DRIFT_CAUSES and self.monitor.effects:
             self._since_drift = 0
             window = replace(window, optional=not self._scheduled())

@@ -16,7 +16,7 @@ import numpy as np
 from trueband.artifact.conditional import Conditional
 from trueband.artifact.formula import LARGEST_SCALE
 from trueband.artifact.grid import LOGITS
-from trueband.conformal.arrays import Bools, Floats, Ints, median
+from trueband.conformal.arrays import Bools, Floats, Ints, median, quantile
 from trueband.conformal.methods.adaptive import regressions
 from trueband.conformal.methods.adaptive.calendar import is_level
 from trueband.conformal.methods.adaptive.fitted import Fitted
@@ -25,6 +25,7 @@ from trueband.conformal.methods.adaptive.open_forecasts import outcome_per_retur
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
 from trueband.conformal.methods.adaptive.terms import Terms
+from trueband.conformal.quantile import group_order
 
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
 FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
@@ -102,7 +103,7 @@ def _for_newcomers(
     follows = float(is_level(size[moved], residual[moved]))
 
     def least(sizes: Floats) -> float:
-        smallest = float(np.quantile(sizes[sizes > 0], 0.02)) if sizes.any() else typical
+        smallest = quantile(sizes[sizes > 0], 0.02) if sizes.any() else typical
         return smallest * (1e-3 if floored and sizes.all() else 1)
 
     by_size, size_growth = regressions.fit_newcomer(
@@ -146,21 +147,24 @@ def _regress(
     hurdle, odds = fit.model.odds is not None, np.zeros(len(terms.scale))
     if hurdle:
         odds = regressions.fit_odds(terms.scale, rows.outcome[taken] == 0, weight)
-    residual = rows.outcome[taken] - rows.centre[taken]
+    residual, kept = rows.outcome[taken] - rows.centre[taken], np.flatnonzero(scaled)
+    first, last = tick[kept[[0, -1]]]
+    order, folds = group_order((last - tick[kept]) // max((last - first + 1) // 10, 1) % 5, 5)
+    kept = kept[order]
     gamma, slopes, scores = _alternate(
-        terms.only(scaled),
-        residual[scaled],
-        recall.unit[scaled],
-        weight[scaled],
-        tick[scaled],
-        delay=max(fit.delays.values()),
+        terms.only(kept),
+        residual[kept],
+        recall.unit[kept],
+        weight[kept],
+        folds,
+        block=(tick[kept] - first) // int(2 * max(fit.delays.values())),
         symmetric=symmetric,
     )
     count, split, shifts = len(terms.names), len(slopes) - len(terms.both), bool(slopes.any())
     scales, zeros = (dict(zip(terms.names, it.tolist(), strict=False)) for it in (gamma, odds))
     model = replace(
         terms.effects.published(fit.model, gamma[count:], slopes[split:], odds[count:]),
-        shape=regressions.fit_shape(scores, weight[scaled], symmetric),
+        shape=regressions.fit_shape(scores, weight[kept], symmetric),
         scale={name: scales[name] for name in terms.of_row},
         odds={name: zeros[name] for name in terms.of_row} if hurdle else None,
         scale_unit=terms.scale_unit,
@@ -181,14 +185,12 @@ def _alternate(
     residual: Floats,
     unit: Floats,
     weight: Floats,
-    tick: Ints,
+    folds: Ints,
     *,
-    delay: float,
+    block: Ints,
     symmetric: bool,
 ) -> tuple[Floats, Floats, Floats]:
     """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores."""
-    block = (tick - tick[0]) // int(2 * delay)
-    fold = (tick[-1] - tick) // max((tick[-1] - tick[0] + 1) // 10, 1) % 5
     prior = np.array(
         [(PRIOR | MARKET_PRIOR).get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both)
     )
@@ -197,17 +199,18 @@ def _alternate(
     firmness[np.flatnonzero([name in MARKET_PRIOR for name in terms.names])] = MARKET_FIRMNESS
     firmness[0], yields = 1e-9, np.arange(len(prior)) >= len(terms.names)
     gamma, offset = None, np.zeros(len(unit))
+    information = regressions.gram(terms.scale, weight)
     for _ in range(2):
         size = np.abs(residual - offset) / unit
         gamma = regressions.fit_scale(
-            terms.scale, size, weight, prior, firmness, yields, block, gamma
+            terms.scale, information, size, weight, prior, firmness, yields, block, gamma
         )
         scale = unit * np.exp(np.clip(gamma @ terms.scale, -LARGEST_SCALE, LARGEST_SCALE))
         table = terms.shift(scale)
         slopes = np.zeros(len(table))
         if not symmetric:
             stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-            shift = regressions.fit_shift(table, residual / scale, stake, fold, offset / scale)
+            shift = regressions.fit_shift(table, residual / scale, stake, folds, offset / scale)
             slopes, offset = shift.coefficients, shift.held_out * scale
     assert gamma is not None
     return gamma, slopes, (residual - offset) / scale

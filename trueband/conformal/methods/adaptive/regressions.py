@@ -1,15 +1,15 @@
 """The default method's estimators. A table of terms is terms by rows, and rows have weights."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trueband.artifact.conditional import Newcomer
 from trueband.artifact.grid import LEVELS, LOGITS, logit
 from trueband.artifact.terms import MIDDLE
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, median
-from trueband.conformal.quantile import group_order
 
 OUTLIER = 6  # a residual counts as at most this many scales
 DISPERSION = 0.6  # the variance of a residual's size, in scales
@@ -30,6 +30,7 @@ class Shift(NamedTuple):
 
 def fit_scale(
     terms: Floats,
+    information: Floats,
     size: Floats,
     weight: Floats,
     prior: Floats,
@@ -40,7 +41,7 @@ def fit_scale(
 ) -> Floats:
     """Fit E[size] = exp(coefficients @ terms) by Fisher scoring, with a ridge toward `prior`.
 
-    The first term is the constant. `firmness` is each prior's weight in independent rows, and
+    The first term is the constant, and `information` the terms' `gram`. `firmness` is each prior's weight in independent rows, and
     rows of one `block` of dates count only as far as they are independent. A prior that `yields`
     has heavy tails, so it hardly holds back an effect that proves large.
     """
@@ -54,9 +55,9 @@ def fit_scale(
         found: Floats = weight * (np.minimum(ratio, OUTLIER) - 1)
         return found
 
-    errors, information = excess(), _gram(terms, weight)
-    effect = _design_effect(terms * errors, block)
-    for step in range(4):
+    errors = excess()
+    effect = _design_effect(terms, errors, block)
+    for step in range(4 if start is None else 2):
         gap = coefficients - prior
         ridge = effect / (1 / firmness + yields * gap**2 / DISPERSION)
         slope = terms @ (excess() if step else errors) - ridge * gap
@@ -64,67 +65,81 @@ def fit_scale(
     return coefficients
 
 
-def _gram(terms: Floats, weight: Floats) -> Floats:
-    """The weighted products of all pairs of terms. BLAS halves the work for a table by itself."""
+def gram(terms: Floats, weight: Floats) -> Floats:
+    """Return the weighted products of all pairs of terms."""
     rooted = terms * np.sqrt(weight)
-    return rooted @ rooted.T
+    return rooted @ rooted.T  # BLAS halves the work for a table times itself
 
 
-def _design_effect(scores: Floats, block: Ints) -> Floats:
+@compiled
+def _design_effect(terms: Floats, errors: Floats, block: Ints) -> Floats:
     """For each term, how many rows say as much as one independent row."""
-    starts, count = np.flatnonzero(np.diff(block, prepend=-1)), len(block)
-    sums = np.add.reduceat(scores, starts, axis=1)
-    mean = sums.sum(axis=1) / count
-    sums -= mean[:, None] * np.diff(starts, append=count)
-    squares = np.vecdot(scores, scores) - count * mean**2
-    effect: Floats = np.vecdot(sums, sums) / np.maximum(squares, 1e-12)
-    return np.maximum(effect, 1)
+    starts, runs, blocks = np.empty(len(block) + 1, np.uint64), 0, 0
+    for row in range(len(block)):
+        starts[runs], blocks = row, max(blocks, block[row] + 1)
+        runs += row == 0 or block[row] != block[row - 1]
+    starts[runs], effect = len(block), np.empty(len(terms))
+    for term, values in enumerate(terms):
+        sums, counts = np.zeros(blocks), np.zeros(blocks)
+        total = squares = apart = 0.0
+        for run in range(runs):
+            part = part_squares = 0.0
+            for place in range(starts[run], starts[run + 1]):
+                part += values[place] * errors[place]
+                part_squares += (values[place] * errors[place]) ** 2
+            sums[block[starts[run]]] += part
+            counts[block[starts[run]]] += starts[run + 1] - starts[run]
+            total, squares = total + part, squares + part_squares
+        mean = total / len(block)
+        for own in range(blocks):
+            apart += (sums[own] - mean * counts[own]) ** 2
+        effect[term] = max(apart / max(squares - total * mean, 1e-12), 1.0)
+    return effect
 
 
-def fit_shift(terms: Floats, score: Floats, weight: Floats, fold: Ints, start: Floats) -> Shift:
-    """Fit a Huber regression whose ridge is chosen on folds of dates. Zeros unless it gains."""
+def fit_shift(terms: Floats, score: Floats, weight: Floats, folds: Ints, start: Floats) -> Shift:
+    """Take a step of a Huber regression whose ridge is chosen on folds. Zeros unless it gains.
+
+    The rows come fold by fold, and `folds` has where each starts and the last ends. They are
+    reweighted by their distance from `start`.
+    """
     none = Shift(np.zeros(len(terms)), np.zeros(len(score)))
-    order, starts = group_order(fold, int(fold.max()) + 1)
-    parts = [slice(*it) for it in pairwise(starts.tolist()) if it[0] < it[1]]
+    parts = [slice(*it) for it in pairwise(folds.tolist()) if it[0] < it[1]]
     if len(parts) < 3:
         return none
-    terms, weight, fitted = terms.take(order, axis=1), weight[order], start[order]
-    score, best = np.clip(score[order], -FARTHEST, FARTHEST), none
-    plain = weight @ np.abs(score - median(score))
-    for _ in range(2):
-        pull = weight / np.maximum(np.abs(score - fitted), HUBER)
-        grams = np.array([_gram(terms[:, rows], pull[rows]) for rows in parts])
-        slopes = np.array([terms[:, rows] @ (pull[rows] * score[rows]) for rows in parts])
-        gram, slope = grams.sum(axis=0), slopes.sum(axis=0)
-        ridges = np.multiply.outer(pull.sum() * np.array(SHIFT_RIDGES), np.eye(len(terms)))
-        without = np.linalg.solve(
-            (gram - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None]
-        )[..., 0]
-        held_out = np.hstack([it @ terms[:, rows] for it, rows in zip(without, parts, strict=True)])
-        least, chosen = EVIDENCE * plain, None
-        for place, own in enumerate(held_out):
-            if (loss := np.abs(score - own) @ weight) < least:
-                least, chosen = 0.999 * loss, place
-        if chosen is None:
-            return none
-        best = Shift(np.linalg.solve(gram + ridges[chosen], slope), np.empty(len(score)))
-        best.held_out[order], fitted = held_out[chosen], best.coefficients @ terms
-    return best
+    score = np.clip(score, -FARTHEST, FARTHEST)
+    pull = weight / np.maximum(np.abs(score - start), HUBER)
+    grams = np.array([gram(terms[:, rows], pull[rows]) for rows in parts])
+    slopes = np.array([terms[:, rows] @ (pull[rows] * score[rows]) for rows in parts])
+    whole, slope = grams.sum(axis=0), slopes.sum(axis=0)
+    ridges = np.multiply.outer(pull.sum() * np.array(SHIFT_RIDGES), np.eye(len(terms)))
+    without = np.linalg.solve((whole - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None])
+    shifts = zip(without[..., 0], parts, strict=True)
+    held_out = np.hstack([it @ terms[:, rows] for it, rows in shifts])
+    least, chosen = EVIDENCE * weight @ np.abs(score - median(score)), None
+    for place, own in enumerate(held_out):
+        if (loss := np.abs(score - own) @ weight) < least:
+            least, chosen = 0.999 * loss, place
+    if chosen is None:
+        return none
+    return Shift(np.linalg.solve(whole + ridges[chosen], slope), held_out[chosen])
 
 
 def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
     """Fit a ridge logistic regression by Newton's method. The first term is the constant."""
     coefficients, ridge = np.zeros(len(terms)), np.full(len(terms), ODDS_RIDGE)
     ridge[0] = 0.01
+    # Rounding in the curvature hardly moves where the steps end, and single precision is quicker.
+    single: Any = terms.astype(np.float32)
     for _ in range(8):
         chance = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12)))
-        curvature = _gram(terms, weight * chance * (1 - chance)) + np.diag(ridge)
+        curvature = gram(single, (weight * chance * (1 - chance)).astype(single.dtype))
         slope = terms @ (weight * (zero - chance)) - ridge * coefficients
-        coefficients += np.linalg.solve(curvature, slope)
+        coefficients += np.linalg.solve(curvature + np.diag(ridge), slope)
     return coefficients
 
 
-def fit_shape(scores: Floats, weight: Floats, symmetric: bool) -> tuple[float, ...]:
+def fit_shape(scores: Floats, weight: Floats | None, symmetric: bool) -> tuple[float, ...]:
     """Return weighted quantiles on the grid, by ranks out of n + 1.
 
     Past the third score from either end, the tail is exponential.
@@ -132,11 +147,15 @@ def fit_shape(scores: Floats, weight: Floats, symmetric: bool) -> tuple[float, .
     count = len(scores)
     edge = min(max(LEVELS[0], 3 / (count + 1)), 0.2)
     if symmetric:
-        scores, weight = np.append(scores, -scores), np.tile(weight, 2)
-    order = _stable_order(scores)
-    share = weight[order] * count / weight.sum()
+        scores = np.append(scores, -scores)
+    if weight is None:
+        scores, share = np.sort(scores), np.full(len(scores), count / len(scores))
+    else:
+        order = _stable_order(scores)
+        scores, share = scores[order], weight.take(order, mode="wrap")
+        share *= count / share.sum()
     inner = np.clip(LEVELS, edge, 1 - edge)
-    shape = np.interp(inner, (np.cumsum(share) - share / 2 + 0.5) / (count + 1), scores[order])
+    shape = np.interp(inner, (np.cumsum(share) - share / 2 + 0.5) / (count + 1), scores)
     reach = np.where(np.less(LEVELS, 0.5), shape[MIDDLE] - shape[0], shape[-1] - shape[MIDDLE])
     shape += reach / logit(1 - edge) * (LOGITS - np.log(inner / (1 - inner)))
     return tuple(((shape - shape[::-1]) / 2 if symmetric else shape).tolist())
@@ -147,7 +166,7 @@ def _stable_order(values: Floats) -> Ints:
     order = values.argsort()
     ascending = values[order]
     same = np.append(False, ascending[1:] == ascending[:-1])
-    tied = np.flatnonzero(same | np.roll(same, -1))
+    tied = np.flatnonzero(same | np.append(same[1:], False))
     order[tied] = np.sort((~same[tied]).cumsum() * len(order) + order[tied]) % len(order)
     return order
 
@@ -176,7 +195,7 @@ def fit_newcomer(
         rest = target - slopes @ terms
         factor = float(np.mean(np.exp(np.minimum(rest, median(rest) + 3) / 2)) ** 2)
     scores = residual / (factor * np.exp(slopes @ logs))
-    shape = fit_shape(scores, np.ones(len(scores)), symmetric)
+    shape = fit_shape(scores, None, symmetric)
     return Newcomer(least=least, power=float(slopes[0]), factor=factor, shape=shape), float(
         slopes[1]
     )

@@ -15,7 +15,7 @@ from trueband.artifact.terms import (
     Inputs,
 )
 from trueband.conformal.array_ops import ARRAYS
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.methods.adaptive.calendar import choose_calendar
 from trueband.conformal.methods.adaptive.effects import EffectTerms
 from trueband.conformal.methods.adaptive.fitted import Fitted, season_at_issue
@@ -87,12 +87,10 @@ class Terms:
         """The names of the scale's terms, up to `both`."""
         return [*self.of_state, *self.of_row]
 
-    def only(self, kept: Bools) -> Self:
-        """Leave out the other rows."""
-        if kept.all():
-            return self
+    def only(self, kept: Ints) -> Self:
+        """Keep these rows, in this order."""
         tables = ("scale", "guesses", "plain", "bases", "both")
-        return replace(self, **{it: getattr(self, it).compress(kept, axis=1) for it in tables})
+        return replace(self, **{it: getattr(self, it).take(kept, axis=1) for it in tables})
 
     def shift(self, scale: Floats) -> Floats:
         """Return the shift's table for rows of this scale."""
