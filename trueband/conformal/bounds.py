@@ -154,9 +154,7 @@ class ModelBounds:
         if self._shared is not None:
             rows = rows[self._shared[history.symbol[rows]]]
         date, outcome = history.arrivals.date[rows], history.outcome[rows]
-        starts = np.flatnonzero(np.diff(date, prepend=-1))
-        depth, largest, fraction = (
-            np.maximum.reduceat(it, starts)
-            for it in (-outcome, outcome, outcome - np.floor(outcome))
-        )
-        return history.dates[date[starts]], depth, largest, fraction
+        starts = np.flatnonzero(np.diff(date, prepend=date[:1] - 1))
+        depth, largest = -np.minimum.reduceat(outcome, starts), np.maximum.reduceat(outcome, starts)
+        outcome -= np.floor(outcome)
+        return history.dates[date[starts]], depth, largest, np.maximum.reduceat(outcome, starts)

@@ -118,8 +118,11 @@ class Issued:
         if not len(saved["time"]):
             return
         first = int(np.searchsorted(history.time, saved["time"].min()))
-        keys = pd.MultiIndex.from_arrays([history.symbol[first:], history.time[first:]])
-        found = keys.get_indexer(pd.MultiIndex.from_arrays([saved["symbol"], saved["time"]]))
+        times, count = history.time[first:], len(history.symbols)
+        start = times.searchsorted(saved["time"])
+        keys = pd.Index(times.searchsorted(times) * count + history.symbol[first:])
+        found = keys.get_indexer(pd.Index(start * count + saved["symbol"]))
+        found[start == times.searchsorted(saved["time"], "right")] = -1  # no row has that time
         present, rows = found >= 0, first + found[found >= 0]
         self.lower[:, rows] = saved["lower"][:, present]
         self.upper[:, rows] = saved["upper"][:, present]

@@ -127,7 +127,7 @@ def plan_splits(
     Raises:
         InputError: The recipe needs columns that a horizon lacks.
     """
-    streams = policy.recipe.calibrator(history).streams
+    streams = policy.recipe.streams(history)
     readiness, plans = Readiness(streams, policy), dict[str, Plan | TooFewError | None]()
     for horizon, stream in streams.items():
         date = stream.history.date_at(as_of)

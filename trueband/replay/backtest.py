@@ -78,7 +78,7 @@ def _result(
     warm_up = regimes = None
     if live:
         warm_up = np.array([issued.lower[:, : live.first_live], issued.upper[:, : live.first_live]])
-        regimes = partial(_regimes, live, issued.matured(0, live.date))
+        regimes = partial(_regimes, live, np.isnan(issued.lower[0]))
     issued.clear(slice(live.first_live if live else None))
     quantiles, shortfalls = {}, {}
     if stream.gives_quantiles:
@@ -107,7 +107,9 @@ def _result(
     )
 
 
-def _regimes(live: LiveStream, matured: Ints) -> pd.Categorical:
+def _regimes(live: LiveStream, unbanded: Bools) -> pd.Categorical:
+    matured = live.history.arrivals.between(0, live.date)
+    matured = matured[~unbanded[matured]]
     codes = np.zeros(len(live.stream.outcome), np.int64)
     codes[matured] = live.regimes(matured)
     names = pd.Index(live.stream.regimes.names[1:], dtype="str")

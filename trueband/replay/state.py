@@ -1,9 +1,8 @@
-"""A replay's saved state as bytes: MessagePack, with arrays in NumPy's own format and no pickle.
+"""A replay's saved state as bytes: MessagePack, with each array's type, shape and bytes.
 
 It is a cache. One that does not match is not migrated: the replay is run again from its start.
 """
 
-import io
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +14,7 @@ from trueband.conformal.calibrator import Calibrator
 from trueband.errors import InputError, TruebandError
 from trueband.settings.policy import Policy
 
-VERSION = 8  # raise it when the layout or the shared arithmetic changes
+VERSION = 9  # raise it when the layout or the shared arithmetic changes
 
 
 class StaleStateError(TruebandError):
@@ -59,8 +58,8 @@ def decode(data: bytes) -> State:
     """Read what `encode` wrote, or raise `StaleStateError`."""
     try:
         state = msgspec.msgpack.decode(data, ext_hook=_to_numpy)
-    except ValueError:
-        raise StaleStateError("The saved state is damaged.") from None
+    except (ValueError, TypeError):
+        raise StaleStateError("The saved state is damaged, or is another release's.") from None
     if not isinstance(state, dict) or state.get("version") != VERSION:
         raise StaleStateError("The state was saved by another release.")
     return state
@@ -74,10 +73,10 @@ def _from_numpy(value: Any) -> Any:
             f"A method's state holds a {type(value).__name__}, which cannot be saved. Keep arrays "
             "of numbers and plain values in it, or define the method's `save` and `load`."
         )
-    buffer = io.BytesIO()
-    np.save(buffer, value, allow_pickle=False)
-    return msgspec.msgpack.Ext(1, buffer.getvalue())
+    parts = np.lib.format.dtype_to_descr(value.dtype), value.shape, value.tobytes()
+    return msgspec.msgpack.Ext(1, msgspec.msgpack.encode(parts))
 
 
 def _to_numpy(code: int, data: memoryview) -> Any:
-    return np.load(io.BytesIO(data), allow_pickle=False)
+    kind, shape, values = msgspec.msgpack.decode(data)
+    return np.frombuffer(values, np.lib.format.descr_to_dtype(kind)).reshape(shape).copy()

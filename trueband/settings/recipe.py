@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trueband.conformal.base import Method
     from trueband.conformal.calibrator import Calibrator
     from trueband.conformal.history import ModelHistory
+    from trueband.conformal.stream import Stream
 
 METHODS = tuple(BUILT_IN)
 
@@ -124,6 +125,15 @@ class Recipe(Section):
         Without `quantiles` it gives only bands, which is quicker.
         """
         from trueband.confidence import ConfidenceFilter
+
+        streams = self.streams(history, shared, quantiles=quantiles)
+        calibrator = self.build().calibrator(streams)
+        return ConfidenceFilter(calibrator, self.top_share) if self.top_share else calibrator
+
+    def streams(
+        self, history: "ModelHistory", shared: "Bools | None" = None, *, quantiles: bool = True
+    ) -> "dict[str, Stream]":
+        """Return each horizon as the method sees it. The arguments are those of `calibrator`."""
         from trueband.conformal.bounds import ModelBounds
         from trueband.conformal.stream import Stream
 
@@ -135,8 +145,7 @@ class Recipe(Section):
             streams[horizon] = Stream(
                 own, method, self.coverage, score, shared, model_bounds=bounds, quantiles=quantiles
             )
-        calibrator = method.calibrator(streams)
-        return ConfidenceFilter(calibrator, self.top_share) if self.top_share else calibrator
+        return streams
 
 
 def _class(name: str) -> "type[Method]":

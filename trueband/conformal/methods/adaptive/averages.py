@@ -92,9 +92,10 @@ class Averages:
         return Reading(self, by_name, (end - first).reshape(cell.shape))
 
     def values(self, cell: Ints) -> Floats:
-        """Return the observations' values in the order in which they came, given their cells."""
-        values = np.empty(len(cell))
-        values[_by_cell(cell.astype(np.int32, copy=False))[0]] = self._given.value
+        """Return the first observations' values in the order in which they came, given their cells."""
+        order, starts = _by_cell(cell.astype(np.int32, copy=False))
+        values, shift = np.empty(len(cell)), self._starts[: len(starts)] - starts
+        values[order] = self._given.value[np.arange(len(cell)) + shift[cell[order]]]
         return values
 
     def weights(self, half_life: float) -> Floats:

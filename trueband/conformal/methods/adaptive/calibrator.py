@@ -10,16 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from trueband.artifact.formula import widened
-from trueband.artifact.grid import LEVELS, finish, interpolate, tails
+from trueband.artifact.grid import LEVELS, interpolate, tails
 from trueband.artifact.record import Fit
 from trueband.conformal.array_ops import ARRAYS
-from trueband.conformal.arrays import Floats, Ints, State, iso, joined
+from trueband.conformal.arrays import Floats, Ints, State, iso
 from trueband.conformal.calibrator import Calibrator
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.memory import Memory
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.published import publish
 from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
+from trueband.conformal.methods.adaptive.row_bounds import RowBounds
 from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.methods.adaptive.walk import Walk
 from trueband.conformal.noise import UNMEASURED
@@ -57,7 +58,12 @@ class SharedCalibrator(Calibrator):
         first = next(iter(streams.values()))
         self._coverage, self._watch = first.coverage, Watch.of(first.coverage[0], rate)
         self._levels = [level for it in first.coverage for level in tails(it)]
-        memory = Memory.of({name: it.history for name, it in streams.items()}, first.coverage[0])
+        self._bounds, self._keeps_all = RowBounds(streams.values()), first.gives_quantiles
+        histories = {name: it.history for name, it in streams.items()}
+        memory = Memory.of(histories, first.coverage[0], reused=self._keeps_all)
+        # Once it has freed a block of this size, the C library keeps the room of smaller ones,
+        # which each refit would otherwise ask the system for again.
+        np.empty(30_000_000, np.uint8)
         self.rows = rows = memory.rows
         self._numbers = {name: number for number, name in enumerate(rows.horizons)}
         shared = np.arange(len(rows.symbols)) > 0 if first.shared is None else first.shared
@@ -67,27 +73,10 @@ class SharedCalibrator(Calibrator):
         for name, stream in streams.items():
             span = slice(*rows.first[self._numbers[name] :][:2])
             stream.issued.lower, stream.issued.upper = self._bands[:, :, span].swapaxes(0, 1)
-        self._adjustment = joined(it.history.adjustment for it in streams.values())
-        self._keeps_all = first.gives_quantiles
         self._reset()
 
     def _reset(self) -> None:
-        def by_row(name: str) -> np.ndarray:
-            own = [(getattr(it.bounds, name), it.history.issued) for it in self.streams.values()]
-            if all((on_date == own[0][0][0]).all() for on_date, _ in own):
-                return np.broadcast_to(own[0][0][0], len(self._adjustment))
-            return joined(on_date[issued] for on_date, issued in own)
-
-        floor, cap, whole = self._floor, self._cap, self._whole = (
-            by_row("floor"),
-            by_row("cap"),
-            by_row("integer"),
-        )
-        if (self._adjustment != 1).any():
-            floor, cap = floor / self._adjustment, cap / self._adjustment
-        bounds = floor, cap, whole
-        self._binds = any(it.bounds.binding.any() for it in self.streams.values())
-        self.walk = Walk(self.panel, bounds, self._watch, self._symmetric, self._keeps_all)
+        self.walk = Walk(self.panel, self._bounds, self._watch, self._symmetric, self._keeps_all)
         self._standing: tuple[tuple[int, int], Trackers] | None = None
         self.now, self.running = -1, dict[str, bool]()
         self._fitted: Fitted | None = None
@@ -295,10 +284,4 @@ class SharedCalibrator(Calibrator):
         """Read these levels off the rows' grids, then bound and round them as serving does."""
         quantiles = self._widened(taken, quantiles)
         values = np.array([interpolate(quantiles, level) for level in levels])  # type: ignore[arg-type]
-        if not self._binds:
-            return values
-        own = self._adjustment[taken]
-        found: Floats = finish(
-            ARRAYS, values * own, self._floor[taken], self._cap[taken], self._whole[taken]
-        )
-        return found / own
+        return self._bounds.finish(values, taken)

@@ -5,6 +5,7 @@ which is how the newest short errors inform the long ones. An outcome of exactly
 equals its forecast, is a closed shop or a stale feed more often than news, so only `zeros` has it.
 """
 
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from weakref import WeakKeyDictionary, ref
@@ -27,6 +28,7 @@ FAST_MOVES, MEDIUM_MOVES, TREND = 3, 20, 60
 ZERO_LIVES, SEASON_LIFE, USUAL_LIFE = (2, 8, 40), 3, 6
 ENOUGH = 3  # observations that give a usual size
 LARGE, WILD, LARGE_MOVE = 10, 100, 15  # in usual sizes: the most that counts, and what is skipped
+SEASON_ROWS = 200_000  # the fewest that seasons are worked out for at once
 EXACT = 1e-9  # of a forecast's size: a smaller residual is rounding
 
 _MOTION: Columns = {
@@ -66,11 +68,17 @@ class Memory:
             return, the error is also a "move" with a "square".
         lead: The same columns, by symbol.
         lead_rows: The rows that `lead` took, in the order in which they matured.
+        moves: By symbol: each log return as a "move", its "root" and its "square". "range" is the
+            square of log(high / low), or of the move if that is larger, and 0 unless the move
+            "has range". None without prices.
     """
 
     def __init__(self, rows: ModelRows) -> None:
         self.rows, self.since = rows, rows.since(MEMORY)
-        self._seasons: dict[str, Averages] = {}
+        self._seasons: dict[str, tuple[int, Averages]] = {}
+        self.moves = self._moves()
+        if self.moves:
+            _ = self.growth  # now, while there is the most room for making it
         matured = rows.arrivals.between(0, len(rows.dates) - 1)
         matured = _kept(matured, ~np.isnan(rows.centre)[matured])
         self._leading, leads = matured, None
@@ -94,13 +102,16 @@ class Memory:
             self.lead = self._averages(rows.symbol[self.lead_rows], self.lead_rows, error, _ERRORS)
 
     @staticmethod
-    def of(histories: Mapping[str, History], band_coverage: float) -> "Memory":
-        """Build a model's memory, or reuse it: each fold of a held-out check has the same."""
+    def of(histories: Mapping[str, History], band_coverage: float, reused: bool) -> "Memory":
+        """Build a model's memory. If `reused`, it is kept, for each held-out fold has the same."""
         first = next(iter(histories.values()))
         key = band_coverage, [(name, ref(it)) for name, it in histories.items()]
-        if first not in _built or _built[first][0] != key:
-            _built[first] = key, Memory(ModelRows(histories, band_coverage))
-        return _built[first][1]
+        if first in _built and _built[first][0] == key:
+            return _built[first][1]
+        memory = Memory(ModelRows(histories, band_coverage))
+        if reused:
+            _built[first] = key, memory
+        return memory
 
     def series(self, symbol: Ints, horizon: Ints) -> Ints:
         """Number each symbol at each horizon."""
@@ -118,13 +129,7 @@ class Memory:
         given = Observations(1.0 * zero, extra=run)
         return Averages(symbol, self.rows.arrivals.date[taken], given, self.since, _ZEROS)
 
-    @cached_property
-    def moves(self) -> Averages | None:
-        """By symbol: each log return as a "move", its "root" and its "square". None without prices.
-
-        "range" is the square of log(high / low), or of the move if that is larger, and 0 unless the
-        move "has range".
-        """
+    def _moves(self) -> Averages | None:
         if (returns := self.rows.returns) is None:
             return None
         ranges, move = self.rows.ranges, returns.value.copy()
@@ -144,14 +149,23 @@ class Memory:
         assert self.rows.returns
         return self.rows.returns.table(lambda tile: tile.cumsum(axis=0), 0)
 
-    def season(self, name: str) -> Averages:
-        """Return the lead's columns by symbol and by slot of this part of the clock."""
-        if name not in self._seasons:
-            rows, slot = self.rows, self.rows.label(name).codes[self.lead_rows]
-            taken, error = self.lead_rows, self.lead.values(rows.symbol[self.lead_rows])
+    def season(self, name: str, until: int) -> Averages:
+        """Return the lead's columns by symbol and by slot of this part of the clock.
+
+        They reach at least up to a date. Many models ask only at their first fits.
+        """
+        rows = self.rows
+        if name not in self._seasons or self._seasons[name][0] < until:
+            reach = rows.arrivals.starts[until + 1] * 4 + SEASON_ROWS
+            last = int(rows.arrivals.starts.searchsorted(reach))
+            taken = self.lead_rows[: bisect(self.lead_rows, last, key=rows.arrivals.date.item)]
+            slot, error = rows.label(name).codes[taken], self.lead.values(rows.symbol[taken])
             cell, timed = rows.symbol[taken] * len(SLOTS[name]) + slot, slot >= 0
-            self._seasons[name] = self._averages(cell[timed], taken[timed], error[timed], _SEASON)
-        return self._seasons[name]
+            self._seasons[name] = (
+                last,
+                self._averages(cell[timed], taken[timed], error[timed], _SEASON),
+            )
+        return self._seasons[name][1]
 
     def _averages(self, cell: Ints, taken: Ints, error: Floats, columns: Columns) -> Averages:
         rows, given = self.rows, Observations(error)

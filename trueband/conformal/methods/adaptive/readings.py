@@ -133,7 +133,7 @@ def season(known: Readings, name: str, slot: Ints | None = None) -> dict[str, Fl
     """
     slot = known.memory.rows.label(name).codes[known.taken] if slot is None else slot
     cell = np.where(slot < 0, -1, known.symbol * len(SLOTS[name]) + slot)
-    found = known.memory.season(name).at(cell, known.date)
+    found = known.memory.season(name, int(known.date.max())).at(cell, known.date)
     return {
         "season error": found.mean("error", SEASON_LIFE),
         "season outcome": found.mean("outcome", SEASON_LIFE),

@@ -41,9 +41,9 @@ def fit_scale(
 ) -> Floats:
     """Fit E[size] = exp(coefficients @ terms) by Fisher scoring, with a ridge toward `prior`.
 
-    The first term is the constant, and `information` the terms' `gram`. `firmness` is each prior's weight in independent rows, and
-    rows of one `block` of dates count only as far as they are independent. A prior that `yields`
-    has heavy tails, so it hardly holds back an effect that proves large.
+    The first term is the constant, and `information` is the terms' `gram`. `firmness` is each
+    prior's weight in independent rows, and rows of one `block` of dates count only as far as they
+    are independent. A prior that `yields` has heavy tails, so it hardly holds back a large effect.
     """
     coefficients = prior.copy() if start is None else start
     if start is None:

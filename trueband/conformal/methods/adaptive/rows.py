@@ -20,6 +20,7 @@ from trueband.horizon import duration
 
 # Each part of a clock: the hour, the weekday from Monday and the month, and their names in a table.
 SLOTS = {"hour": range(24), "weekday": range(7), "month": range(1, 13)}
+PART = 1_000_000  # rows at a time, which bounds the room that working them out takes
 GOLDEN = 0.6180339887
 
 
@@ -46,7 +47,7 @@ class ModelRows:
         places = list(self.places.values())
         self.first = np.cumsum([0, *(len(it.time) for it in own)])
         self.horizon = joined(
-            np.broadcast_to(np.int32(n), len(it.time)) for n, it in enumerate(own)
+            np.broadcast_to(np.int16(n), len(it.time)) for n, it in enumerate(own)
         )
         self.symbol, self.time = joined(it.symbol for it in own), joined(it.time for it in own)
         self.outcome = joined(it.outcome for it in own)
@@ -115,8 +116,13 @@ class ModelRows:
         """Return one of `given`, or of SLOTS at each row's target."""
         if name not in self._labels:
             unit, start = {"hour": ("h", 0), "weekday": ("D", 3), "month": ("M", 0)}[name]
-            count = self.clock.astype(f"datetime64[{unit}]").astype(np.int64) + start
-            codes = np.where(np.isnat(self.clock), -1, count % len(SLOTS[name]))
+            codes = np.empty(len(self.clock), np.int8)
+            for first in range(0, len(codes), PART):
+                clock = self.clock[first : first + PART]
+                count = clock.astype(f"datetime64[{unit}]").astype(np.int64) + start
+                codes[first : first + PART] = np.where(
+                    np.isnat(clock), -1, count % len(SLOTS[name])
+                )
             self._labels[name] = Categories(codes, tuple(map(str, SLOTS[name])))
         return self._labels[name]
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Bools, Floats, Ints, State, read_only
+from trueband.conformal.arrays import Floats, Ints, State, read_only
 from trueband.conformal.methods.adaptive import served, trackers
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.recall import Recalls
+from trueband.conformal.methods.adaptive.row_bounds import RowBounds
 from trueband.conformal.methods.adaptive.rows import ModelRows
 from trueband.conformal.methods.adaptive.served import Keys, Modelled, Served
 from trueband.conformal.methods.adaptive.tails import Tails, add_tails
@@ -47,7 +48,6 @@ class Walk:
     Without `keeps_all`, a later row takes the slot of one that can no longer be needed.
 
     Attributes:
-        floor, cap, whole: Each row's bounds on its date of issue.
         stepped: The last date whose outcomes the trackers have learned.
         unblended: Slots by levels: the fit's own quantiles, where there are raw ones to mix in.
     """
@@ -55,7 +55,7 @@ class Walk:
     def __init__(
         self,
         panel: Panel,
-        bounds: tuple[Floats, Floats, Bools],
+        bounds: RowBounds,
         watch: Watch,
         symmetric: bool,
         keeps_all: bool,
@@ -63,12 +63,13 @@ class Walk:
         self.panel, self._watch, self._symmetric = panel, watch, symmetric
         self.rows = rows = panel.memory.rows
         self.recalls = Recalls(panel)
-        self.floor, self.cap, self.whole = bounds[0], bounds[1], read_only(bounds[2], bool)
+        self._bounds = bounds
         self._outcome, self._keeps_all = read_only(rows.outcome, float), keeps_all
         self.trackers = Trackers.new(len(rows.symbols), len(rows.horizons))
-        slot = np.arange(len(self.floor)) if keeps_all else _slots(rows)
-        by_row = rows.symbol, rows.horizon, rows.date, rows.arrivals.date, slot
-        symbol, horizon, date, due, slot = (read_only(it, np.int32) for it in by_row)
+        slot = np.arange(len(rows.time)) if keeps_all else _slots(rows)
+        by_row = rows.symbol, rows.date, rows.arrivals.date, slot
+        symbol, date, due, slot = (read_only(it, np.int32) for it in by_row)
+        horizon = read_only(rows.horizon, np.int16)
         self._keys = Keys(symbol, horizon, date, due, slot, rows.tick, panel.shared)
         self.stepped, shape = -1, (int(slot.max()) + 1, GRID)
         self.served = Served(
@@ -167,7 +168,7 @@ class Walk:
             fit=fit,
             since=last.since if last and last.fit is fit else first,
             first=first,
-            modelled=Modelled(taken, slot, self.floor[taken], self.cap[taken], quantiles),
+            modelled=Modelled(taken, slot, *self._bounds.of(taken), quantiles),
             unblended=quantiles if rows.raw is None else quantiles.copy(),
             symbol=recall.symbol,
             horizon=recall.horizon,
@@ -180,14 +181,18 @@ class Walk:
         """A step reads no fit, which may change between a date's first issue and its second."""
         rows = self.rows
         arrived = rows.arrivals.between(self.stepped + 1, date)
-        taken, feedback = served.judge(self.served, self._keys, arrived, self._outcome, self.whole)
+        taken, feedback = served.judge(
+            self.served, self._keys, arrived, self._outcome, self._bounds.whole
+        )
         if self._symmetric:
             feedback.gradient[:] = (feedback.gradient - feedback.gradient[:, ::-1]) / 2
         trackers.step(terms, feedback, self._watch, self.panel.is_priced(date))
         if rows.raw is not None and rows.has_raw[taken].any():
             slot, raw = self._keys.slot[taken], rows.raw.T[taken]
             own, width = self.unblended[slot], self.served.width[slot]
-            losses = trackers.blend_losses(rows.outcome[taken], own, raw, width, self.floor[taken])
+            losses = trackers.blend_losses(
+                rows.outcome[taken], own, raw, width, self._bounds.of(taken)[0]
+            )
             trackers.step_regrets(terms, feedback, losses)
 
 
