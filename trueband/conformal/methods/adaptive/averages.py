@@ -92,7 +92,7 @@ class Averages:
         return Reading(self, by_name, (end - first).reshape(cell.shape))
 
     def values(self, cell: Ints) -> Floats:
-        """Return the first observations' values in the order in which they came, given their cells."""
+        """Return the first observations' values in the order they came, given their cells."""
         order, starts = _by_cell(cell.astype(np.int32, copy=False))
         values, shift = np.empty(len(cell)), self._starts[: len(starts)] - starts
         values[order] = self._given.value[np.arange(len(cell)) + shift[cell[order]]]

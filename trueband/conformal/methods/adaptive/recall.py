@@ -11,6 +11,7 @@ from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.readings import Readings
 
 Found = TypeVar("Found", Floats, dict[str, Floats])
+EVERY = slice(None)
 MOST_KEPT = 48_000  # rows; with a refit's own, they can be numbered in 16 bits
 SPARE = 1.15  # a later refit may draw up to this many times the share of rows that this one did
 
@@ -22,11 +23,16 @@ class Recall:
         unit, bare: As in `Readings`.
     """
 
-    def __init__(self, whole: Readings, places: Rows = slice(None)) -> None:
+    def __init__(self, whole: Readings, places: Rows = EVERY) -> None:
         self._whole, self._places = whole, places
         self._found: dict[tuple[Any, ...], Any] = {}
         self.symbol, self.horizon = whole.symbol[places], whole.horizon[places]
         self.unit, self.bare = whole.unit[places], whole.bare[places]
+
+    def only(self, places: Ints) -> "Recall":
+        """Keep these series, in this order."""
+        own = self._places
+        return Recall(self._whole, places if isinstance(own, slice) else own[places])
 
     def read(self, make: Callable[..., Found], *arguments: object) -> Found:
         """Return these series' part of `make(readings, *arguments)`, which is made only once."""

@@ -29,6 +29,9 @@ from trueband.conformal.quantile import group_order
 
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
 FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
+FEW = 500  # rows; with under this many, one reweighting leaves the shift far from its best
+NEWCOMER_SAMPLE = 4_000  # rows, for two slopes and a shape
+FOLDS = 5
 ZEROS = 0.005  # the share of zeros from which they are modelled apart
 RECENCY, PRICED_RECENCY = 0.5, 2  # weights halve over this many times the dates in the window
 LISTING = 1.25  # a stock's first days are this much wilder than the panel's
@@ -96,7 +99,11 @@ def _for_newcomers(
     delays = {
         rows.horizons[it]: float(max(waits[it] / counts[it], 1)) for it in np.flatnonzero(counts)
     }
-    taken, length = taken[above], rows.lengths[horizon[above]]
+    blends, taken = bool(rows.has_raw[taken[above]].any()) and not symmetric, taken[above]
+    if len(taken) > NEWCOMER_SAMPLE:  # by lot, as they were drawn
+        lots = rows.lots(taken)
+        taken = taken[lots < lots.max() * NEWCOMER_SAMPLE / len(taken)]
+    length = rows.lengths[rows.horizon[taken]]
     residual, size = rows.outcome[taken] - rows.centre[taken], np.abs(rows.centre[taken])
     moved = has_news(rows, taken) | ((rows.outcome[taken] == 0) & (size > 0))
     typical = median(np.abs(residual[moved])) if moved.any() else 1.0
@@ -129,7 +136,7 @@ def _for_newcomers(
         shape=tuple(0.85 * it for it in LOGITS),  # a logistic residual whose level is 1
         by_size=by_size,
         by_spread=by_spread,
-        blends=bool(rows.has_raw[taken].any()) and not symmetric,
+        blends=blends,
     )
     shortest = float(rows.lengths[horizon].min())
     return Fitted(
@@ -141,23 +148,27 @@ def _regress(
     fit: Fitted, rows: ModelRows, taken: Ints, recall: Recall, scaled: Bools, symmetric: bool
 ) -> Fitted:
     """Add the regressions to a fit for newcomers. The scale and the shift use the `scaled` rows."""
-    terms, tick = Terms.of(fit, rows, taken, recall), rows.tick[rows.arrivals.date[taken]]
+    tick = rows.tick[rows.arrivals.date[taken]]
+    first, last = tick[scaled][[0, -1]]
+    # Those rows come first, fold by fold, so that each fold's are a slice of every table.
+    fold = (last - tick) // max((last - first + 1) // 10, 1) % FOLDS
+    order, starts = group_order(np.where(scaled, fold, FOLDS), FOLDS + 1)
+    age, span, kept = tick[-1] - tick[order], tick[-1] - tick[0], slice(starts[FOLDS])
+    taken, recall = taken[order], recall.only(order)
+    terms = Terms.of(fit, rows, taken, recall)
     recency = PRICED_RECENCY if recall.is_priced or fit.errors_are_returns else RECENCY
-    weight = 0.5 ** ((tick[-1] - tick) / (recency * (tick[-1] - tick[0] + 10)))
+    weight = np.exp2(age / (-recency * (span + 10)))
     hurdle, odds = fit.model.odds is not None, np.zeros(len(terms.scale))
     if hurdle:
         odds = regressions.fit_odds(terms.scale, rows.outcome[taken] == 0, weight)
-    residual, kept = rows.outcome[taken] - rows.centre[taken], np.flatnonzero(scaled)
-    first, last = tick[kept[[0, -1]]]
-    order, folds = group_order((last - tick[kept]) // max((last - first + 1) // 10, 1) % 5, 5)
-    kept = kept[order]
+    residual = rows.outcome[taken] - rows.centre[taken]
     gamma, slopes, scores = _alternate(
         terms.only(kept),
         residual[kept],
         recall.unit[kept],
         weight[kept],
-        folds,
-        block=(tick[kept] - first) // int(2 * max(fit.delays.values())),
+        starts[:-1],
+        block=(tick[order[kept]] - first) // int(2 * max(fit.delays.values())),
         symmetric=symmetric,
     )
     count, split, shifts = len(terms.names), len(slopes) - len(terms.both), bool(slopes.any())
@@ -210,7 +221,12 @@ def _alternate(
         slopes = np.zeros(len(table))
         if not symmetric:
             stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-            shift = regressions.fit_shift(table, residual / scale, stake, folds, offset / scale)
-            slopes, offset = shift.coefficients, shift.held_out * scale
+            score, fitted = residual / scale, offset / scale
+            for _ in range(2 if len(unit) < FEW else 1):
+                slopes, held_out = regressions.fit_shift(table, score, stake, folds, fitted)
+                if not slopes.any():
+                    break
+                fitted = slopes @ table
+            offset = held_out * scale
     assert gamma is not None
     return gamma, slopes, (residual - offset) / scale

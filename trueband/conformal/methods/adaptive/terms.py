@@ -87,10 +87,10 @@ class Terms:
         """The names of the scale's terms, up to `both`."""
         return [*self.of_state, *self.of_row]
 
-    def only(self, kept: Ints) -> Self:
-        """Keep these rows, in this order."""
+    def only(self, kept: slice) -> Self:
+        """Leave out the other rows."""
         tables = ("scale", "guesses", "plain", "bases", "both")
-        return replace(self, **{it: getattr(self, it).take(kept, axis=1) for it in tables})
+        return replace(self, **{it: getattr(self, it)[:, kept] for it in tables})
 
     def shift(self, scale: Floats) -> Floats:
         """Return the shift's table for rows of this scale."""
