@@ -118,7 +118,7 @@ def _by_group(group: Ints, date: Ints, groups: int) -> tuple[Ints, Ints]:
     seen = np.empty((groups, MIN_GROUP_DATES), np.int64)
     for row in range(len(group)):
         sizes[group[row]] += 1
-        for own in (0, int(group[row])):
+        for own in (0, np.int64(group[row])):
             count = dates[own]
             if count < MIN_GROUP_DATES and date[row] not in seen[own, :count]:
                 seen[own, count], dates[own] = date[row], count + 1

@@ -155,7 +155,7 @@ class Stream:
             return self.regimes.of_rows(rows, regime_edges)
         if self.design.group_by == "class":
             return self._class_groups[rows]
-        symbol = self.history.symbol[rows]
+        symbol = self.history.symbol[rows].astype(np.int64)
         return symbol if self.design.group_by == "symbol" else np.zeros(len(symbol), np.int64)
 
     def derived(self, make: "Callable[[Stream], Derived]") -> Derived:

@@ -282,6 +282,7 @@ def _still_needed(stream: Stream, state: TrackerState) -> dict[int, PastExperts]
 
 def _last_due(stream: Stream) -> Ints:
     """For each date of issue, the date on which its last outcome arrives. -1 with no forecasts."""
-    history, due = stream.history, np.full(len(stream.history.dates), -1)
+    history = stream.history
+    due = np.full(len(history.dates), -1, history.arrivals.date.dtype)
     np.maximum.at(due, history.issued, history.arrivals.date)
     return due
