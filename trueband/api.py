@@ -16,7 +16,6 @@ from trueband.artifact.grid import is_extrapolated
 from trueband.conformal.arrays import Ints
 from trueband.conformal.band import confidence
 from trueband.conformal.base import Method
-from trueband.conformal.codes import narrow
 from trueband.conformal.history import History, ModelHistory
 from trueband.conformal.quantile import TooFewError
 from trueband.errors import InputError
@@ -212,8 +211,12 @@ class Inputs:
         models, streams = {}, {}
         for model, known in read.models.items():
             models[model], labels = model_history(known, read.policy), known.rows["row"].to_numpy()
+            in_order = len(known) == 1 and np.array_equal(labels, np.arange(len(labels)))
             for span, (horizon, it) in zip(known.spans, models[model].streams.items(), strict=True):
-                streams[Stream(model, horizon)] = it, narrow(labels[span][it.position])
+                streams[Stream(model, horizon)] = (
+                    it,
+                    it.position if in_order else labels[span][it.position],
+                )
         known_by = None if as_of in (None, datetime.max) else np.datetime64(as_of)
         return cls(read.table, models, streams, known_by, read.policy)
 
@@ -281,7 +284,7 @@ class Inputs:
 def _placed(parts: Sequence[tuple[Ints, Any]], rows: int, banded: int) -> Any:
     """Put each stream's values at their rows. A stream with no such column leaves gaps."""
     gaps = sum(len(labels) for labels, _ in parts) < banded
-    column = pd.api.extensions.take(parts[0][1], np.full(rows, -1), allow_fill=gaps)
+    column = pd.api.extensions.take(parts[0][1], [-1], allow_fill=gaps).repeat(rows)
     for labels, values in parts:
         column[labels] = values
     return column

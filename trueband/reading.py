@@ -1,7 +1,7 @@
 """Reads a log for `fit` and `backtest`: what was known of each stream, with no warehouse."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -77,4 +77,5 @@ def read_log(
     if not models:
         until = "" if as_of in (None, datetime.max) else f" by {as_of}"
         raise InputError(f"{table.name} has no forecasts{until}.")
-    return KnownLog(table, models, policy)
+    # The known rows say where each came from, for as long as a message may need that.
+    return KnownLog(replace(table, rows=table.rows.drop(columns=["file", "line"])), models, policy)

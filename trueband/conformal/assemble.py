@@ -12,7 +12,7 @@ from trueband.artifact.features import PREFIX
 from trueband.artifact.lead import Lead
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.codes import calendar, names_in, narrow, numbered, time_codes
-from trueband.conformal.history import Arrivals, Categories, History, ModelHistory
+from trueband.conformal.history import Arrivals, Categories, Coded, History, ModelHistory
 from trueband.conformal.known import KnownModel, raw_quantiles
 from trueband.conformal.limits import Limits
 from trueband.conformal.market import Market
@@ -61,6 +61,11 @@ class _Columns:
             )
         )
         self.symbol, self.issue = symbol[self.order], issue[self.order]
+        told, times = time_codes(rows["outcome_time"].to_numpy(_TIME))
+        self.told, self.outcome_times = (
+            told[self.order],
+            np.append(times, np.datetime64("NaT", "us")),
+        )
         self.regimes = names_in([rows["regime"]])
         self.regime = np.broadcast_to(0, len(rows))
         if len(self.regimes) > 1:
@@ -75,7 +80,13 @@ class _Columns:
             return None
         column = self.known.rows[name]
         values = column.cat.codes.to_numpy() if kind == "codes" else column.to_numpy(kind)
-        return None if np.isnan(values).all() else values[self.order]
+        if np.isnan(values).all():
+            return None
+        if (
+            name == "prediction" and not values.view(np.int64).any()
+        ):  # the usual forecast of returns
+            return np.broadcast_to(0.0, len(values))
+        return values[self.order]
 
     def of(self, span: slice, name: str, kind: str = "float64") -> Any:
         """Return a stream's part of a column, or None if that has no value."""
@@ -89,7 +100,8 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
     """Turn one horizon's rows into arrays."""
     known, size = columns.known, np.timedelta64(policy.step_length)
     span, rows = known.spans[stream], known.rows
-    position, issue = columns.order[span] - span.start, columns.issue[span]
+    position, issue = columns.order[span], columns.issue[span]
+    position = position - span.start if span.start else position
     time = columns.issue_times[issue]
 
     def column(name: str, otherwise: Any = np.nan, kind: str = "float64") -> Any:
@@ -105,18 +117,16 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
                 "Remove them."
             )
     # Without an as-of date the newest outcomes count as known, though no calendar has their day.
-    told, has_outcome = (
-        column("outcome_time", np.datetime64("NaT", "us"), _TIME),
-        ~np.isnan(outcome),
-    )
-    outcome_time = told[has_outcome]
-    outcome_time[np.isnat(outcome_time)] = market.times.max(initial=time[-1]) + size
-    arrival, outcome_times = time_codes(outcome_time)
-    del outcome_time
+    told, has_outcome = columns.told[span], ~np.isnan(outcome)
+    used = np.zeros(len(columns.outcome_times), bool)
+    used[told[has_outcome]] = True
+    outcome_times = columns.outcome_times[used]
+    outcome_times[np.isnat(outcome_times)] = market.times.max(initial=time[-1]) + size
     firsts = np.flatnonzero(np.append(True, issue[1:] != issue[:-1]))
     dates = calendar(size, np.concatenate([time[firsts], outcome_times, market.times]))
-    arrived = np.full(len(time), len(dates), np.int32)
-    arrived[has_outcome] = narrow(np.searchsorted(dates, outcome_times))[arrival]
+    arrival = np.zeros(len(used), np.int32)
+    arrival[used] = np.searchsorted(dates, outcome_times)
+    arrived = np.where(has_outcome, arrival[told], len(dates))
     issued = narrow(np.searchsorted(dates, time[firsts], side="right") - 1)
     returns, ranges = market.moves_on(dates)
     lower, upper = column("lower"), column("upper")
@@ -137,7 +147,7 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
         prediction=column("prediction"),
         lower=np.where(crossed, upper, lower) if crossed.any() else lower,
         upper=np.where(crossed, lower, upper) if crossed.any() else upper,
-        crossed=crossed,
+        crossed=crossed if crossed.any() else np.broadcast_to(False, len(time)),
         scale=column("scale"),
         outcome=outcome,
         adjustment=column("adjustment", 1.0),
@@ -146,10 +156,10 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
         else np.broadcast_to(False, len(time)),
         probabilities=probabilities,
         quantiles={level: it for level, it in quantiles.items() if it is not None},
-        prices=market.prices,
+        price_digests=(market.times, market.hashes),
         returns=returns,
         ranges=ranges,
-        outcome_time=told,
+        outcome_codes=Coded(told, columns.outcome_times),
         stated=_stated(
             partial(columns.of, span), declared_lead(known.horizons[stream], policy.calendar)
         ),

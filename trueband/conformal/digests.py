@@ -15,12 +15,12 @@ from trueband.conformal.arrays import Floats, Hashes, Ints, Times
 if TYPE_CHECKING:
     from trueband.conformal.history import History
 
+_AT_ONCE = 1 << 16  # rows, which stay in the processor's cache while they are hashed
 _MICROSECOND = np.timedelta64(1, "us")
 
 
 def by_date(history: "History") -> Hashes:
     """Sum the hashes of each date's forecasts, outcomes and prices, so that order is ignored."""
-    symbols, prices = _of_names(history.symbols), history.prices
     key = row_keys(history)
     columns = {
         "prediction": history.prediction,
@@ -44,16 +44,27 @@ def by_date(history: "History") -> Hashes:
         columns |= zip(names, history.probabilities.T, strict=True)
     forecasts = _of_rows(key + _of_names(history.regimes)[history.regime], columns)
     outcomes = _of_rows(key, {"outcome": np.where(history.logarithm, np.nan, history.outcome)})
-    quotes = _of_rows(
-        _key(symbols[prices.symbol], prices.time),
-        {"price": prices.price, "high_low": prices.high_low},
-    )
+    times, quotes = history.price_digests
     totals = np.zeros(len(history.dates) + 1, np.uint64)  # the last is for unknown outcomes
     known: Ints = history.issued + (history.time > history.dates[history.issued])
     np.add.at(totals, known, forecasts)
     np.add.at(totals, history.arrivals.date, outcomes)
-    np.add.at(totals, np.searchsorted(history.dates, prices.time), quotes)
+    np.add.at(totals, np.searchsorted(history.dates, times), quotes)
     return totals[:-1]
+
+
+def of_prices(
+    symbols: Sequence[str], symbol: Ints, time: Ints, times: Times, columns: Mapping[str, Floats]
+) -> Hashes:
+    """Sum the hashes of the prices at each of `times`. `symbol` and `time` are numbers."""
+    names, totals = _of_names(symbols), np.zeros(len(times), np.uint64)
+    for first in range(0, len(time), _AT_ONCE):
+        part = slice(first, first + _AT_ONCE)
+        key = _key(names[symbol[part]], times[time[part]])
+        np.add.at(
+            totals, time[part], _of_rows(key, {name: it[part] for name, it in columns.items()})
+        )
+    return totals
 
 
 def row_keys(history: "History") -> Hashes:

@@ -54,13 +54,11 @@ class Arrivals:
         return self.order[self.starts[first] : self.starts[last + 1]]
 
 
-class Prices(NamedTuple):
-    """The prices as they were read, in no particular order."""
+class Coded(NamedTuple):
+    """Times as numbers into a list of them, which takes a quarter of the room."""
 
-    symbol: Ints
-    time: Times
-    price: Floats
-    high_low: Floats  # the bar's high over its low, or NaN
+    codes: Ints
+    times: Times  # the last is NaT, for the code -1
 
 
 class Categories(NamedTuple):
@@ -102,15 +100,20 @@ class History:
     probabilities: Floats | None  # rows by classes
     # The raw quantiles by probability, in rising order. NaN on a row that lacks one.
     quantiles: Mapping[float, Floats]
-    prices: Prices
+    price_digests: tuple[Times, Hashes]  # each time that has prices, and a hash of them
     returns: Entries | None  # the log return that became known on each date, unless it is 0
     ranges: Entries | None  # at the same cells: log(high / low) of the date's last price, or 0
-    outcome_time: Times  # like the outcome, known only once the row has matured
+    outcome_codes: Coded  # see `outcome_time`
     stated: targets.Stated
     # The features by name. A feature with no value yet is among the numbers, all NaN.
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     categories: Mapping[str, Categories] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+
+    @cached_property
+    def outcome_time(self) -> Times:
+        """When each outcome became known. Like the outcome, it may be read only once matured."""
+        return self.outcome_codes.times[self.outcome_codes.codes]
 
     @cached_property
     def target_time(self) -> Times:
@@ -199,7 +202,7 @@ class History:
         """The volatility of the prices, or without them of the residuals."""
         if (returns := self.returns) is None:
             return self.residual_volatility
-        return Volatility(replace(returns, value=np.abs(returns.value)))
+        return Volatility(returns)
 
     def latest(self, values: Floats) -> Table:
         """Return, dates by symbols, the value on each symbol's last forecast so far, or NaN."""
@@ -239,7 +242,6 @@ class History:
             regimes=regimes,
             symbol=symbol[self.symbol],
             regime=pd.Index(regimes).get_indexer(pd.Index(self.regimes))[self.regime],
-            prices=self.prices._replace(symbol=symbol[self.prices.symbol]),
             returns=moved(self.returns),
             ranges=moved(self.ranges),
         )

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from trueband.conformal.arrays import Floats, Times
+from trueband.conformal import digests
+from trueband.conformal.arrays import Floats, Hashes, Times
 from trueband.conformal.codes import calendar, narrow, numbered, time_codes
-from trueband.conformal.history import Prices
 from trueband.conformal.quantile import group_order
 from trueband.conformal.tables import Entries
 
@@ -17,40 +17,35 @@ from trueband.conformal.tables import Entries
 class Market:
     """The prices that some streams share, with their moves on the dates that have any price."""
 
-    prices: Prices
     times: Times  # the distinct ones
+    hashes: Hashes  # of the prices at each
     dates: Times
     returns: Entries | None  # the log return to each date's last price, where it is not 0
     ranges: Floats | None  # that price's log range
 
     @classmethod
     def of(cls, table: pd.DataFrame, symbols: Sequence[str], size: np.timedelta64) -> "Market":
-        ranged = "high_low" in table and table["high_low"].count()
-        prices = Prices(
-            numbered(table["symbol"], symbols),
-            table["time"].to_numpy("datetime64[us]"),
-            table["price"].to_numpy(np.float64),
-            table["high_low"].to_numpy(np.float64)
-            if ranged
-            else np.broadcast_to(np.nan, len(table)),
-        )
-        quote, times = time_codes(prices.time)
+        quote, times = time_codes(table["time"].to_numpy("datetime64[us]"))
         if not len(quote):
-            return cls(prices, times, times, None, None)
-        dates = calendar(size, times)
-        order = np.lexsort((quote, prices.symbol.astype(np.min_scalar_type(len(symbols)))))
-        symbol, date = prices.symbol[order], narrow(np.searchsorted(dates, times))[quote[order]]
+            return cls(times, np.zeros(0, np.uint64), times, None, None)
+        symbol, dates = numbered(table["symbol"], symbols), calendar(size, times)
+        names = [it for it in ("price", "high_low") if it in table]
+        columns = {name: table[name].to_numpy(np.float64) for name in names}
+        hashes = digests.of_prices(symbols, symbol, quote, times, columns)
+        order = narrow(np.lexsort((quote, symbol.astype(np.min_scalar_type(len(symbols))))))
+        symbol, date = symbol[order], narrow(np.searchsorted(dates, times))[quote[order]]
         last = np.append((symbol[1:] != symbol[:-1]) | (date[1:] != date[:-1]), True)
-        last &= ~np.isnan(prices.price[order])
+        last &= ~np.isnan(columns["price"])[order]
         if not last.all():
             order, symbol, date = order[last], symbol[last], date[last]
-        move = _log_returns(prices.price[order])
-        order = narrow(order)
+        move = _log_returns(columns["price"][order])
         moved = narrow(np.flatnonzero((symbol[1:] == symbol[:-1]) & (move != 0))) + 1
         moved = moved[group_order(date[moved], len(dates))[0]]
         returns = Entries((len(dates), len(symbols)), date[moved], symbol[moved], move[moved - 1])
-        ranges = np.nan_to_num(np.log(prices.high_low[order[moved]])) if ranged else None
-        return cls(prices, times, dates, returns, ranges)
+        if np.isnan(columns.get("high_low", np.nan)).all():
+            return cls(times, hashes, dates, returns, None)
+        ranges = np.nan_to_num(np.log(columns["high_low"][order[moved]]))
+        return cls(times, hashes, dates, returns, ranges)
 
     def moves_on(self, dates: Times) -> tuple[Entries | None, Entries | None]:
         """Return the returns and the ranges on a stream's dates, which include the prices'."""

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.codes import narrow
 from trueband.conformal.quantile import group_order
 from trueband.errors import InputError
 
@@ -64,10 +65,12 @@ class Entries:
         return self._filled(self._spans(tail), empty)
 
     def _filled(self, spans: list[tuple[slice, Ints]], empty: float) -> Iterator[Tile]:
-        tile, column = np.zeros((2, self.shape[1]), np.int64)
+        column = np.zeros(self.shape[1], np.int64)
+        tile = np.zeros(self.shape[1], np.min_scalar_type(len(spans)))
         for number, (_, symbols) in enumerate(spans):
             tile[symbols], column[symbols] = number, np.arange(len(symbols))
         order, starts = group_order(tile[self.symbol], len(spans))
+        order = narrow(order)
         for number, (dates, symbols) in enumerate(spans):
             own = self.take(order[starts[number] : starts[number + 1]])
             values = np.full((dates.stop - dates.start, len(symbols)), empty)

@@ -108,14 +108,16 @@ def leads(history: "History") -> Leads:
 def targets(history: "History", *, local: bool) -> Times:
     """Find each row's target: in UTC, or on the `local` clock. NaT where nothing told it."""
     stated, known = history.stated, history.leads
-    issued = history.time
+    issued, date = history.time, history.issued
     if local and stated.issue_offset is not None:
         issued = issued + stated.issue_offset
-    found = np.full(len(issued), np.datetime64("NaT", "us"))
-    number = known.on_date[history.issued]
+    # Rows that were issued together have the same target, so it is found for the first alone.
+    firsts = np.flatnonzero(np.append(True, (issued[1:] != issued[:-1]) | (date[1:] != date[:-1])))
+    found, number = np.full(len(firsts), np.datetime64("NaT", "us")), known.on_date[date[firsts]]
     for own, lead in enumerate(known.distinct):
         if lead:
-            found[number == own] = after(lead, issued[number == own])
+            found[number == own] = after(lead, issued[firsts[number == own]])
+    found = np.repeat(found, np.diff(firsts, append=len(issued)))
     if (given := stated.target_time) is None:
         return found
     if local and stated.target_offset is not None:
@@ -133,7 +135,8 @@ def _newest_matured(history: "History") -> tuple[Ints, Times, Times]:
         return dates[:0], history.time[:0], history.time[:0]
     rows, starts = arrivals.between(0, len(history.dates) - 1), arrivals.starts[dates]
     issued = history.time[rows]
-    target = np.full(len(rows), _NEVER) if stated.lead else history.outcome_time[rows]
+    codes, times = history.outcome_codes
+    target = np.full(len(rows), _NEVER) if stated.lead else times[codes[rows]]
     for better in (None if stated.lead else stated.actual_time, stated.target_time):
         if better is not None:
             target = np.where(np.isnat(better[rows]), target, better[rows])

@@ -49,25 +49,25 @@ def moving_sum(values: Floats, dates: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Volatility:
-    """The volatility of a panel's moves, given their sizes. `screened` leaves wild ones out."""
+    """The volatility of a panel's moves, signed or not. `screened` leaves wild ones out."""
 
-    sizes: Entries
+    moves: Entries
     screened: bool = False
 
     @cached_property
     def level(self) -> Table:
         """The log of the medium volatility; NaN for a symbol that has not moved often enough."""
 
-        def level(sizes: Floats) -> Floats:
-            averages = self._averages(sizes)
+        def level(moves: Floats) -> Floats:
+            averages = self._averages(moves)
             return np.where(averages.seen, averages.level(), np.nan)
 
-        return self.sizes.table(level, MEMORY)
+        return self.moves.table(level, MEMORY)
 
     @cached_property
     def realised(self) -> Table:
         """The root mean square of the last REALISED dates' moves; NaN with too few of them."""
-        return self.sizes.table(lambda sizes: self._averages(sizes).realised(), REALISED)
+        return self.moves.table(lambda moves: self._averages(moves).realised(), REALISED)
 
     @cached_property
     def spike(self) -> Floats:
@@ -85,16 +85,17 @@ class Volatility:
 
     def _across(self, read: "Callable[[_Averages], Floats]", among: Bools | None = None) -> Floats:
         """Each date's mean over the symbols, weighted by how often they have moved of late."""
-        total, weight = np.zeros((2, self.sizes.shape[0]))
-        for dates, symbols, sizes in self.sizes.tiles(MEMORY):
-            averages = self._averages(sizes)
+        total, weight = np.zeros((2, self.moves.shape[0]))
+        for dates, symbols, moves in self.moves.tiles(MEMORY):
+            averages = self._averages(moves)
             counted = averages.seen if among is None else averages.seen & among[symbols]
             weights = (averages.counts[FAST] + 1e-6) * counted
             total[dates] += np.einsum("ts,ts->t", read(averages), weights)
             weight[dates] += weights.sum(axis=1)
         return total / np.where(weight > 0, weight, np.nan)
 
-    def _averages(self, sizes: Floats) -> "_Averages":
+    def _averages(self, moves: Floats) -> "_Averages":
+        sizes = np.abs(moves)
         return _Averages(np.where(wild_moves(sizes), 0, sizes) if self.screened else sizes)
 
 

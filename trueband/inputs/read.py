@@ -157,12 +157,7 @@ def _read(
     rows = _in_order(rows if keep.all() else _joined([rows[keep]]))
     common = set.intersection(*map(_named_by_user, sheets))
     orders = {part.date_order for part in parts} - {None}
-
-    def users_rows() -> pd.DataFrame:
-        own = [own_rows(part, result.keep) for part, result in zip(parts, results, strict=True)]
-        whole = own[0] if len(own) == 1 else pd.concat(own, ignore_index=True)
-        return whole if keep.all() else whole[keep]
-
+    own = [own_rows(part, result.keep) for part, result in zip(parts, results, strict=True)]
     return Table(
         name=name,
         rows=rows,
@@ -173,10 +168,16 @@ def _read(
         shape=sheets[0].shape,
         skipped=dict(sum((result.skipped for result in results), Counter[str]())),
         date_order=orders.pop() if len(orders) == 1 else None,
-        own_rows=users_rows,
+        own_rows=partial(_users_rows, own, None if keep.all() else keep),
         calendar=timed.calendar,
         remarks=(*timed.notes, *_remarks(rows, kind, parts[0], results[0].keep)),
     )
+
+
+def _users_rows(parts: Sequence[Callable[[], pd.DataFrame]], keep: Mask | None) -> pd.DataFrame:
+    own = [part() for part in parts]
+    whole = own[0] if len(own) == 1 else pd.concat(own, ignore_index=True)
+    return whole if keep is None else whole[keep]
 
 
 def _named_by_user(sheet: Shaped) -> set[tuple[str, str]]:

@@ -212,16 +212,20 @@ def _reasons(cells: Cells, lacks: Mapping[str, Mask], faulty: Mask) -> list[Faul
     return faults
 
 
-def own_rows(cells: Cells, keep: Mask) -> pd.DataFrame:
-    """The kept rows as the user had them. Text that we parsed comes back as numbers and dates."""
-    sheet = cells.shaped.sheet
-    own = sheet.cells if sheet.own is None else sheet.own
-    if sheet.own is None:
-        parsed = {ours: column for ours, column in cells.values.items() if ours not in LABELS}
-        for ours, times in cells.times.items():
-            if times.offset is None and not times.counted and not cells.shaped.clock:
-                parsed[ours] = times.local
-        typed = {cells.shaped.mapping[ours]: column for ours, column in parsed.items()}
-        own = own.assign(**{name: typed[name] for name in typed if own[name].dtype.kind == "O"})
-        return own.drop(columns=list(cells.shaped.keys))[keep].reset_index(drop=True)
-    return own if keep.all() else own[keep]
+def own_rows(cells: Cells, keep: Mask) -> Callable[[], pd.DataFrame]:
+    """What gives the kept rows as the user had them. For a frame, it holds on to nothing else."""
+    if (own := cells.shaped.sheet.own) is None:
+        return partial(_typed_rows, cells, keep)
+    return partial(own.copy, deep=False) if keep.all() else partial(own.__getitem__, keep)
+
+
+def _typed_rows(cells: Cells, keep: Mask) -> pd.DataFrame:
+    """The kept cells. Text that we parsed comes back as numbers and dates."""
+    own = cells.shaped.sheet.cells
+    parsed = {ours: column for ours, column in cells.values.items() if ours not in LABELS}
+    for ours, times in cells.times.items():
+        if times.offset is None and not times.counted and not cells.shaped.clock:
+            parsed[ours] = times.local
+    typed = {cells.shaped.mapping[ours]: column for ours, column in parsed.items()}
+    own = own.assign(**{name: typed[name] for name in typed if own[name].dtype.kind == "O"})
+    return own.drop(columns=list(cells.shaped.keys))[keep].reset_index(drop=True)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.codes import narrow, time_codes
+from trueband.conformal.codes import narrow
 from trueband.validation.feeds import Fault, price_faults
 from trueband.validation.jumps import Jumps
-from trueband.validation.series import LONGEST_RUN, Series, symbol_codes
+from trueband.validation.series import LONGEST_RUN, Series, symbol_codes, time_codes
 
 JUMP = "a price that jumps as at an unadjusted split, or a spike"
 
@@ -70,12 +70,13 @@ class Quotes:
         asked = every[stream] | np.isin(numbers, wanted)[own]
         at = narrow(np.flatnonzero(among[stream] & (numbers >= 0)[own] & asked))
         symbol, position = narrow(numbers)[own[at]], forecasts.row[at]
-        key = series.symbol * np.int64(len(series.times)) + series.arrival
+        key = series.symbol * np.int64(len(series.times))
+        key += series.arrival
 
         def last_price(column: str) -> Ints:
-            code, moments = time_codes(rows[column].to_numpy("datetime64[us]")[position])
+            code, moments = time_codes(rows[column])
             known = np.append(series.times.searchsorted(moments, "right"), len(series.times))
-            sought = known[code]
+            sought = known[code[position]]
             sought += symbol * np.int64(len(series.times))
             return narrow(np.searchsorted(key, sought)) - 1
 
@@ -101,8 +102,8 @@ class Spans:
 
     def over(self, breaks: Ints) -> Bools:
         """Whether the move into any of these sorted positions is part of the outcome."""
-        following = np.append(breaks, np.iinfo(int).max)[breaks.searchsorted(self.start, "right")]
-        return following <= self.end
+        following = narrow(np.append(breaks, np.iinfo(np.int32).max))
+        return following[breaks.searchsorted(self.start, "right")] <= self.end
 
     def on(self, positions: Ints) -> Bools:
         """Whether the outcome starts or ends at any of these positions."""

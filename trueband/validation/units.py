@@ -62,8 +62,11 @@ class Sizes:
     def usual(self) -> Floats:
         """The mean log size before each value. NaN while the symbol is new."""
         at = np.arange(len(self.row), dtype=np.int32)
-        count = np.minimum(at - self.start, PAST)
-        usual: Floats = (self.sums[:-1] - self.sums[at - count]) / np.maximum(count, 1)
+        count = np.minimum(at - self.start, PAST).astype(np.int8)
+        at -= count
+        usual = self.sums[at]
+        np.subtract(self.sums[:-1], usual, out=usual)
+        usual /= np.maximum(count, 1)
         usual[count < SHORTEST_PAST] = np.nan
         return usual
 
@@ -94,20 +97,20 @@ def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) ->
     band = numbers(rows["lower"])
     if not np.isnan(band).all():
         band = np.maximum(np.abs(band), np.abs(numbers(rows["upper"])))
-    if junk is not None and junk.any():
-        outcome, prediction, band = (
-            np.where(junk, np.nan, it) for it in (outcome, prediction, band)
-        )
+    sound = np.ones(len(rows), bool) if junk is None else ~junk
     columns = {"outcomes": outcome, "bands": band, "predictions": prediction}
-    switches = chain(_switches(known, columns, ratio), _mismatches(known, outcome, band, ratio))
+    switches = chain(
+        _switches(known, columns, sound, ratio), _mismatches(known, outcome, band, sound, ratio)
+    )
     return _firsts(switches, [_NO_SWITCH] * len(known))
 
 
 def scale_switches(known: KnownModel, ratio: float) -> list[Columns]:
     """The same for the user's `scale`, with no row for a stream that has none."""
     scale = numbers(known.rows["scale"])
-    scaled = known.holds(~np.isnan(scale))
-    switches = _switches(known, {"scales": scale}, ratio) if scaled.any() else ()
+    sound = ~np.isnan(scale)
+    scaled = known.holds(sound)
+    switches = _switches(known, {"scales": scale}, sound, ratio) if scaled.any() else ()
     return _firsts(switches, [_NO_SWITCH if it else _NO_SCALE for it in scaled])
 
 
@@ -118,24 +121,29 @@ def _firsts(switches: Iterable[Switch], otherwise: list[Columns]) -> list[Column
     return [found.get(stream, it) for stream, it in enumerate(otherwise)]
 
 
-def _switches(known: KnownModel, columns: dict[str, Floats], ratio: float) -> Iterator[Switch]:
-    """The first switch in each stream that has one."""
+def _switches(
+    known: KnownModel, columns: dict[str, Floats], sound: Bools, ratio: float
+) -> Iterator[Switch]:
+    """The first switch in each stream that has one, among the `sound` rows."""
     rows, found = known.rows, set[int]()
     symbol, date = (
         apart(known.stream, it) for it in (symbol_codes(rows), time_codes(rows["time"])[0])
     )
     order = narrow(by_symbol_and_time(symbol, date))
     logged, limit = numbers(rows["outcome"]), float(np.log(ratio))
-    outcome = columns.get("outcomes", logged)[order]
+
+    @cache
+    def outcomes() -> Floats:
+        return np.where(sound, logged, np.nan)[order] if "outcomes" in columns else logged[order]
 
     @cache
     def is_panel(stream: int) -> bool:
         return len(pd.unique(symbol[known.spans[stream]])) >= WIDE
 
     for name, values in columns.items():
-        if not ((values > 0) | (values < 0)).any():
+        if not (sized := np.isfinite(values) & (values != 0) & sound).any():
             continue
-        sizes = _sizes(name, values, known, symbol, order)
+        sizes = _sizes(name, values, sized, known, symbol, order)
         for step in chain(_date_steps(sizes, date[sizes.row], limit), _symbol_steps(sizes, limit)):
             if (stream := sizes.stream(int(step.at[0]))) in found:
                 continue
@@ -146,26 +154,29 @@ def _switches(known: KnownModel, columns: dict[str, Floats], ratio: float) -> It
                 continue
             # Some two dozen symbols speak for a whole panel.
             sample = step.at[:: max(len(step.at) // 25, 1)]
-            if np.mean([_unexplained(sizes, step, int(at), outcome) for at in sample]) > 0.5:
+            if np.mean([_unexplained(sizes, step, int(at), outcomes()) for at in sample]) > 0.5:
                 found.add(stream)
                 yield stream, float(np.exp(abs(step.size))), _describe(rows, sizes, step)
             if len(found) == len(known):
                 return
 
 
-def _sizes(name: str, values: Floats, known: KnownModel, symbol: Ints, order: Ints) -> Sizes:
-    rank = narrow(np.flatnonzero((np.isfinite(values) & (values != 0))[order]))
+def _sizes(
+    name: str, values: Floats, sized: Bools, known: KnownModel, symbol: Ints, order: Ints
+) -> Sizes:
+    rank = narrow(np.flatnonzero(sized[order]))
     row = order[rank]
     counts = narrow(np.bincount(symbol[row]))
     end = np.repeat(narrow(np.cumsum(counts)), counts)
-    streams = np.append(0, np.cumsum(np.bincount(known.stream[row], minlength=len(known))))
+    streams = known.stream[row].searchsorted(np.arange(len(known) + 1, dtype=known.stream.dtype))
     return Sizes(name, row, rank, values[row], end - np.repeat(counts, counts), end, streams)
 
 
 def _date_steps(sizes: Sizes, date: Ints, limit: float) -> Iterator[Step]:
     """Dates on which the whole panel changes size, or a part of it leaves the rest behind."""
     known = narrow(np.flatnonzero(~np.isnan(sizes.usual)))
-    change, date = (sizes.log - sizes.usual)[known], date[known]
+    change, date = sizes.log[known], date[known]
+    change -= sizes.usual[known]
     count = np.bincount(date)
     level = np.bincount(date, change) / np.maximum(count, 1)
     far = np.bincount(date[change > limit + np.log(2)], minlength=len(count))
@@ -193,7 +204,7 @@ def _symbol_steps(sizes: Sizes, limit: float) -> Iterator[Step]:
     """Runs in which one symbol changes size abruptly and stays there."""
     # A few outcomes or predictions near zero are chance. A band does not pass through zero.
     fewest_small = 2 if sizes.name == "bands" else 8
-    ending = np.flatnonzero(sizes.end - np.arange(len(sizes.row)) < SPANS[-1])
+    ending = np.flatnonzero(sizes.end - np.arange(len(sizes.row), dtype=np.int32) < SPANS[-1])
     size = np.empty(len(sizes.row))
     for span in SPANS[::-1]:
         whole = size[: len(sizes.sums[span:])]
@@ -341,9 +352,11 @@ def _describe(rows: pd.DataFrame, sizes: Sizes, step: Step) -> str:
     )
 
 
-def _mismatches(known: KnownModel, outcome: Floats, band: Floats, ratio: float) -> Iterator[Switch]:
+def _mismatches(
+    known: KnownModel, outcome: Floats, band: Floats, sound: Bools, ratio: float
+) -> Iterator[Switch]:
     """Outcomes that are in another unit than their raw bands, throughout a stream."""
-    both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0))
+    both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0) & sound)
     relative, symbol = (
         np.abs(outcome[both]) / band[both],
         symbol_codes(known.rows)[both] + np.intp(1),

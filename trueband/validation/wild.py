@@ -13,6 +13,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.codes import narrow
+from trueband.conformal.quantile import group_order
 from trueband.validation.series import (
     LONGEST_GAP,
     LONGEST_RUN,
@@ -86,10 +87,14 @@ class Column:
         needed[arrival[at]] = True
         others = self.sized[needed[arrival[self.sized]]]
         others = others[~is_code(self.values[others])]
-        # Complex numbers sort as pairs. Equal sizes count once: one code may fill a whole date.
-        pairs = np.unique(arrival[others] + 1j * np.abs(self.values[others]))
-        first, stop = (np.searchsorted(pairs.real, arrival[at], side) for side in _SIDES)
-        size, own = np.append(pairs.imag, np.nan), np.abs(self.values[at])
+        others = others[np.abs(self.values[others]).argsort()]
+        others = others[group_order(arrival[others], len(needed))[0]]
+        moment, size = arrival[others], np.abs(self.values[others])
+        # Equal sizes count once: one code may fill a whole date.
+        distinct = np.ones(len(others), bool)
+        distinct[1:] = (moment[1:] != moment[:-1]) | (size[1:] != size[:-1])
+        first, stop = (np.searchsorted(moment[distinct], arrival[at], side) for side in _SIDES)
+        size, own = np.append(size[distinct], np.nan), np.abs(self.values[at])
         count = stop - first - ~is_code(self.values[at])
 
         def other(rank: Ints) -> Floats:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from trueband.artifact.features import PREFIX
 from trueband.conformal.arrays import Ints
+from trueband.conformal.codes import narrow
 from trueband.conformal.known import QUANTILE, KnownModel
 from trueband.conformal.quantile import group_order
 from trueband.inputs.names import quantile_columns
@@ -184,7 +185,9 @@ def _lent_forecasts(
         origin, own = found.pop("actual_batch"), passed_through(actuals, ACTUALS)
         for name in ("file", "line"):
             columns[f"actual_{name}"] = pd.api.extensions.take(own[name], origin, allow_fill=True)
-    return pd.DataFrame(columns | found | {"row": rows.index.to_numpy()}, copy=False)
+    # A copy of the index, since a range keeps the array that it has once been turned into.
+    found["row"] = narrow(rows.index[:].to_numpy())
+    return pd.DataFrame(columns | found, copy=False)
 
 
 def _model(
