@@ -79,3 +79,14 @@ def test_bad_input_is_refused_with_what_to_do(log, options, message):
 def test_a_log_with_no_outcome_yet_is_refused():
     with pytest.raises(trueband.RefusedError, match="there are 0"):
         trueband.fit(LOG.assign(outcome=np.nan))
+
+
+def test_the_result_can_be_edited_and_the_callers_frames_stay_as_they_were():
+    days = pd.date_range("2024-01-01", periods=80, unit="us")
+    log = pd.DataFrame({"time": days, "prediction": 0.0, "outcome": [-0.01, 0.02] * 40})
+    log.loc[50, "outcome"] = -999
+    prices = pd.DataFrame({"date": days, "close": np.repeat([100.0, 50.0], 40) + np.arange(80) % 3})
+    before = log.copy(), prices.copy()
+    bands = trueband.backtest(log, prices, method="split", horizon=1, quantiles=0.5)
+    bands.loc[0, ["outcome", "band_lower", "quantile_0.5"]] = 7.0
+    assert log.equals(before[0]) and prices.equals(before[1])

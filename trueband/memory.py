@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trueband.errors import InputError, TruebandError
 
-BYTES_A_ROW = 200  # less than any fit takes
+BYTES_A_ROW = 100  # less than any fit takes
 BYTES_TO_START = 100_000_000
 NEAR_CAP = 64_000_000  # bytes
 _ADVICE = (

@@ -9,6 +9,7 @@ import pytest
 from tests.conformal.streams import model, stream
 from tests.panels import simulate
 from trueband.conformal.assemble import assemble_model
+from trueband.conformal.tables import Entries
 from trueband.reading import read_log
 from trueband.settings.policy import Policy
 
@@ -70,3 +71,9 @@ def test_raw_quantiles_are_decoded_in_the_order_of_the_rows():
 def test_an_outcome_that_was_kept_out_never_matures():
     history = assembled(outcome=lambda rows: rows["outcome"].mask(rows["row"] == 7))
     assert sorted({*range(105)} - {*history.matured(39, 40)}) == [7]
+
+
+def test_cells_are_in_order_beyond_32_bits():
+    date, symbol = np.array([[200_000, 1], [0, 19_999]], np.int32)
+    entries = Entries((200_001, 20_000), date, symbol, np.zeros(2))
+    assert entries.last().date.tolist() == [1, 200_000]

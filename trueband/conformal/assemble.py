@@ -10,7 +10,7 @@ import pandas as pd
 
 from trueband.artifact.features import PREFIX
 from trueband.artifact.lead import Lead
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Bools, Floats, Ints, Times
 from trueband.conformal.codes import calendar, names_in, narrow, numbered, time_codes
 from trueband.conformal.history import Arrivals, Categories, Coded, History, ModelHistory
 from trueband.conformal.known import KnownModel, raw_quantiles
@@ -35,7 +35,7 @@ def assemble_model(known: KnownModel, policy: "Policy") -> ModelHistory:
     """
     rows, shared = known.rows, list(known.shared_prices())
     symbols = names_in([rows["symbol"], *(prices["symbol"] for prices, _ in shared)])
-    size, markets = np.timedelta64(policy.step_length), {}
+    size, markets = np.timedelta64(policy.step_length), dict[int, Market]()
     for prices, streams in shared:
         markets |= dict.fromkeys(streams, Market.of(prices, symbols, size))
     columns = _Columns(known, symbols)
@@ -54,18 +54,11 @@ class _Columns:
         self.known, self.symbols, rows = known, symbols, known.rows
         symbol = numbered(rows["symbol"], symbols)
         issue, self.issue_times = time_codes(rows["time"].to_numpy(_TIME))
-        self.order = narrow(
-            np.argsort(
-                (known.stream * np.int64(len(self.issue_times)) + issue) * len(symbols) + symbol,
-                kind="stable",
-            )
-        )
+        moment = known.stream * np.int64(len(self.issue_times)) + issue
+        self.order = narrow(np.argsort(moment * len(symbols) + symbol, kind="stable"))
         self.symbol, self.issue = symbol[self.order], issue[self.order]
         told, times = time_codes(rows["outcome_time"].to_numpy(_TIME))
-        self.told, self.outcome_times = (
-            told[self.order],
-            np.append(times, np.datetime64("NaT", "us")),
-        )
+        self.told = Coded(told[self.order], np.append(times, np.datetime64("NaT", "us")))
         self.regimes = names_in([rows["regime"]])
         self.regime = np.broadcast_to(0, len(rows))
         if len(self.regimes) > 1:
@@ -82,9 +75,8 @@ class _Columns:
         values = column.cat.codes.to_numpy() if kind == "codes" else column.to_numpy(kind)
         if np.isnan(values).all():
             return None
-        if (
-            name == "prediction" and not values.view(np.int64).any()
-        ):  # the usual forecast of returns
+        # Zero throughout is the usual forecast of returns.
+        if name == "prediction" and not values.view(np.int64).any():
             return np.broadcast_to(0.0, len(values))
         return values[self.order]
 
@@ -100,9 +92,8 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
     """Turn one horizon's rows into arrays."""
     known, size = columns.known, np.timedelta64(policy.step_length)
     span, rows = known.spans[stream], known.rows
-    position, issue = columns.order[span], columns.issue[span]
-    position = position - span.start if span.start else position
-    time = columns.issue_times[issue]
+    position = columns.order[span] - span.start if span.start else columns.order[span]
+    time = columns.issue_times[columns.issue[span]]
 
     def column(name: str, otherwise: Any = np.nan, kind: str = "float64") -> Any:
         values = columns.of(span, name, kind)
@@ -116,21 +107,11 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
                 "A log of class probabilities uses no `features`, `floor`, `cap` or `integer`. "
                 "Remove them."
             )
-    # Without an as-of date the newest outcomes count as known, though no calendar has their day.
-    told, has_outcome = columns.told[span], ~np.isnan(outcome)
-    used = np.zeros(len(columns.outcome_times), bool)
-    used[told[has_outcome]] = True
-    outcome_times = columns.outcome_times[used]
-    outcome_times[np.isnat(outcome_times)] = market.times.max(initial=time[-1]) + size
-    firsts = np.flatnonzero(np.append(True, issue[1:] != issue[:-1]))
-    dates = calendar(size, np.concatenate([time[firsts], outcome_times, market.times]))
-    arrival = np.zeros(len(used), np.int32)
-    arrival[used] = np.searchsorted(dates, outcome_times)
-    arrived = np.where(has_outcome, arrival[told], len(dates))
-    issued = narrow(np.searchsorted(dates, time[firsts], side="right") - 1)
+    told = Coded(columns.told.codes[span], columns.told.times)
+    dates, issued, arrivals = _on_calendar(time, told, ~np.isnan(outcome), market.times, size)
     returns, ranges = market.moves_on(dates)
     lower, upper = column("lower"), column("upper")
-    crossed = lower > upper
+    crossed, never = lower > upper, np.broadcast_to(False, len(time))
     quantiles = {level: columns.of(span, name) for level, name in columns.levels.items()}
     features = {name: rows[PREFIX + name] for name in policy.features}
     return History(
@@ -140,26 +121,24 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
         classes=classes,
         position=position,
         time=time,
-        issued=np.repeat(issued, np.diff(firsts, append=len(time))),
-        arrivals=Arrivals.on(arrived, len(dates)),
+        issued=issued,
+        arrivals=arrivals,
         symbol=columns.symbol[span],
         regime=columns.regime[span],
         prediction=column("prediction"),
         lower=np.where(crossed, upper, lower) if crossed.any() else lower,
         upper=np.where(crossed, lower, upper) if crossed.any() else upper,
-        crossed=crossed if crossed.any() else np.broadcast_to(False, len(time)),
+        crossed=crossed if crossed.any() else never,
         scale=column("scale"),
         outcome=outcome,
         adjustment=column("adjustment", 1.0),
-        logarithm=column("derived", kind="bool")
-        if policy.target == "log_return"
-        else np.broadcast_to(False, len(time)),
+        logarithm=column("derived", kind="bool") if policy.target == "log_return" else never,
         probabilities=probabilities,
         quantiles={level: it for level, it in quantiles.items() if it is not None},
         price_digests=(market.times, market.hashes),
         returns=returns,
         ranges=ranges,
-        outcome_codes=Coded(told, columns.outcome_times),
+        outcome_codes=told,
         stated=_stated(
             partial(columns.of, span), declared_lead(known.horizons[stream], policy.calendar)
         ),
@@ -175,6 +154,24 @@ def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -
         },
         limits=policy.limits,
     )
+
+
+def _on_calendar(
+    time: Times, told: Coded, has_outcome: Bools, price_times: Times, size: np.timedelta64
+) -> tuple[Times, Ints, Arrivals]:
+    """Return a stream's dates, each row's date of issue, and the dates on which outcomes arrive."""
+    used = np.zeros(len(told.times), bool)
+    used[told.codes[has_outcome]] = True
+    outcome_times = told.times[used]
+    # Without an as-of date the newest outcomes count as known, though no calendar has their day.
+    outcome_times[np.isnat(outcome_times)] = price_times.max(initial=time[-1]) + size
+    firsts = np.flatnonzero(np.append(True, time[1:] != time[:-1]))
+    dates = calendar(size, np.concatenate([time[firsts], outcome_times, price_times]))
+    arrival = np.zeros(len(used), np.int32)
+    arrival[used] = np.searchsorted(dates, outcome_times)
+    arrivals = Arrivals.on(np.where(has_outcome, arrival[told.codes], len(dates)), len(dates))
+    issued = narrow(np.searchsorted(dates, time[firsts], side="right") - 1)
+    return dates, np.repeat(issued, np.diff(firsts, append=len(time))), arrivals
 
 
 def _stated(given: Callable[[str, str], Any], lead: Lead | None) -> Stated:

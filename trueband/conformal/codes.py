@@ -40,7 +40,8 @@ def numbered(column: "pd.Series[str]", names: Sequence[str]) -> Ints:
     """Return each value's place among the names, or 0 if it has none."""
     values, number = _categorical(column), {name: place for place, name in enumerate(names)}
     numbers: Ints = np.array([*(number.get(it, 0) for it in values.categories.tolist()), 0])
-    return narrow(numbers)[values.codes]
+    found: Ints = narrow(numbers)[values.codes]
+    return found
 
 
 def _categorical(column: "pd.Series[str]") -> "pd.Categorical[Any]":
@@ -53,4 +54,5 @@ def calendar(size: np.timedelta64, moments: Times) -> Times:
     into_date = (moments - np.datetime64(0, "us")) % size
     dates = moments + (size - into_date) % size
     ticks = np.sort(np.append(dates, (moments - into_date).min()).view(np.int64))
-    return ticks[np.append(True, ticks[1:] > ticks[:-1])].view(dates.dtype)
+    distinct: Times = ticks[np.append(True, ticks[1:] > ticks[:-1])].view(dates.dtype)
+    return distinct

@@ -99,7 +99,7 @@ class History:
     logarithm: Bools  # the outcome is a log return that was computed from prices
     probabilities: Floats | None  # rows by classes
     # The raw quantiles by probability, in rising order. NaN on a row that lacks one.
-    quantiles: Mapping[float, Floats]
+    quantiles: dict[float, Floats]
     price_digests: tuple[Times, Hashes]  # each time that has prices, and a hash of them
     returns: Entries | None  # the log return that became known on each date, unless it is 0
     ranges: Entries | None  # at the same cells: log(high / low) of the date's last price, or 0

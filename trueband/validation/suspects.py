@@ -1,6 +1,7 @@
 """Keeps suspect values and dead feeds out of a fit."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,24 +55,11 @@ def screen(known: KnownModel, policy: Policy) -> Screened:
     of that.
     """
     rows, series = known.rows, Series.of_forecasts(known, policy.step_length)
-    outcome, prices = series.values(rows["outcome"]), list(known.prices)
-    numeric = ~known.holds(given(rows["probabilities"]))
-    faults, maybe_real, across, from_prices = list[Fault](), _NONE, list[Fault](), None
-    of_prices: dict[int, tuple[pd.DataFrame, dict[int, str]]] = {}
+    outcome, numeric = series.values(rows["outcome"]), ~known.holds(given(rows["probabilities"]))
+    faults, maybe_real = list[Fault](), _NONE
     # Infinite values are for the critical expectations to refuse.
     with np.errstate(invalid="ignore", over="ignore"):
-        for table, streams in known.shared_prices():
-            if len(table):
-                quotes = Quotes.of(table, policy.step_length)
-                found, implied = _across_prices(known, series, outcome, quotes, streams, policy)
-                across += found
-                if implied is not None:
-                    from_prices = implied if from_prices is None else np.fmax(from_prices, implied)
-                every, neutral = np.ones(len(quotes.series), bool), quotes.neutralised()
-                stale = dead_feeds(table, quotes.series, quotes.faults, every)
-                of_prices |= dict.fromkeys(streams, (listed_prices(quotes), stale))
-                prices = [neutral if it is table else it for it in prices]
-                del quotes
+        markets, across, from_prices = _screen_prices(known, series, outcome, policy)
         if numeric.any():
             prediction = series.values(rows["prediction"])
             faults, maybe_real = _wild(rows, series, outcome, prediction, policy)
@@ -92,22 +80,51 @@ def screen(known: KnownModel, policy: Policy) -> Screened:
     )
     dead = dead_feeds(rows, series, faults, answered)
     paused = np.bincount(series.stream[out & ~named], minlength=len(known)).tolist()
-    kept_out = {}
-    for stream, horizon in enumerate(known):
-        quoted, stale = of_prices.get(stream, (NOTHING, {}))
-        kept_out[horizon] = KeptOut(
-            suspects=both(suspects.get(stream, NOTHING), quoted),
-            stale=stale.get(0) or dead.get(stream),
+    kept_out = {
+        horizon: KeptOut(
+            suspects=both(suspects.get(stream, NOTHING), market.suspects),
+            stale=market.stale or dead.get(stream),
             doubts=doubts.get(stream, NOTHING),
             paused=paused[stream],
         )
-    screened = replace(known, rows=_blanked(rows, series.row[out]), prices=tuple(prices))
+        for stream, (horizon, market) in enumerate(zip(known, markets, strict=True))
+    }
+    prices = tuple(it.neutralised for it in markets)
+    screened = replace(known, rows=_blanked(rows, series.row[out]), prices=prices)
     return Screened(screened, kept_out, junk)
 
 
 def suspect_prices(prices: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """The prices among a stream's `suspects`, for a caller that has no stream."""
     return listed_prices(Quotes.of(prices, policy.step_length))
+
+
+class _Prices(NamedTuple):
+    """A stream's prices with no false move, and what was found in them, as in `KeptOut`."""
+
+    neutralised: pd.DataFrame
+    suspects: pd.DataFrame = NOTHING
+    stale: str | None = None
+
+
+def _screen_prices(
+    known: KnownModel, series: Series, outcome: Floats, policy: Policy
+) -> tuple[list[_Prices], list[Fault], Floats | None]:
+    """Judge each table of prices once. Gives each stream's, and `_across_prices` of all."""
+    judged, faults, from_prices = list(map(_Prices, known.prices)), list[Fault](), None
+    for table, streams in known.shared_prices():
+        if not len(table):
+            continue
+        quotes = Quotes.of(table, policy.step_length)
+        across, implied = _across_prices(known, series, outcome, quotes, streams, policy)
+        faults += across
+        if implied is not None:
+            from_prices = implied if from_prices is None else np.fmax(from_prices, implied)
+        dead = dead_feeds(table, quotes.series, quotes.faults, np.ones(len(quotes.series), bool))
+        own = _Prices(quotes.neutralised(), listed_prices(quotes), dead.get(0))
+        for stream in streams:
+            judged[stream] = own
+    return judged, faults, from_prices
 
 
 def _wild(

@@ -74,7 +74,7 @@ def forecast_rows(rows: pd.DataFrame, stream: Ints) -> dict[str, Any]:
 
 def part(table: Columns, chosen: slice | Bools) -> Columns:
     """Some rows of a table."""
-    return {name: it[chosen] for name, it in table.items()}
+    return {str(name): it[chosen] for name, it in table.items()}
 
 
 def _probability_error(text: str) -> float:

@@ -16,7 +16,8 @@ import pandas as pd
 from trueband.conformal.arrays import Bools, Floats, Ints, median
 from trueband.conformal.codes import narrow
 from trueband.conformal.known import KnownModel
-from trueband.validation.finding import counted, first_row, locate
+from trueband.validation.finding import first_row, locate
+from trueband.validation.mismatch import Switch, mismatches
 from trueband.validation.series import apart, by_symbol_and_time, symbol_codes, time_codes
 from trueband.validation.suites import Columns
 from trueband.validation.tables import numbers
@@ -29,7 +30,6 @@ MANY = 30  # symbols among which a freak is to be expected
 MOST_CANDIDATES = 200
 _NO_SWITCH: Columns = {"ratio": [1.0], "what": [""]}
 _NO_SCALE: Columns = {"ratio": []}
-Switch = tuple[int, float, str]  # its stream, its ratio, and what it is
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def unit_switches(known: KnownModel, ratio: float, junk: Bools | None = None) ->
     sound = np.ones(len(rows), bool) if junk is None else ~junk
     columns = {"outcomes": outcome, "bands": band, "predictions": prediction}
     switches = chain(
-        _switches(known, columns, sound, ratio), _mismatches(known, outcome, band, sound, ratio)
+        _switches(known, columns, sound, ratio), mismatches(known, outcome, band, sound, ratio)
     )
     return _firsts(switches, [_NO_SWITCH] * len(known))
 
@@ -350,39 +350,3 @@ def _describe(rows: pd.DataFrame, sizes: Sizes, step: Step) -> str:
         f"The {sizes.name}{symbols} become about {np.exp(abs(step.size)):,.0f} times "
         f"{'larger' if step.size > 0 else 'smaller'} (first: {first})"
     )
-
-
-def _mismatches(
-    known: KnownModel, outcome: Floats, band: Floats, sound: Bools, ratio: float
-) -> Iterator[Switch]:
-    """Outcomes that are in another unit than their raw bands, throughout a stream."""
-    both = np.flatnonzero(np.isfinite(outcome) & np.isfinite(band) & (band > 0) & sound)
-    relative, symbol = (
-        np.abs(outcome[both]) / band[both],
-        symbol_codes(known.rows)[both] + np.intp(1),
-    )
-    for stream, (first, stop) in enumerate(pairwise(both.searchsorted(known.starts))):
-        if stop - first >= 20 and (
-            found := _mismatch(relative[first:stop], symbol[first:stop], ratio)
-        ):
-            wrong, word = first + np.flatnonzero(found[0]), found[1]
-            size = float(np.exp(abs(np.median(np.log(relative[wrong])))))
-            where = locate(first_row(known.rows.iloc[both[wrong]]))
-            rows = counted(len(wrong), "row")
-            what = f"{rows} have outcomes about {size:,.0f} times {word} than their raw bands"
-            yield stream, size, f"{what} (first: {where})"
-
-
-def _mismatch(relative: Floats, symbol: Ints, ratio: float) -> tuple[Bools, str] | None:
-    """Which of a stream's outcomes, as shares of their bands, are "larger" or "smaller"."""
-    count, over = np.bincount(symbol), relative > ratio
-    outgrown = (count >= 20) & (np.bincount(symbol, over) > 0.4 * count)
-    if over.mean() > 0.4:
-        outgrown[:] = True
-    if outgrown.any():
-        return over & outgrown[symbol], "larger"
-    # One quiet symbol can be far inside a band that all share, so this side needs the stream.
-    under = (relative > 0) & (relative < 1 / ratio)
-    if under.sum() > 0.9 * max((relative > 0).sum(), len(relative) / 2):
-        return under, "smaller"
-    return None

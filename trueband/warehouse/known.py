@@ -79,7 +79,8 @@ def known(
     unused = ["actual_batch", *([] if target == "price" else PRICE_ENDS)]
     offsets = ", ".join(f"epoch_us({name}) as {name}" for name in OFFSETS.values())
     shown = f"* exclude ({', '.join(unused)}) replace ({offsets})"
-    sources, tables, streams, prices = place_sources(connection), [], [], {}
+    sources, tables, streams = place_sources(connection), [], []
+    prices: dict[str, pd.DataFrame] = {}
     set_variables(connection, horizons=list(horizons), target=target)
     for group in alike(connection, sources, horizons):
         set_variables(connection, horizons=group.horizons)
@@ -118,40 +119,38 @@ def known_in_memory(
     given = [rows for rows in (log, prices, actuals) if rows is not None]
     names = pd.Index(sorted({it for rows in given for it in rows["symbol"].unique()}), dtype=str)
     shown = [_DECIDED, *PRICE_ENDS * (target == "price"), *_OF_ACTUALS * (actuals is not None)]
-    any_given = len(given) > 1 or target == "price"
-    for model, rows in _by_model(log):
+    joined = {"prices": (prices, PRICES), "actuals": (actuals, ACTUALS)}
+    if len(given) == 1 and target != "price":
+        joined = {}
+
+    def ask(connection: Connection, rows: pd.DataFrame) -> KnownModel:
         horizons = sorted(rows["horizon"].unique())
-        stream, decided, priced = codes(rows["horizon"], horizons), Answers(len(rows)), {}
+        stream, decided = codes(rows["horizon"], horizons), Answers(len(rows))
+        loans = {view: Loan(connection, view, *lent, names) for view, lent in joined.items()}
+        loans["forecasts"] = Loan(
+            connection, "forecasts", rows, FORECASTS, names, horizon=stream + 1
+        )
+        sources = place_sources(connection, any_given=bool(joined))
+        priced = dict.fromkeys(horizons, _NO_PRICES)
+        set_variables(connection, target=target)
+        for group in alike(connection, sources, horizons):
+            if group.horizons != horizons:
+                loans["forecasts"].show_horizons(codes(rows["horizon"], group.horizons) + 1)
+            join_streams(connection, sources, group, calendar, as_of, names)
+            decided.ask(connection, ", ".join(shown), "known", [*loans.values()])
+            if prices is not None and sources.prices:
+                own = _lent_prices(connection, prices, loans["prices"])
+                priced |= dict.fromkeys(group.horizons, own)
+        at = np.flatnonzero(decided.found)
+        order, starts = group_order(stream[at], len(horizons))
+        whole = len(horizons) == 1 and len(at) == len(rows)
+        rows = _lent_forecasts(rows, decided, slice(None) if whole else at[order], actuals)
+        return _model(connection, horizons, rows, starts, priced, target, as_of, names)
+
+    for model, rows in _by_model(log):
         # A connection for each model, so that its memory is free before the rows are worked on.
         with in_memory() as connection:
-            others = [
-                Loan(connection, view, lent, columns, names)
-                for view, lent, columns in [
-                    ("prices", prices, PRICES),
-                    ("actuals", actuals, ACTUALS),
-                ]
-                if any_given
-            ]
-            loan = Loan(connection, "forecasts", rows, FORECASTS, names, horizon=stream + 1)
-            sources = place_sources(connection, any_given=any_given)
-            set_variables(connection, target=target)
-            for group in alike(connection, sources, horizons):
-                if group.horizons != horizons:
-                    loan.show_horizons(codes(rows["horizon"], group.horizons) + 1)
-                join_streams(connection, sources, group, calendar, as_of, names)
-                decided.ask(connection, ", ".join(shown), "known", [loan, *others])
-                own = _NO_PRICES
-                if prices is not None and sources.prices:
-                    own = _lent_prices(connection, prices, others[0])
-                priced |= dict.fromkeys(group.horizons, own)
-            at = np.flatnonzero(decided.found)
-            order, starts = group_order(stream[at], len(horizons))
-            whole = len(horizons) == 1 and len(at) == len(rows)
-            known_rows = _lent_forecasts(
-                rows, decided, slice(None) if whole else at[order], actuals
-            )
-            del at, order, decided
-            found = _model(connection, horizons, known_rows, starts, priced, target, as_of, names)
+            found = ask(connection, rows)
         if found:
             yield model, found
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from trueband.conformal.arrays import Ints
+from trueband.conformal.codes import narrow
 from trueband.warehouse.connection import Connection, sql
 from trueband.warehouse.staging import Columns, is_derived, staged, to_frame
 
@@ -19,7 +20,7 @@ DECIDING = {
     "label": "varchar",
 }
 AT_ONCE = 1_000_000  # rows in memory that SQL works on at a time, at some 350 bytes each
-_GAPS = {"f": np.nan, "M": np.datetime64("NaT"), "i": -1}
+_GAPS: dict[str, Any] = {"f": np.nan, "M": np.datetime64("NaT"), "i": -1}
 _NO_TEXT = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 
@@ -59,9 +60,8 @@ class Loan:
     def show_horizons(self, horizon: Ints) -> None:
         """Give the forecasts these numbers as their `horizon`, and hide those that get 0."""
         place = self._table.column_names.index("horizon")
-        self._shown = self._table.set_column(place, "horizon", pa.array(horizon)).filter(
-            horizon > 0
-        )
+        numbered = self._table.set_column(place, "horizon", pa.array(horizon))
+        self._shown = numbered.filter(horizon > 0)
         self._connection.register(self._name, self._shown)
 
     def show_part(self, part: int, parts: int) -> None:
@@ -75,7 +75,7 @@ class Loan:
 def codes(labels: pd.Series, names: "Sequence[str] | pd.Index[str]") -> Ints:
     """Each label's place among the names."""
     own = labels.astype("category").cat
-    places: Ints = pd.Index(names).get_indexer(own.categories).astype(np.int32)[own.codes]
+    places: Ints = narrow(pd.Index(names).get_indexer(own.categories))[own.codes]
     return places
 
 
@@ -93,11 +93,13 @@ class Answers:
 
     def ask(self, connection: Connection, shown: str, relation: str, loans: Sequence[Loan]) -> None:
         """Select from a file's relation, on a share of the loans' symbols at a time if need be."""
+        # It is executed at once, since `connection.sql` would have it planned twice.
+        query = f"select batch, {shown} from ({sql(relation)})"
         parts = len(self.found) // AT_ONCE + 1
         for part in range(parts):
             for loan in loans if parts > 1 else ():
                 loan.show_part(part, parts)
-            found = connection.execute(f"select batch, {shown} from ({sql(relation)})").fetchnumpy()
+            found: dict[str, Any] = connection.execute(query).fetchnumpy()
             at = np.asarray(found.pop("batch"), np.intp)
             self.found[at] = True
             for name, values in found.items():
@@ -111,13 +113,11 @@ class Answers:
 def passed_through(rows: pd.DataFrame, columns: Columns) -> dict[str, Any]:
     """These columns of the reader's rows, as the warehouse would give them back. None is copied."""
     derived = {name: kind for name, kind in columns.items() if is_derived(name, rows)}
-    made = dict(to_frame(staged(rows, derived)).items()) if derived else {}
+    if derived:
+        made = to_frame(staged(rows, derived))
+        rows = rows.assign(**{name: made[name].array for name in derived})
     return {
-        name: made[name].array
-        if name in made
-        else rows[name].array
-        if name in rows
-        else absent(kind, len(rows))
+        name: rows[name].array if name in rows else absent(kind, len(rows))
         for name, kind in columns.items()
     }
 
@@ -125,8 +125,7 @@ def passed_through(rows: pd.DataFrame, columns: Columns) -> dict[str, Any]:
 def absent(kind: pa.DataType, count: int) -> Any:
     """A column with no values, which takes next to no memory."""
     if pa.types.is_string(kind):
-        return pd.Categorical.from_codes(
-            np.broadcast_to(np.int8(-1), count), dtype=_NO_TEXT, validate=False
-        )
+        none = np.broadcast_to(np.int8(-1), count)
+        return pd.Categorical.from_codes(none, dtype=_NO_TEXT, validate=False)
     is_time = pa.types.is_temporal(kind)
     return np.broadcast_to(np.array("NaT", kind.to_pandas_dtype()) if is_time else np.nan, count)
