@@ -123,7 +123,7 @@ async def _rate(port: int, body: bytes, seconds: float) -> float:
     return sum(replies) / (time.perf_counter() - began)
 
 
-def _start(store: str | Path | None) -> tuple[Any, int]:
+def start_server(store: str | Path | None) -> tuple[Any, int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     spawn = multiprocessing.get_context("spawn")
@@ -140,7 +140,7 @@ def _start(store: str | Path | None) -> tuple[Any, int]:
 def compare_http(store: str | Path, seconds: float = 1.0) -> dict[str, float]:
     """Requests a second at one row each, the median of alternating rounds, one process a server."""
     body = json.dumps({"rows": [_row(store)]}).encode()
-    servers = [_start(store), _start(None)]
+    servers = [start_server(store), start_server(None)]
     try:
         rounds = [
             [asyncio.run(_rate(port, body, seconds)) for _, port in servers]

@@ -64,7 +64,7 @@ class Issued:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, history: History, policy: Policy) -> "Issued":
-        """From a stream's rows of sql/known.sql before screening, and the history that they gave."""
+        """From the rows of sql/known.sql before screening, and the history that they gave."""
         return cls._of(_Columns.of(rows), 0, history, policy)
 
     @classmethod
