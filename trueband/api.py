@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from trueband.artifact.build import build_artifact
 from trueband.artifact.grid import is_extrapolated
-from trueband.conformal.arrays import Ints
+from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.band import confidence
 from trueband.conformal.base import Method
 from trueband.conformal.history import History, ModelHistory
@@ -294,12 +294,17 @@ def _columns(
     history: History, result: Backtest, policy: Policy, quantiles: Sequence[float]
 ) -> dict[str, Any]:
     added: dict[str, Any] = {}
+    adjusted = (history.adjustment != 1).any()
+
+    def in_own_unit(values: Floats) -> Floats:
+        return values * history.adjustment if adjusted else values
+
     for level, coverage in enumerate(policy.recipe.coverage):
         suffix = f"_{100 * coverage:.4g}" if level else ""
         warming = np.isnan(result.lower[level])
         if not history.classes:
-            added[f"band_lower{suffix}"] = result.lower[level] * history.adjustment
-            added[f"band_upper{suffix}"] = result.upper[level] * history.adjustment
+            added[f"band_lower{suffix}"] = in_own_unit(result.lower[level])
+            added[f"band_upper{suffix}"] = in_own_unit(result.upper[level])
         else:
             names, members = np.array(history.classes), np.full(len(warming), None)
             if result.sets is not None:
@@ -318,7 +323,7 @@ def _columns(
     beyond = is_extrapolated(outermost, result.fitted_rows)
     added["band_extrapolated"] = beyond & ~np.isnan(result.lower[0])
     for probability in quantiles:
-        added[f"quantile_{probability:g}"] = result.quantiles[probability] * history.adjustment
+        added[f"quantile_{probability:g}"] = in_own_unit(result.quantiles[probability])
     for probability, means in result.shortfalls.items():
-        added[f"shortfall_{probability:g}"] = means * history.adjustment
+        added[f"shortfall_{probability:g}"] = in_own_unit(means)
     return added

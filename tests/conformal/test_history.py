@@ -73,6 +73,13 @@ def test_an_outcome_that_was_kept_out_never_matures():
     assert sorted({*range(105)} - {*history.matured(39, 40)}) == [7]
 
 
+def test_tiles_are_the_same_when_entries_are_sorted_in_blocks(monkeypatch):
+    date, symbol = np.divmod(np.arange(900), 300)
+    entries = Entries((3, 300), date, symbol, np.arange(900.0))
+    monkeypatch.setattr("trueband.conformal.tables.BLOCK", 200)
+    np.testing.assert_array_equal(entries.table(np.copy, 0).at(date, symbol), entries.value)
+
+
 def test_cells_are_in_order_beyond_32_bits():
     date, symbol = np.array([[200_000, 1], [0, 19_999]], np.int32)
     entries = Entries((200_001, 20_000), date, symbol, np.zeros(2))

@@ -18,6 +18,7 @@ from trueband.errors import InputError
 
 TILE = 128  # symbols
 PIECE = 32  # a tile starts on a multiple of this many dates
+BLOCK = 1 << 20  # entries that are sorted into tiles at a time, since a sort takes 16 bytes each
 MAX_CELLS = 200_000_000  # in all the tiles of one table
 
 
@@ -69,10 +70,12 @@ class Entries:
         tile = np.zeros(self.shape[1], np.min_scalar_type(len(spans)))
         for number, (_, symbols) in enumerate(spans):
             tile[symbols], column[symbols] = number, np.arange(len(symbols))
-        order, starts = group_order(tile[self.symbol], len(spans))
-        order = narrow(order)
+        blocks = []
+        for first in range(0, len(self.symbol), BLOCK):
+            order, starts = group_order(tile[self.symbol[first : first + BLOCK]], len(spans))
+            blocks.append(np.split(narrow(order + first), starts[1:-1]))
         for number, (dates, symbols) in enumerate(spans):
-            own = self.take(order[starts[number] : starts[number + 1]])
+            own = self.take(np.concatenate([block[number] for block in blocks]))
             values = np.full((dates.stop - dates.start, len(symbols)), empty)
             values[own.date - dates.start, column[own.symbol]] = own.value
             yield Tile(dates, symbols, values)
