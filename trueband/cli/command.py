@@ -14,6 +14,7 @@ from trueband.cli.capped import surviving_aborts
 from trueband.errors import TruebandError
 from trueband.memory import within_memory
 from trueband.operations.reply import Reply as Reply
+from trueband.runtime.startup import seldom_collecting
 
 
 def command(body: Callable[..., Reply]) -> click.Command:
@@ -23,7 +24,7 @@ def command(body: Callable[..., Reply]) -> click.Command:
     def invoke(as_json: bool, **options: Any) -> None:
         _log_to_stderr()
         try:
-            with surviving_aborts(), within_memory():
+            with surviving_aborts(), within_memory(), seldom_collecting():
                 reply = body(**options)
         except (TruebandError, OSError) as error:
             click.echo(f"Error: {error}", err=True)

@@ -1,5 +1,7 @@
 """The `trueband` command. Each subcommand imports what it needs when it runs."""
 
+import atexit
+import gc
 from importlib import import_module
 
 import click
@@ -57,3 +59,4 @@ def main() -> None:
 
     Exit codes: 0 done, 2 bad input or usage, 3 gate refused or unhealthy, 1 a bug.
     """
+    atexit.register(gc.freeze)  # or Python would search all its objects for garbage as it exits

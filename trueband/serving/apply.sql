@@ -44,17 +44,18 @@ given as (
 keyed as (
     select
         given.*,
+        -- DuckDB compares a pair that has a null with every rule, even in a branch not taken.
         case
             when tb_symbol is null then 'none'
-            when (tb_stream, tb_symbol) in (select stream_key, symbol_key from trueband_rules)
-                then tb_symbol
+            when (coalesce(tb_stream, ''), coalesce(tb_symbol, ''))
+                in (select stream_key, symbol_key from trueband_rules) then tb_symbol
             else 'unseen'
         end as tb_symbol_key,
         case
             when tb_regime is null then 'none'
-            when (tb_stream, tb_regime) in (select stream_key, regime_key from trueband_rules)
-                then tb_regime
-            when (tb_stream, 'unseen') in (select stream_key, regime_key from trueband_rules)
+            when (coalesce(tb_stream, ''), coalesce(tb_regime, ''))
+                in (select stream_key, regime_key from trueband_rules) then tb_regime
+            when tb_stream in (select stream_key from trueband_rules where regime_key = 'unseen')
                 then 'unseen'
             else 'none'
         end as tb_regime_key
