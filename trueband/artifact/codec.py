@@ -22,6 +22,7 @@ class Record:
     # The object that this was read from. It keeps unknown members, and tells absent from null,
     # so that a stored record is written back as it was and keeps its hash.
     _read: Json | None = field(default=None, repr=False, compare=False)
+    _unchanged: bool = field(default=False, init=False, repr=False, compare=False)  # since then
 
     @classmethod
     def from_json(cls, members: Json) -> Self:
@@ -32,13 +33,17 @@ class Record:
             for name, decode in _decoders(kind).items()
             if (value := members.get(name, MISSING)) is not MISSING
         }
-        return cls(_read=members, **values)
+        record = cls(_read=members, **values)
+        vars(record)["_unchanged"] = True  # which `replace` does not copy
+        return record
 
     def to_json(self) -> Json:
         """The record as a JSON object. It shares parts with the record, so do not edit it."""
         kind: type = type(self)
         read = self._read
         members = dict(read or ())
+        if self._unchanged:
+            return members
         for name, default in _defaults(kind).items():
             value = getattr(self, name)
             if read is None or name in read or value != default:

@@ -6,6 +6,7 @@ A frame has `time`, `outcome` and columns such as `quantile_0.01` and `shortfall
 
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.quantile import group_order
 from trueband.errors import InputError
 from trueband.evaluation import coverage_tests as tests
 from trueband.horizon import duration, horizon_name
@@ -42,10 +44,12 @@ def tail_tests(frame: pd.DataFrame, horizon: int | str | None = None) -> pd.Data
     """
     keys, results = [name for name in SERIES if name in frame], []
     for level, scored in _by_level(frame):
-        for _, rows in scored.groupby(keys, dropna=False, observed=True) if keys else [(0, scored)]:
-            if len(rows):
-                own = _test(rows.iloc[_apart(rows, horizon)], level)
-                results.append({name: rows[name].iloc[0] for name in keys} | own)
+        columns = {str(name): pd.Index(column) for name, column in scored.items()}
+        excess, claimed = (scored[it].to_numpy(float) for it in ("excess", "claimed"))
+        for rows in _series(scored, keys):
+            apart = rows[_apart(columns, rows, horizon)]
+            own = _test(excess[apart], claimed[apart], level)
+            results.append({name: columns[name][rows[0]] for name in keys} | own)
     return pd.DataFrame(results, columns=[*keys, *RESULTS])
 
 
@@ -113,27 +117,37 @@ def _by_level(frame: pd.DataFrame) -> Iterator[tuple[float, pd.DataFrame]]:
         yield level, rows.dropna(subset="excess").sort_values("time", kind="stable")
 
 
-def _apart(rows: pd.DataFrame, horizon: int | str | None) -> Ints:
-    """Pick a series' rows that were each issued once the one before had matured."""
+def _series(scored: pd.DataFrame, keys: list[str]) -> list[Ints]:
+    """List the places of each series' rows, in order."""
+    if not (keys and len(scored)):
+        return [np.arange(len(scored))] if len(scored) else []
+    series = scored.groupby(keys, dropna=False, observed=True).ngroup().to_numpy()
+    order, starts = group_order(series, series.max() + 1)
+    return np.split(order, starts[1:-1])
 
-    def moments(times: "pd.Series[Any]") -> Ints:
-        return pd.to_datetime(times, utc=True).to_numpy("datetime64[us]").view(np.int64)
 
-    if "outcome_time" in rows and rows["outcome_time"].notna().all():
-        return tests.non_overlapping(moments(rows["time"]), moments(rows["outcome_time"]))
-    given = rows["horizon"].iloc[0] if "horizon" in rows else horizon
+def _apart(columns: dict[str, Any], rows: Ints, horizon: int | str | None) -> Ints:
+    """Pick those of a series' rows that were each issued once the one before had matured."""
+
+    def moments(name: str, later: timedelta | None = None) -> Ints:
+        times = pd.to_datetime(columns[name][rows], utc=True, cache=False)
+        return (
+            (times + later if later else times).tz_convert(None).to_numpy("M8[us]").view(np.int64)
+        )
+
+    if "outcome_time" in columns and not columns["outcome_time"][rows].isna().any():
+        return tests.non_overlapping(moments("time"), moments("outcome_time"))
+    given = columns["horizon"][rows[0]] if "horizon" in columns else horizon
     if given is None:
         raise InputError("The frame does not say which outcomes overlap. Give `horizon`.")
     name = horizon_name(str(given), nowcast=True)
     if span := duration(name):
-        due = pd.to_datetime(rows["time"], utc=True) + span
-        return tests.non_overlapping(moments(rows["time"]), moments(due))
+        return tests.non_overlapping(moments("time"), moments("time", span))
     return np.arange(0, len(rows), max(int(name), 1))
 
 
-def _test(rows: pd.DataFrame, level: float) -> dict[str, Any]:
-    excess: Floats = rows["excess"].to_numpy(float)
-    alpha, missed, count = _tail(level), excess > 0, len(rows)
+def _test(excess: Floats, claimed: Floats, level: float) -> dict[str, Any]:
+    alpha, missed, count = _tail(level), excess > 0, len(excess)
     found: dict[str, Any] = {
         "level": level,
         "outcomes": count,
@@ -146,7 +160,7 @@ def _test(rows: pd.DataFrame, level: float) -> dict[str, Any]:
     if count * alpha >= tests.MIN_EXPECTED_MISSES:
         found["kupiec_p"] = tests.kupiec(missed, alpha, int((excess == 0).sum()))
         found["christoffersen_p"] = tests.christoffersen(missed)
-        if rows["claimed"].notna().all():
-            both = tests.shortfall_test(excess, rows["claimed"].to_numpy(float), alpha)
+        if not np.isnan(claimed).any():
+            both = tests.shortfall_test(excess, claimed, alpha)
             found["shortfall_ratio"], found["shortfall_p"] = both
     return found

@@ -74,8 +74,10 @@ def _clock(rows: Matched) -> Times:
 def _local(frame: pd.DataFrame, name: str) -> Times:
     if name not in frame:
         return np.full(len(frame), "NaT", "M8[us]")
+    times = frame[name]
     try:
-        times = pd.to_datetime(frame[name], format="ISO8601").dt.tz_localize(None)
+        if not pd.api.types.is_datetime64_dtype(times):
+            times = pd.to_datetime(times, format="ISO8601").dt.tz_localize(None)
     except (TypeError, ValueError):
         raise InputError(f"`{name}` does not hold times. `bands` reads them in any form.") from None
     if OFFSETS[name] in frame:

@@ -72,7 +72,7 @@ def with_every_term(
         return tuple(put(f"{name} {place}", value) for place, value in enumerate(values))
 
     def record(name: str, source: Newcomer | Number) -> Any:
-        members = {field: it for field, it in vars(source).items() if field != "_read"}
+        members = {field: it for field, it in vars(source).items() if field[0] != "_"}
         placed: Cells = {
             field: (several if isinstance(it, tuple) else put)(f"{name} {field}", it)
             for field, it in members.items()
