@@ -42,6 +42,7 @@ stream_calendar as (
     where time <= getvariable('as_of')
 ),
 
+-- The variable is false where the log dates every outcome, which saves all of this work.
 undated as (
     select horizon, symbol, time from issued where outcome_time is null and getvariable('undated')
 ),

@@ -18,6 +18,7 @@ _MONTHS = {"months": 1, "quarters": 3, "years": 12}
 _LENGTHS = {"weekdays": "1d", "days": "1d", "weeks": "1w"}
 _ZONED = "where utc_offset <= interval 0 days"
 _TARGETED = "forecasts where target_time is not null"
+_UNTARGETED = "forecasts where target_time is null"
 _MIXED = "dates having min(dated) < max(dated) or min(target_dated) < max(target_dated)"
 _CALENDARS = "select by_day from lookups union select end_by_day from lookups where aim is not null"
 _CLOCKS = """
@@ -134,6 +135,8 @@ def join_streams(
         _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
         _join_prices(connection, sources, lengths)
     else:
+        counting = group.undated or (sources.actuals and _exists(connection, _UNTARGETED))
+        set_variables(connection, counting=counting and not all(lengths))
         _make(connection, "due", sql("due_by_log"))
     if sources.zoned or (joined and timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
