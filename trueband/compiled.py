@@ -8,8 +8,9 @@ import dis
 import zlib
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
+from operator import attrgetter
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -27,9 +28,12 @@ class compiled(Generic[Arguments, Result]):  # noqa: N801
         self._function = function
         update_wrapper(self, function)
 
-    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        found: Result = self._machine_code(*arguments, **named)
-        return found
+    if TYPE_CHECKING:
+
+        def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result: ...
+
+    else:  # with no Python function in between, which would cost as much as a small loop
+        __call__ = property(attrgetter("_machine_code"))
 
     @cached_property
     def _machine_code(self) -> Any:

@@ -27,8 +27,9 @@ from trueband.conformal.methods.agaci import (
     bernstein_step,
 )
 from trueband.conformal.methods.dtaci import DtAci
+from trueband.conformal.methods.feedback import Feedback
 from trueband.conformal.methods.pid import Pid
-from trueband.conformal.methods.tracker import Basis, Feedback
+from trueband.conformal.methods.tracker import Basis
 from trueband.conformal.mondrian import SortedScores
 
 # The scores 1..99 at 90%, so a miss rate of a has the offset ceil(100 (1 - a)).

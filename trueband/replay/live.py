@@ -83,15 +83,15 @@ class LiveStream:
     def begin_refit(self, trigger: Trigger) -> Window:
         """Return the window to fit on. A drift's cooldown starts even if that fit fails."""
         self.refit_tried = True
-        window = rolling_window(self.stream, self.date, self.window_length)
-        if trigger == triggers.GROWN:
-            window = replace(window, grown=True)
+        optional, recent = False, self.settings.recent
         if trigger.cause in DRIFT_CAUSES and self.monitor.effects:
-            self._since_drift = 0
-            window = replace(window, optional=not self._scheduled())
-        if self._since_drift < self.settings.recent:
-            return replace(window, drift=Drift(self.settings.recent, self.monitor.effects))
-        return window
+            self._since_drift, optional = 0, not self._scheduled()
+        return replace(
+            rolling_window(self.stream, self.date, self.window_length),
+            drift=Drift(recent, self.monitor.effects) if self._since_drift < recent else None,
+            optional=optional,
+            grown=trigger is triggers.GROWN,
+        )
 
     def end_refit(self, trigger: Trigger, fit: InSample | TooFewError) -> None:
         """Record the refit. A window that has thinned out leaves the last fit serving."""
@@ -181,7 +181,8 @@ class LiveStream:
 
 def rolling_window(stream: Stream, date: int, length: int) -> Window:
     """Return the rows that matured on the last `length` outcome dates up to `date`."""
-    return Window(stream, date, length, stream.history.matured(date, length))
+    # NumPy would convert narrower integers each time that they index an array.
+    return Window(stream, date, length, stream.history.matured(date, length).astype(np.intp))
 
 
 @compiled

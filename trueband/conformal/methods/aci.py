@@ -6,7 +6,8 @@ import numpy as np
 
 from trueband.compiled import compiled
 from trueband.conformal.arrays import Floats, Ints
-from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Rate, Tracked, Tracker
+from trueband.conformal.methods.feedback import Feedback, missed_shares
+from trueband.conformal.methods.tracker import Basis, Proposal, Rate, Tracked, Tracker
 
 
 def at_target(basis: Basis, experts: int) -> Floats:
@@ -43,6 +44,19 @@ class Aci(Tracker):
         return Proposal(offsets[..., 0], capped, offsets)
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
-        miss_rates = tracked["miss_rates"]
-        missed, rates = feedback.missed(miss_rates), (self.rate,)
-        step_miss_rates(miss_rates, feedback.groups, rates, basis.side_alpha, missed)
+        _, scores, experts, groups, counts = feedback
+        _step(tracked["miss_rates"], scores, experts, groups, counts, self.rate, basis.side_alpha)
+
+
+@compiled
+def _step(
+    miss_rates: Floats,
+    scores: Floats,
+    experts: Floats,
+    groups: Ints,
+    counts: Ints,
+    rate: float,
+    alpha: float,
+) -> None:
+    missed = missed_shares(scores, experts, counts, miss_rates)
+    step_miss_rates(miss_rates, groups, (rate,), alpha, missed)

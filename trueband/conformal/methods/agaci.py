@@ -6,7 +6,8 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats
 from trueband.conformal.methods.aci import at_target, step_miss_rates
-from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Tracked, Tracker
+from trueband.conformal.methods.feedback import Feedback, missed_shares
+from trueband.conformal.methods.tracker import Basis, Proposal, Tracked, Tracker
 
 RATES = np.array(
     [0, 5e-6, 5e-5, *(k * power for power in (1e-4, 1e-3, 1e-2) for k in range(1, 10))]
@@ -79,7 +80,7 @@ class AgAci(Tracker):
             feedback.groups,
         )
         miss_rates = tracked["miss_rates"]
-        missed = feedback.missed(miss_rates)
+        missed = missed_shares(feedback.scores, feedback.experts, feedback.counts, miss_rates)
         step_miss_rates(miss_rates, groups, RATES, basis.side_alpha, missed)
         regret = feedback.mean(
             pinball_regret(feedback.scores, offsets, experts, 1 - basis.alpha / 2)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from trueband.conformal.methods.aci import at_target, step_miss_rates
-from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Tracked, Tracker
+from trueband.conformal.methods.feedback import Feedback
+from trueband.conformal.methods.tracker import Basis, Proposal, Tracked, Tracker
 from trueband.conformal.mondrian import sides
 
 RATES = 0.001 * 2.0 ** np.arange(8)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from trueband.conformal.arrays import Floats
-from trueband.conformal.methods.tracker import Basis, Feedback, Proposal, Rate, Tracked, Tracker
+from trueband.conformal.methods.feedback import Feedback
+from trueband.conformal.methods.tracker import Basis, Proposal, Rate, Tracked, Tracker
 from trueband.conformal.mondrian import sides
 
 SATURATION = 2.0  # the paper's C_sat
@@ -41,7 +42,7 @@ class Pid(Tracker):
         groups = feedback.groups
         smallest, spread, largest = (values[groups] for values in _extent(basis))
         scores = sides(feedback.scores, basis.separate)[..., None]
-        excess = feedback.missed(scores) - basis.side_alpha
+        excess = feedback.mean(1.0 * (scores > feedback.experts)) - basis.side_alpha
         rate = 0.1 / np.sqrt(basis.delay) if self.rate is None else self.rate
         first = tracked["first"][groups] = _first(tracked, basis)[groups]
         moved = first + tracked["moved"][groups] + rate * spread * excess
