@@ -22,6 +22,7 @@ from benchmarks.serving import start_server
 
 SYMBOLS, HORIZONS, DATES = 25, (1, 2, 3), pd.bdate_range("2023-01-02", periods=200)
 SERVED, NEW = 20, 10  # the last dates: those that the first version serves, and those to apply to
+QUICK = 5  # seconds
 LEVELS = (0.1, 0.5, 0.9)
 SETTINGS = """
 features = ["promoted"]
@@ -48,7 +49,7 @@ def interfaces(folder: Path) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _timings(folder: Path, symbols: int) -> dict[str, float]:
-    """Time each work. Calls take the better of two, since the first also pays for imports."""
+    """Time each work. A quick call is timed twice, since the first may pay for imports."""
     new = make_project(folder, symbols)
     found = {
         f"{name}, command": cost(TRUEBAND, name, "--as-of", date, "--project", folder).seconds
@@ -59,8 +60,10 @@ def _timings(folder: Path, symbols: int) -> dict[str, float]:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1/", trust_env=False) as client:
             for feature, ways in (serving(folder, new, client) | reviewing(folder)).items():
                 for way, work in ways.items():
-                    rounds = 1 if way == "command" else 2
-                    found[f"{feature}, {way}"] = min(_seconds(work) for _ in range(rounds))
+                    seconds = _seconds(work)
+                    if way != "command" and seconds < QUICK:
+                        seconds = min(seconds, _seconds(work))
+                    found[f"{feature}, {way}"] = seconds
     finally:
         server.terminate()
         server.join()

@@ -12,7 +12,8 @@ create table checkpoints (
     batch integer not null,
     forced varchar,  -- the cause of a refit that no trigger asked for
     policy varchar not null,  -- JSON
-    document varchar not null,  -- JSON: the stream as the artifact holds it
+    -- JSON: the stream as the artifact holds it. Other compressions take ten times as long on it.
+    document varchar not null using compression zstd,
     started timestamp not null,  -- the date of its first version
     refits timestamp[] not null,  -- the dates since then on which a person asked for a refit
     method_version varchar  -- of the arithmetic; null for release 0.1.0

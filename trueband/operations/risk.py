@@ -21,6 +21,7 @@ from trueband.inputs.zones import OFFSETS
 from trueband.operations.arguments import end_of
 from trueband.operations.reply import Reply
 from trueband.operations.results import Risk
+from trueband.registry.document import read_fits
 from trueband.registry.versions import Registry
 from trueband.serving.past import served_columns
 from trueband.settings.moment import moment
@@ -118,7 +119,7 @@ def _served(
         ordered = rows[_KEYS].iloc[history.position].reset_index(drop=True)
         streams[stream] = history, moments, ordered
     for version in sorted(logged["version"].unique()):
-        artifact = registry.read(int(version))
+        artifact = read_fits(registry.store, int(version))
         for stream, (history, moments, ordered) in streams.items():
             own = ordered[ordered["version"] == version]
             if len(own) and (record := artifact.stream(str(stream))):

@@ -52,19 +52,31 @@ def read_version(
     Args:
         parsed: Keeps the last version read, which is not parsed again while its file is the same.
     """
-    name, blob = f"Version {version} in {store.address}", store.read(numbered("versions", version))
-    key = version, expected_hash, blob
-    if parsed and key in parsed:
-        return parsed[key]
+    parsed = {} if parsed is None else parsed
+    key = version, expected_hash, store.read(numbered("versions", version))
+    if key not in parsed:
+        parsed.clear()
+        parsed[key] = _version(store, *key, evidence=True)
+    return parsed[key]
+
+
+def read_fits(store: Store, version: int) -> Artifact:
+    """Read and check a version, less its evidence and findings. It serves the same bands."""
+    return _version(store, version, None, store.read(numbered("versions", version)), evidence=False)
+
+
+def _version(
+    store: Store, version: int, expected_hash: str | None, blob: Blob | None, evidence: bool
+) -> Artifact:
+    name = f"Version {version} in {store.address}"
     members = unseal(blob, name)
     if members.get("version") != version or expected_hash not in (None, members["hash"]):
         raise CorruptError(f"{name} is corrupt: it is not the file that was published.")
     try:
+        if not evidence:  # most of a version's records
+            streams = [it | {"evidence": None} for it in members.get("streams") or ()]
+            members |= {"validation": [], "streams": streams}
         # By its address, since a version may outlive the connection, or go to another process.
-        artifact = replace(Artifact.from_json(members), _files=partial(read_file, store.address))
+        return replace(Artifact.from_json(members), _files=partial(read_file, store.address))
     except (TypeError, AttributeError) as error:
         raise CorruptError(f"{name} is corrupt: it is not an artifact ({error}).") from None
-    if parsed is not None:
-        parsed.clear()
-        parsed[key] = artifact
-    return artifact

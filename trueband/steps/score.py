@@ -16,7 +16,7 @@ from trueband.artifact.record import Artifact
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.raw import raw_band, raw_quantiles
 from trueband.errors import InputError
-from trueband.registry.document import CorruptError
+from trueband.registry.document import CorruptError, read_fits
 from trueband.serving.past import served_bounds
 from trueband.steps.declared import score_declared
 from trueband.steps.ingest import Ingested
@@ -43,7 +43,7 @@ def score(
 
     @lru_cache(maxsize=4)
     def read(version: int) -> Artifact:
-        return live if live and live.version == version else registry.read(version)
+        return live if live and live.version == version else read_fits(registry.store, version)
 
     requests, warnings = read_server_log(connection, ingested.project.served, since), list[str]()
     for model, validated in models.items():

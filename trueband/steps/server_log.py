@@ -42,6 +42,7 @@ def with_rows(requests: pd.DataFrame, history: History, bare: bool) -> pd.DataFr
     A request with no time is for the symbol's latest forecast that has the same prediction.
 
     Args:
+        requests: At least one.
         bare: The stream's times are dates, with no time of day.
     """
     offset, symbols = history.stated.issue_offset, np.array(history.symbols)
@@ -61,17 +62,20 @@ def with_rows(requests: pd.DataFrame, history: History, bare: bool) -> pd.DataFr
     )
     zoned, timeless = requests["utc"].notna() & (not bare), requests["local"].isna()
     matched = [
-        requests[zoned].merge(forecasts[["row", "symbol", "utc"]]),
-        requests[~zoned & ~timeless].merge(forecasts[["row", "symbol", "local"]]),
-        pd.merge_asof(
+        requests[chosen].merge(forecasts[["row", "symbol", time]])
+        for chosen, time in ((zoned, "utc"), (~zoned & ~timeless, "local"))
+        if chosen.any()
+    ]
+    if timeless.any():
+        latest = pd.merge_asof(
             requests[timeless].drop(columns="utc"),
             forecasts[["row", "utc", *SAME_FORECAST]],
             left_on="served_at",
             right_on="utc",
             by=SAME_FORECAST,
-        ).dropna(subset="row"),
-    ]
-    return pd.concat(matched).astype({"row": int}).sort_values("served_at", kind="stable")
+        )
+        matched.append(latest.dropna(subset="row").astype({"row": int}))
+    return pd.concat(matched).sort_values("served_at", kind="stable")
 
 
 def _comparable(predictions: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from trueband.steps.gaps import Gap, find_gaps
 from trueband.steps.validate import Validated
@@ -18,6 +19,7 @@ from trueband.watch.windows import needed_since
 
 NOTABLE = 0.01  # the least difference from the policy's coverage that a verdict mentions
 Entry = dict[str, Any]  # part of a stream's entry in status.json
+Sums = NDArray[np.void]  # a horizon's rows of `_tally`, with a field for each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ def _gaps(connection: Connection, validated: Validated) -> list[Gap]:
     )
 
 
-def _tally(rows: pd.DataFrame, target: float) -> dict[str, pd.DataFrame]:
+def _tally(rows: pd.DataFrame, target: float) -> dict[str, Sums]:
     """For each horizon, the shares that were covered, by time of issue and date of scoring."""
     rows = rows[rows["live"] & (rows["coverage"] == target)]
     policy = rows["policy_outcome"].between(rows["policy_lower"], rows["policy_upper"])
@@ -75,15 +77,16 @@ def _tally(rows: pd.DataFrame, target: float) -> dict[str, pd.DataFrame]:
         policy=policy,
     )
     sums = hits.groupby(["horizon", "time", "scored_at"], observed=True).sum().reset_index()
-    return {str(horizon): own for horizon, own in sums.groupby("horizon", observed=True)}
+    records, places = sums.to_records(), sums.groupby("horizon", observed=True).indices
+    return {str(horizon): np.asarray(records)[own] for horizon, own in places.items()}
 
 
-def _shares(sums: pd.DataFrame) -> tuple[float | None, float | None]:
+def _shares(sums: Sums) -> tuple[float | None, float | None]:
     """The coverage of what was served, and of the policy's own bands. Dates count alike."""
-    date = np.unique(sums["scored_at"].to_numpy(), return_inverse=True)[1]
+    date = np.unique(sums["scored_at"], return_inverse=True)[1]
 
     def share(hits: str, rows: str) -> float | None:
-        covered, counted = (np.bincount(date, sums[it].to_numpy(float)) for it in (hits, rows))
+        covered, counted = (np.bincount(date, sums[it]) for it in (hits, rows))
         some = counted > 0
         return float((covered[some] / counted[some]).mean()) if some.any() else None
 
@@ -101,13 +104,13 @@ def verdict_entry(verdict: Verdict) -> Entry:
     }
 
 
-def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> Entry:
+def _entry(verdict: Verdict, sums: Sums | None, gaps: Sequence[Gap]) -> Entry:
     """Word a verdict, with the longest gap in its window and what the policy would have done."""
     entry, reason = verdict_entry(verdict), [verdict.reason]
     if sums is not None and verdict.coverage is not None:
         recent = sums[sums["scored_at"] >= np.unique(sums["scored_at"])[-verdict.dates :][0]]
         entry["policy_coverage"] = _shares(recent)[1]
-        gaps = [it for it in gaps if it.last >= recent["time"].min()]
+        gaps = [it for it in gaps if np.datetime64(it.last) >= recent["time"].min()]
     if gap := max(gaps, key=lambda it: it.dates, default=None):
         entry["gap"], sentence = _told(gap, sums)
         reason.append(sentence)
@@ -118,10 +121,11 @@ def _entry(verdict: Verdict, sums: pd.DataFrame | None, gaps: Sequence[Gap]) -> 
     return entry | {"reason": " ".join(reason)}
 
 
-def _told(gap: Gap, sums: pd.DataFrame | None) -> tuple[Entry, str]:
+def _told(gap: Gap, sums: Sums | None) -> tuple[Entry, str]:
     served = policy = None
     if sums is not None:
-        served, policy = _shares(sums[sums["time"].between(gap.first, gap.last)])
+        first, last = np.datetime64(gap.first), np.datetime64(gap.last)
+        served, policy = _shares(sums[(sums["time"] >= first) & (sums["time"] <= last)])
     sentence = (
         f"There was a gap: no run went through {gap.dates} dates, from {day(gap.first)} to "
         f"{day(gap.last)}."
