@@ -121,7 +121,7 @@ def _series(scored: pd.DataFrame, keys: list[str]) -> list[Ints]:
     """List the places of each series' rows, in order."""
     if not (keys and len(scored)):
         return [np.arange(len(scored))] if len(scored) else []
-    series = scored.groupby(keys, dropna=False, observed=True).ngroup().to_numpy()
+    series = scored.groupby(keys, dropna=False, observed=True).ngroup().to_numpy(np.int64)
     order, starts = group_order(series, series.max() + 1)
     return np.split(order, starts[1:-1])
 
@@ -130,10 +130,8 @@ def _apart(columns: dict[str, Any], rows: Ints, horizon: int | str | None) -> In
     """Pick those of a series' rows that were each issued once the one before had matured."""
 
     def moments(name: str, later: timedelta | None = None) -> Ints:
-        times = pd.to_datetime(columns[name][rows], utc=True, cache=False)
-        return (
-            (times + later if later else times).tz_convert(None).to_numpy("M8[us]").view(np.int64)
-        )
+        times = pd.to_datetime(columns[name][rows], utc=True, cache=False).tz_convert(None)
+        return np.asarray(times + later if later else times, "datetime64[us]").view(np.int64)
 
     if "outcome_time" in columns and not columns["outcome_time"][rows].isna().any():
         return tests.non_overlapping(moments("time"), moments("outcome_time"))

@@ -207,7 +207,7 @@ def _unchecked_since(
         fresh = times[0][span][(batch[span] > head.batch) | arrived]
         return pd.Timestamp(fresh.min() if len(fresh) else head.as_of)
 
-    return [head and first(span, head) for span, head in zip(spans, heads, strict=True)]
+    return [first(span, head) if head else None for span, head in zip(spans, heads, strict=True)]
 
 
 def _tally(findings: "list[Finding] | tuple[Finding, ...]") -> str:

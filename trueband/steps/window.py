@@ -38,8 +38,8 @@ def model_days(horizons: Sequence[Times]) -> Times:
 
 def distinct(times: Times) -> Times:
     """Sort times and drop their repeats. `np.unique` is many times slower on those in order."""
-    ordered = np.sort(times.view(np.int64), kind="stable").view(times.dtype)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    ordered: Times = np.sort(times.view(np.int64), kind="stable").view(times.dtype)
+    return ordered.compress(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
 
 
 def settled_start(

@@ -91,8 +91,8 @@ def _bins(values: Floats, date: Ints, window: int) -> tuple[Ints, Bools]:
     order, starts = group_order(date[known], dates)
     shares, sizes = (np.arange(SKETCH) + 0.5) / SKETCH, np.diff(starts)
     by_date = values[known][order]
-    for day in np.flatnonzero(sizes > 1).tolist():
-        by_date[starts[day] : starts[day + 1]].sort()
+    for start, size in zip(starts[:-1][sizes > 1], sizes[sizes > 1], strict=True):
+        by_date[start : start + size].sort()
     days = np.flatnonzero(sizes)
     if not len(days):
         return np.full(len(values), -1), np.ones(dates, np.bool_)
