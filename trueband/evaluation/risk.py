@@ -121,8 +121,8 @@ def _series(scored: pd.DataFrame, keys: list[str]) -> list[Ints]:
     """List the places of each series' rows, in order."""
     if not (keys and len(scored)):
         return [np.arange(len(scored))] if len(scored) else []
-    series = scored.groupby(keys, dropna=False, observed=True).ngroup().to_numpy(np.int64)
-    order, starts = group_order(series, series.max() + 1)
+    series = scored.groupby(keys, dropna=False, observed=True).ngroup().to_numpy()
+    order, starts = group_order(series.astype(np.int64), int(series.max()) + 1)
     return np.split(order, starts[1:-1])
 
 
