@@ -36,6 +36,9 @@ class ConfidenceFilter(Calibrator):
                 self._publish(horizon, [_threshold(level, self._top_share) for level in sizes])
         return fits
 
+    def has_outgrown(self, horizon: str) -> bool:
+        return self._calibrator.has_outgrown(horizon)
+
     def learn(self, dates: Mapping[str, int]) -> dict[str, Ints]:
         return self._calibrator.learn(dates)
 

@@ -87,6 +87,10 @@ class Calibrator:
                 stream.issued.ranked[windows[horizon].date] = RankedQuantiles.fit(stream, fit)
         return fits
 
+    def has_outgrown(self, horizon: str) -> bool:
+        """Whether the growth of a horizon's short history is news to the fit that serves it."""
+        return True
+
     def forget(self, horizon: str) -> None:
         """Drop what a horizon has learned, after a warm-up that led to no first version."""
         self.states.pop(horizon, None)

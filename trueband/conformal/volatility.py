@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats
-from trueband.conformal.tables import PIECE, Entries, Table
+from trueband.conformal.tables import Entries, Table
 from trueband.conformal.wild import wild_moves
 
 FAST, MEDIUM, SLOW = 4, 20, 250  # half-lives, in dates
@@ -18,21 +19,17 @@ MIN_MOVES = 5
 REALISED = 60
 
 
-def decayed_sum(values: Floats | Bools, half_life: float) -> Floats:
+@compiled
+def decayed_sum(values: Floats, half_life: int) -> Floats:
     """Exponentially weighted sums over the last MEMORY dates."""
-    decay, dates = 0.5 ** (1 / half_life), len(values)
-    total = np.zeros((dates + -dates % PIECE, values.shape[1]))
-    total[:dates] = values
-    if decay**MEMORY > 1e-16:
-        total[MEMORY:] -= decay**MEMORY * total[:-MEMORY]
-    # Within all pieces at once and then from piece to piece, which takes few steps of Python.
-    pieces = total.reshape(-1, PIECE, values.shape[1])
-    for place in range(1, PIECE):
-        pieces[:, place] += decay * pieces[:, place - 1]
-    powers = decay ** np.arange(1, PIECE + 1)[:, None]
-    for piece in range(1, len(pieces)):
-        pieces[piece] += powers * pieces[piece - 1, -1]
-    return total[:dates]
+    decay, total = 0.5 ** (1 / half_life), np.empty(values.shape)
+    faded = decay**MEMORY if decay**MEMORY > 1e-16 else 0.0
+    for date in range(len(values)):
+        for symbol in range(values.shape[1]):
+            before = decay * total[date - 1, symbol] if date else 0.0
+            forgotten = faded * values[date - MEMORY, symbol] if date >= MEMORY else 0.0
+            total[date, symbol] = values[date, symbol] - forgotten + before
+    return total
 
 
 def moving_sum(values: Floats, dates: int) -> Floats:
@@ -112,7 +109,7 @@ class _Averages:
 
     @cached_property
     def counts(self) -> dict[int, Floats]:
-        moved = self.sizes > 0
+        moved = np.sign(self.sizes)
         return {half_life: decayed_sum(moved, half_life) for half_life in (FAST, MEDIUM, SLOW)}
 
     @cached_property

@@ -31,7 +31,6 @@ class Window:
         matured: The rows in the order of their outcomes, those that lack an anchor included.
         drift: Set if the stream has drifted of late.
         optional: Only drift asks for this refit, so a method may keep the fit that it has.
-        grown: Only this horizon's longer history asks for it, which a shared fit may already have.
         held_out: Set in a held-out check, where a fit may use no rows but those of its windows.
     """
 
@@ -41,7 +40,6 @@ class Window:
     matured: Ints
     drift: Drift | None = None
     optional: bool = False
-    grown: bool = False
     held_out: bool = False
 
     @cached_property

@@ -22,7 +22,7 @@ from trueband.joint.measure import measure
 from trueband.replay import state
 from trueband.replay.live import LiveStream, rolling_window
 from trueband.replay.progress import Progress
-from trueband.replay.triggers import DRIFT_CAUSES
+from trueband.replay.triggers import DRIFT_CAUSES, GROWN
 from trueband.settings.policy import Policy
 
 WARM_UP = 126  # dates over which an online method runs before its first version
@@ -190,7 +190,11 @@ class Replay:
         for horizon, rows in self.calibrator.learn(new).items():
             live[horizon].observe(new[horizon], rows)
         for horizon, it in live.items():
-            if not it.refit_tried and (trigger := it.due() or forced.get((horizon, it.date))):
+            if it.refit_tried:
+                continue
+            if (trigger := it.due()) is GROWN and not self.calibrator.has_outgrown(horizon):
+                trigger = None
+            if trigger := trigger or forced.get((horizon, it.date)):
                 due[horizon] = trigger
         for horizon, trigger in due.items():
             drifted = trigger.cause in DRIFT_CAUSES and (horizon, dates[horizon]) not in forced

@@ -90,7 +90,6 @@ class LiveStream:
             rolling_window(self.stream, self.date, self.window_length),
             drift=Drift(recent, self.monitor.effects) if self._since_drift < recent else None,
             optional=optional,
-            grown=trigger is triggers.GROWN,
         )
 
     def end_refit(self, trigger: Trigger, fit: InSample | TooFewError) -> None:

@@ -96,12 +96,18 @@ class SharedCalibrator(Calibrator):
                 self._held_out[name] = self._usable(name, window.matured)
         if all(it.optional for it in windows.values()) and self._is_coping():
             return dict.fromkeys(windows, _KEPT)
-        if not all(map(self._is_fresh_for, windows, windows.values())) and (
+        if not all(map(self._is_fresh_for, windows)) and (
             error := self._refit(windows)
         ):
             return dict.fromkeys(windows, error)
         self.running |= dict.fromkeys(windows, True)
         return {name: self._in_sample(name, window) for name, window in windows.items()}
+
+    def has_outgrown(self, horizon: str) -> bool:
+        """Each horizon counts its own dates, and would else have all refitted at its own pace."""
+        if self._fitted is None or horizon not in self._fitted.delays:
+            return True
+        return self._age >= (self.streams[horizon].method.growth - 1) * self._span
 
     def issue(self, dates: Mapping[str, int]) -> None:
         rows, fit = self.rows, self._fitted
@@ -208,14 +214,12 @@ class SharedCalibrator(Calibrator):
         strained = abs(trackers.fast[0]) > STRAINED or trackers.missed[0] > OVERRUN
         return not strained and self._age <= OUTDATED * self._span
 
-    def _is_fresh_for(self, horizon: str, window: Window) -> bool:
+    def _is_fresh_for(self, horizon: str) -> bool:
         """Whether the newest fit is young, and news to this horizon."""
         if self._fitted is None or self.running.get(horizon):
             return False
         days = self.rows.dates[self.now] - self.rows.dates[self._fitted_on]
         young = days < YOUNG and self._age <= YOUNG_SHARE * self._span
-        if window.grown:
-            young = self._age < (window.stream.method.growth - 1) * self._span
         return self._age == 0 or bool(young and horizon in self._fitted.delays)
 
     def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
