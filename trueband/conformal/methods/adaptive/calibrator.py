@@ -96,9 +96,7 @@ class SharedCalibrator(Calibrator):
                 self._held_out[name] = self._usable(name, window.matured)
         if all(it.optional for it in windows.values()) and self._is_coping():
             return dict.fromkeys(windows, _KEPT)
-        if not all(map(self._is_fresh_for, windows)) and (
-            error := self._refit(windows)
-        ):
+        if not all(map(self._is_fresh_for, windows)) and (error := self._refit(windows)):
             return dict.fromkeys(windows, error)
         self.running |= dict.fromkeys(windows, True)
         return {name: self._in_sample(name, window) for name, window in windows.items()}
