@@ -9,7 +9,9 @@ import pytest
 import trueband
 from tests.conformal.streams import BOUNDS, assert_valid, coverage, model, scored, served, width
 from tests.panels import shock, simulate
+from trueband.conformal.methods.adaptive import calibrator
 from trueband.conformal.methods.adaptive.averages import VALUE, Averages, Observations
+from trueband.conformal.methods.adaptive.refit import refit
 from trueband.replay import Replay
 from trueband.replay.backtest import FIRST
 
@@ -231,3 +233,41 @@ def test_eight_rows_are_enough_for_a_fit():
     assert 0.3 < band.upper < 3
     with pytest.raises(trueband.TruebandError, match="at least 8 usable rows"):
         trueband.fit(panel(noise(7, 1)))
+
+
+def test_a_moving_average_is_the_same_in_whatever_order_it_is_read():
+    random = np.random.default_rng(0)
+    cell, date = random.integers(4, size=900), np.sort(random.integers(300, size=900))
+    values, since = noise(900), np.maximum(np.arange(300) - 99, 0)
+    averages = Averages(cell, date, Observations(values), since, {"x": (VALUE, (9,))})
+    cells, dates = np.tile(np.arange(-1, 5), 300), np.arange(300).repeat(6)
+    in_order, shuffled = averages.at(cells, dates).mean("x", 9), random.permutation(len(cells))
+    assert (averages.at(cells[shuffled], dates[shuffled]).mean("x", 9) == in_order[shuffled]).all()
+    for at in shuffled[:60]:
+        kept = values[(cell == cells[at]) & (date >= since[dates[at]]) & (date <= dates[at])]
+        expected = pd.Series(kept).ewm(halflife=9).mean().iloc[-1] if len(kept) else 0
+        assert in_order[at] == pytest.approx(expected)
+
+
+def test_bands_do_not_depend_on_how_much_is_worked_out_at_once(monkeypatch):
+    weekly = 10 + np.arange(150)[:, None] % 7 * (1 + noise(150, 8))
+    log = panel(weekly, prediction=13.0)
+    expected = trueband.backtest(log)[BOUNDS]
+    for name, small in (
+        ("recall.MOST_KEPT", 200),
+        ("memory.SEASON_ROWS", 0),
+        ("walk.MOST_AHEAD", 9),
+    ):
+        monkeypatch.setattr(f"trueband.conformal.methods.adaptive.{name}", small)
+    np.testing.assert_allclose(trueband.backtest(log)[BOUNDS], expected, rtol=1e-9)
+
+
+def test_more_horizons_do_not_bring_more_refits_for_growth(monkeypatch):
+    def fits(horizons):
+        made = []
+        monkeypatch.setattr(calibrator, "refit", lambda *it: made.append(1) or refit(*it))
+        logs = [panel(noise(70, 30, seed=it), frequency="7D", horizon=it) for it in horizons]
+        trueband.backtest(pd.concat(logs))
+        return len(made)
+
+    assert fits([1, 2, 3, 4]) <= fits([1]) + 3  # each further horizon's first outcomes bring one

@@ -6,6 +6,7 @@ import pytest
 from crepes import ConformalRegressor
 
 from trueband import InputError, conformal_quantile, group_quantiles
+from trueband.conformal.arrays import quantile
 from trueband.conformal.quantile import unbiased
 
 
@@ -90,3 +91,10 @@ def test_a_sample_that_is_worth_few_rows_still_covers_its_level():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InputError):
         conformal_quantile(*arguments)
+
+
+@pytest.mark.parametrize("count", [1, 2, 51, 400])
+def test_the_quick_quantile_is_numpys(count):
+    values = np.random.default_rng(count).normal(size=count)
+    for level in (0, 0.02, 0.5, 1):
+        assert quantile(values, level) == pytest.approx(np.quantile(values, level))

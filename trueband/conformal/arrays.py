@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+Ints = NDArray[np.signedinteger[Any]]  # those with one for each row are narrow, to save room
 Bools = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
 Hashes = NDArray[np.uint64]

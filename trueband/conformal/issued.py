@@ -66,8 +66,8 @@ class Issued:
         """Band the forecasts that are issued under the offsets of `date`."""
         rows = self._history.issued_on(date)
         unit, group = stream.units_and_groups(offsets, rows)
-        anchor, kept = (stream.low, stream.high), (self.lower, self.upper, self.unit, self.group)
-        _band(rows.start, unit, group, offsets.values, offsets.active, *anchor, *kept)
+        served = unit, group, offsets.values, offsets.active, stream.low, stream.high
+        _band(rows.start, *served, self.lower, self.upper, self.unit, self.group)
         self.served = offsets
         if stream.bounds.binding[date]:
             for side in (self.lower, self.upper):

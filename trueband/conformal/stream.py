@@ -127,9 +127,10 @@ class Stream:
 
     def bands(self, offsets: Offsets, rows: Rows) -> Bands:
         """Band these rows, as serving would before it applies the outcome's bounds."""
-        unit, group = self.units_and_groups(offsets, rows)
-        group = group * offsets.active[group]
-        values, anchor = offsets.values.take(group, axis=1), (self.low[rows], self.high[rows])
+        unit, own = self.units_and_groups(offsets, rows)
+        group: Ints = own * offsets.active[own]
+        values: Floats = offsets.values.take(group, axis=1)
+        anchor = self.low[rows], self.high[rows]
         lower, upper, _ = place(np, *anchor, unit, values[..., 0], values[..., 1])
         return Bands(lower, upper, unit, group)
 

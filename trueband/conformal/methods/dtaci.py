@@ -38,5 +38,5 @@ class DtAci(Tracker):
         tracked["weights"][feedback.groups] = (1 - mix) * weights / weights.sum(
             2, keepdims=True
         ) + (mix / experts)
-        missed = feedback.mean(1.0 * (slack <= 0))
+        missed = feedback.mean((slack <= 0).astype(np.float64))
         step_miss_rates(tracked["miss_rates"], feedback.groups, RATES, alpha, missed)

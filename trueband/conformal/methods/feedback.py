@@ -77,7 +77,7 @@ def _by_group(pooled: Ints, every: Ints, group: Ints, count: int) -> tuple[Ints,
         sizes[group[row]] += 1
     sizes[0] = len(pooled)
     places, groups, counts = np.empty_like(sizes), np.empty_like(sizes), np.empty_like(sizes)
-    total = found = 0
+    total = found = np.int64(0)
     for own, size in enumerate(sizes):
         places[own], groups[found], counts[found] = total, own, size
         total, found = total + size, found + (size > 0)

@@ -42,7 +42,7 @@ class Pid(Tracker):
         groups = feedback.groups
         smallest, spread, largest = (values[groups] for values in _extent(basis))
         scores = sides(feedback.scores, basis.separate)[..., None]
-        excess = feedback.mean(1.0 * (scores > feedback.experts)) - basis.side_alpha
+        excess = feedback.mean((scores > feedback.experts).astype(np.float64)) - basis.side_alpha
         rate = 0.1 / np.sqrt(basis.delay) if self.rate is None else self.rate
         first = tracked["first"][groups] = _first(tracked, basis)[groups]
         moved = first + tracked["moved"][groups] + rate * spread * excess

@@ -100,7 +100,8 @@ class Averages:
 
     def weights(self, half_life: float) -> Floats:
         """Return the summed weights of 0, 1, 2 and so on observations. More have the last."""
-        return self._weights[:, [life for _, life in self._names].index(half_life)]
+        weights: Floats = self._weights[:, [life for _, life in self._names].index(half_life)]
+        return weights
 
 
 class Reading(NamedTuple):
@@ -116,7 +117,8 @@ class Reading(NamedTuple):
 
     def weight(self, half_life: float) -> Floats:
         """Return the observations' summed weights, the newest counting as 1."""
-        return self.averages.weights(half_life).copy().take(self.remembered, mode="clip")
+        weights: Floats = self.averages.weights(half_life).take(self.remembered, mode="clip")
+        return weights
 
     def level(self, half_life: float) -> Floats:
         """Return the usual size: the square of the mean "root", which tames jumps."""

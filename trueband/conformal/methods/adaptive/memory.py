@@ -94,7 +94,7 @@ class Memory:
             sane[part] = np.abs(error[part]) <= WILD * usual
             sane[part] |= last > LARGE * usual  # twice in a row is real
             error[part] = np.clip(error[part], -LARGE * usual, LARGE * usual)
-        used, series, error = (_kept(it, sane) for it in (used, series, error))
+        used, series, error = _kept(used, sane), _kept(series, sane), _kept(error, sane)
         self.own = self.lead = self._averages(series, used, error, _ERRORS)
         self.lead_rows = used
         if leads is not None:

@@ -186,5 +186,5 @@ _READERS: dict[str, Callable[[Readings], Floats]] = {
     "medium level": lambda it: it.own.level(MEDIUM),
     "slow error": lambda it: it.bare * it.own.mean("error", SLOW),  # past returns foretell none
     "run": _run,
-    "has outcomes": lambda it: 1.0 * (it.zeros.remembered > 0),
+    "has outcomes": lambda it: (it.zeros.remembered > 0).astype(np.float64),
 }

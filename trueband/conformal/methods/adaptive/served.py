@@ -25,7 +25,8 @@ from trueband.conformal.methods.adaptive.trackers import (
 from trueband.conformal.tables import Table
 
 _OPS: Any = compiled_ops
-_blend, _half_width, _track = map(compiled, (formula.blend, formula.half_width, formula.track))
+_blend, _track = compiled(formula.blend), compiled(formula.track)
+_half_width = compiled(formula.half_width)
 
 
 class Keys(NamedTuple):

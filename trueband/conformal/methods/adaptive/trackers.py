@@ -116,7 +116,7 @@ class Trackers(NamedTuple):
         return cls(**saved | grown)
 
     def copy(self) -> Self:
-        return self._make(map(np.copy, self))
+        return type(self)(*map(np.copy, self))
 
 
 @compiled
