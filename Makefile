@@ -31,7 +31,8 @@ test-lowest: $(UV)
 		--extra dask --extra demo --extra postgres --extra s3 -o $(LOWEST)/lowest.txt
 	$(UV) pip install --quiet --python $(LOWEST) --no-compile-bytecode --editable . \
 		-r $(LOWEST)/lowest.txt pytest openpyxl polars "moto[s3]" flask flask-cors
-	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -q --tb=short -m "" tests/test_main_job.py \
+	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba \
+		$(LOWEST)/bin/pytest -q --tb=short -m "" tests/test_main_job.py \
 		tests/inputs/test_sources.py::test_s3 \
 		tests/inputs/test_database.py::test_csv_parquet_excel_and_postgres_give_the_same_bands
 

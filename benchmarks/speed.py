@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import cohort, commands, methods, replays, serving
 from benchmarks.commands import ROUNDS, Cost, Feed
+from benchmarks.interfaces import interfaces
 
 Row = tuple[str, str, str, str]
 BEFORE_DAILY = -ROUNDS - 1
@@ -68,6 +69,10 @@ def memory(given: argparse.Namespace, folder: Path) -> Iterator[Row]:
         yield f"Backtest of {name}", _shown(cost), "", ""
 
 
+def features(given: argparse.Namespace, folder: Path) -> Iterator[Row]:
+    return interfaces(folder)
+
+
 def _timed(work: str, timing: dict[str, float]) -> Row:
     ours, peer = (f"{1000 * timing[it]:,.1f} ms" for it in ("trueband_seconds", "peer_seconds"))
     return work, ours, peer, f"{timing['speedup']:.1f}x its speed"
@@ -82,7 +87,7 @@ def _costs(work: str, ours: Cost, peer: Cost) -> Row:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (backtests, calls, flows, memory, search)}
+    parts = {part.__name__: part for part in (backtests, calls, flows, memory, search, features)}
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("large", "small", "quantiles", "horizons"):
         parser.add_argument(name, type=Path)

@@ -147,8 +147,8 @@ class Stream:
             unit = unit_of(unit, 0.0, 0.0, offsets.floor)
         if offsets.regime is None:
             return unit, self.group_of(rows, NO_EDGES)
-        given = history.regime[rows]
-        return unit, np.where(given > 0, given, offsets.regime[symbol])
+        named = history.regime[rows]
+        return unit, np.where(named > 0, named, offsets.regime[symbol])
 
     def group_of(self, rows: Rows, regime_edges: Floats) -> Ints:
         """Return each row's group. A class is known only with the outcome."""
