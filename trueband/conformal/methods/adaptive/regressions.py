@@ -1,7 +1,7 @@
 """The default method's estimators. A table of terms is terms by rows, and rows have weights."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -129,11 +129,9 @@ def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
     """Fit a ridge logistic regression by Newton's method. The first term is the constant."""
     coefficients, ridge = np.zeros(len(terms)), np.full(len(terms), ODDS_RIDGE)
     ridge[0] = 0.01
-    # Rounding in the curvature hardly moves where the steps end, and single precision is quicker.
-    single: Any = terms.astype(np.float32)
     for _ in range(8):
         chance = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12)))
-        curvature = gram(single, (weight * chance * (1 - chance)).astype(single.dtype))
+        curvature = gram(terms, weight * chance * (1 - chance))
         slope = terms @ (weight * (zero - chance)) - ridge * coefficients
         coefficients += np.linalg.solve(curvature + np.diag(ridge), slope)
     return coefficients
