@@ -151,10 +151,29 @@ def sort_rows(
         skipped["blank or a note"] = int(furniture.sum())
         faulty &= ~furniture
     rows = pd.DataFrame(
-        {**values, **cells.features, "file": sheet.file, "line": sheet.line}, copy=False
+        {
+            **values,
+            **_uncopied(cells, values),
+            **cells.features,
+            "file": sheet.file,
+            "line": sheet.line,
+        },
+        copy=False,
     )
     faults = [*sheet.faults, *_reasons(cells, lacks, faulty)]
     return Sorted(rows if keep.all() else rows[keep], keep, faults, +skipped)
+
+
+def _uncopied(cells: Cells, values: dict[str, Any]) -> dict[str, pd.Series]:
+    """The columns that are still the user's own floats. As a Series, each is copied on write."""
+    given = {
+        ours: cells.shaped.sheet.cells[theirs] for ours, theirs in cells.shaped.mapping.items()
+    }
+    return {
+        ours: column.reset_index(drop=True)
+        for ours, column in given.items()
+        if column.dtype == np.float64 and np.may_share_memory(values.get(ours, 0), column)
+    }
 
 
 def _choose_price(values: dict[str, Any]) -> None:
