@@ -24,7 +24,7 @@ from trueband.inputs.repeats import KEY
 from trueband.inputs.slices import slice_columns, slice_names
 from trueband.inputs.table import Table
 from trueband.lag import lagged_backtest
-from trueband.memory import within_memory
+from trueband.memory import WORTH_FREEING, within_memory
 from trueband.reading import read_log
 from trueband.replay import Progress, Replay
 from trueband.replay.backtest import FIRST, Backtest
@@ -229,7 +229,8 @@ class Inputs:
         lag: int = 0,
     ) -> dict[Stream, Backtest]:
         """Replay every model under `policy`."""
-        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what reading has freed
+        if len(self.table.rows) >= WORTH_FREEING:
+            pa.default_memory_pool().release_unused()  # NumPy cannot reuse what reading has freed
         first = moment(start, "start")
         begin = None if first is None else np.datetime64(first)
         return {

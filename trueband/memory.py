@@ -12,6 +12,7 @@ from trueband.errors import InputError, TruebandError
 BYTES_A_ROW = 100  # less than any fit takes
 BYTES_TO_START = 100_000_000
 NEAR_CAP = 64_000_000  # bytes
+WORTH_FREEING = 100_000  # rows; for fewer, giving memory back and taking it again is mostly waste
 _ADVICE = (
     "The data does not fit in the memory that this process may use. Give it fewer dates or "
     "symbols, or a shorter `window`, or raise the limit (`ulimit -v`, or the container's)."

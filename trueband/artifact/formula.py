@@ -13,11 +13,10 @@ Standard library only. docs/adaptive.md has the equations.
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 from trueband.artifact.conditional import NUDGES, RAW_SHARES, Conditional, Effect
-from trueband.artifact.grid import LEVELS, LOGITS, Value
+from trueband.artifact.grid import LEVELS, Value
 from trueband.artifact.ops import Grid, Ops
 from trueband.artifact.terms import (
     HIGH,
@@ -204,15 +203,9 @@ def _number_effects(ops: Ops, model: Conditional, row: Row) -> list[tuple[str, E
 def _with_zeros(ops: Ops, quantiles: Grid, odds: Value) -> Grid:
     """Mix in a zero of chance p: level a becomes level (a - p) / (1 - p) of the other outcomes."""
     chance = 1 / (1 + ops.exp(-ops.clip(odds, -LARGEST_ODDS, LARGEST_ODDS)))
-    pieces = [
-        (start, end, (quantiles[piece + 1] - quantiles[piece]) / (end - start))
-        for piece, (start, end) in enumerate(pairwise(LOGITS))
-    ]
 
     def mixed(level: Value) -> Value:
         rest = ops.maximum((level - chance) / (1 - chance), LEVELS[0])
-        logit = ops.log(rest / (1 - rest))
-        rise = sum(slope * (ops.clip(logit, start, end) - start) for start, end, slope in pieces)
-        return ops.where(level > chance, ops.maximum(quantiles[0] + rise, 0.0), 0.0)
+        return ops.where(level > chance, ops.maximum(ops.read(quantiles, rest), 0.0), 0.0)
 
     return ops.each(mixed, ops.grid(LEVELS))

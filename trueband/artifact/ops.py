@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from trueband.artifact.grid import Rounding, Value
+from trueband.artifact.grid import Rounding, Value, interpolate
 
 Grid: TypeAlias = Any
 
@@ -31,12 +31,15 @@ class Ops(Rounding, Protocol):
     def sort(self, grid: Grid, /) -> Grid:
         """Put each row's values in rising order."""
 
+    def read(self, grid: Grid, level: Value, /) -> Value:
+        """`grid.interpolate`, at a level within the grid that may differ from row to row."""
+
 
 class Scalars:
     """`Ops` on one row's floats. NaN is missing."""
 
     log, exp, abs = staticmethod(math.log), staticmethod(math.exp), staticmethod(math.fabs)
-    missing = staticmethod(math.isnan)
+    missing, read = staticmethod(math.isnan), staticmethod(interpolate)
 
     def floor(self, value: float) -> float:
         return value // 1

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from trueband.artifact.grid import LEVELS
+from trueband.artifact.grid import LEVELS, LOGITS
 from trueband.artifact.ops import Ops
 from trueband.artifact.terms import MIDDLE, Row, raw_grid, raw_points
 from trueband.conformal.arrays import Floats
+
+_STARTS, _LENGTHS = np.array(LOGITS), np.diff(LOGITS)[:, None]  # of the pieces of a grid
 
 
 class Arrays:
@@ -32,6 +34,16 @@ class Arrays:
             grid, crossed = grid.copy(), falls.any(axis=0)
             grid[:, crossed] = np.sort(grid[:, crossed], axis=0)
         return grid
+
+    def read(self, grid: Floats, level: Floats) -> Floats:
+        logit, count = np.log(level / (1 - level)), grid.shape[1]
+        piece = np.zeros(logit.shape, np.int8)
+        for start in LOGITS[1:-1]:  # quicker than a search, among so few
+            piece += (logit > start).view(np.int8)
+        wide = piece.astype(np.intp)
+        place, slopes = wide * count + np.arange(count), np.diff(grid, axis=0) / _LENGTHS
+        found: Floats = grid.take(place) + slopes.take(place) * (logit - _STARTS.take(wide))
+        return found
 
 
 ARRAYS: Ops = Arrays()

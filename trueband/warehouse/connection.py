@@ -40,9 +40,9 @@ def sql(name: str) -> str:
 
 
 @contextmanager
-def in_memory() -> Iterator[Connection]:
-    """A connection to no file, for temporary tables and views."""
-    with _engine() as engine, engine.cursor() as connection:
+def in_memory(*, frees: bool = True) -> Iterator[Connection]:
+    """A connection to no file, for temporary tables and views. See `_engine` for `frees`."""
+    with _engine(frees) as engine, engine.cursor() as connection:
         yield without_progress_bar(connection)
 
 
@@ -97,8 +97,11 @@ def _create(path: Path) -> None:
 
 
 @contextmanager
-def _engine() -> Iterator[Connection]:
-    """Borrow a DuckDB engine. One whose block fails is closed, and so lets go of its file."""
+def _engine(frees: bool = True) -> Iterator[Connection]:
+    """Borrow a DuckDB engine. One whose block fails is closed, and so lets go of its file.
+
+    If it `frees`, the memory that the block used goes back to the system.
+    """
     idle = _IDLE[os.getpid()]
     try:
         engine = idle.pop()
@@ -111,9 +114,9 @@ def _engine() -> Iterator[Connection]:
     except BaseException:
         engine.close()
         raise
-    # Both keep the memory that they have freed, and DuckDB gives it back when its limit is set.
-    engine.execute("reset memory_limit")
-    pa.default_memory_pool().release_unused()
+    if frees:  # both keep what they have freed, and DuckDB gives it back when its limit is set
+        engine.execute("reset memory_limit")
+        pa.default_memory_pool().release_unused()
     idle.append(engine)
 
 

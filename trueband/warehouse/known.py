@@ -17,7 +17,7 @@ from trueband.conformal.known import QUANTILE, KnownModel
 from trueband.conformal.quantile import group_order
 from trueband.inputs.names import quantile_columns
 from trueband.inputs.zones import OFFSETS
-from trueband.memory import require_room
+from trueband.memory import WORTH_FREEING, require_room
 from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql
 from trueband.warehouse.joins import Names, alike, join_streams, place_sources
 from trueband.warehouse.lending import Answers, Loan, absent, codes, passed_through
@@ -149,7 +149,7 @@ def known_in_memory(
 
     for model, rows in _by_model(log):
         # A connection for each model, so that its memory is free before the rows are worked on.
-        with in_memory() as connection:
+        with in_memory(frees=sum(map(len, given)) >= WORTH_FREEING) as connection:
             found = ask(connection, rows)
         if found:
             yield model, found

@@ -19,7 +19,7 @@ HUBER, FARTHEST = (
 )  # in scales: where the shift's loss turns linear, and the most that counts
 SHIFT_RIDGES = (1, 0.2, 0.04, 0.008, 0.0016)  # as shares of the rows' weight
 EVIDENCE = 0.998  # the share of the held-out loss that a shift must get under
-ODDS_RIDGE = 1.0
+ODDS_RIDGE, MOST_STEPS = 1.0, 8
 PRIOR_VARIANCE = 0.5  # logs that vary this much tell as much about a slope as its prior does
 
 
@@ -126,14 +126,23 @@ def fit_shift(terms: Floats, score: Floats, weight: Floats, folds: Ints, start: 
 
 
 def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
-    """Fit a ridge logistic regression by Newton's method. The first term is the constant."""
+    """Fit a ridge logistic regression by Newton's method. The first term is the constant.
+
+    Each row starts halfway from its outcome to the share of zeros, which halves the steps needed.
+    They stop once one gains less likelihood than as many terms of noise would.
+    """
     coefficients, ridge = np.zeros(len(terms)), np.full(len(terms), ODDS_RIDGE)
     ridge[0] = 0.01
-    for _ in range(8):
-        chance = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12)))
-        curvature = gram(terms, weight * chance * (1 - chance))
-        slope = terms @ (weight * (zero - chance)) - ridge * coefficients
-        coefficients += np.linalg.solve(curvature + np.diag(ridge), slope)
+    chance = (zero + weight @ zero / weight.sum()) / 2
+    unexplained = np.log(chance / (1 - chance))  # the start's log odds, which no term gives yet
+    for step in range(MOST_STEPS):
+        variance = weight * chance * (1 - chance)
+        slope = terms @ (weight * (zero - chance) + variance * unexplained) - ridge * coefficients
+        move = np.linalg.solve(gram(terms, variance) + np.diag(ridge), slope)
+        coefficients += move
+        if step and move @ slope < len(terms):
+            break
+        chance, unexplained = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12))), 0.0
     return coefficients
 
 
