@@ -5,9 +5,9 @@ Returns seldom do, so they get calendar terms only on evidence, and their caller
 """
 
 import numpy as np
-import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, median
+from trueband.conformal.codes import time_codes
 from trueband.conformal.methods.adaptive import readings
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
@@ -17,12 +17,14 @@ SURE = 3.3  # standard deviations, which chance passes about once in 2,000 times
 
 def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[str], str | None]:
     """Return the parts that get a table of effects, and the one that each symbol remembers."""
+    if recall.is_priced:
+        return [], None
     level = recall.read(readings.state, "medium level")
     usable = ~np.isnat(rows.clock[taken]) & (level > 0)
-    time, times = pd.factorize(rows.clock[taken[usable]].view(np.int64), sort=True)
-    if len(times) < 3 or recall.is_priced:
+    time, times = time_codes(rows.clock[taken[usable]])
+    if len(times) < 3:
         return [], None
-    days = median(np.diff(times)) / 86_400e6
+    days = median(np.diff(times.view(np.int64))) / 86_400e6
     names = ["weekday"] if days < 5 else ["month"] if days > 25 else []
     if days < 0.5:
         names.insert(0, "hour")
