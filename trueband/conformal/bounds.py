@@ -136,7 +136,7 @@ class ModelBounds:
         rally = priced & (largest < 1) & (np.arange(len(depth)) < RALLY)
         floor = np.select([(depth <= 0) & ~rally, returns], [0.0, -1.0], -np.inf)
         cap = np.full(len(floor), np.inf)
-        for value in CAPS:
+        for value in np.intersect1d(CAPS, largest):
             reached = (by_date["largest"] == value).rolling(MEMORY, min_periods=1).sum().to_numpy()
             cap[(floor == 0) & (largest == value) & (reached >= CAP_DATES)] = value
         return (

@@ -142,7 +142,7 @@ class History:
 
     def issued_on(self, date: int) -> slice:
         """Return the rows that are served the offsets of `date`."""
-        return slice(self.starts[date], self.starts[date + 1])
+        return slice(self.starts.item(date), self.starts.item(date + 1))
 
     def date_at(self, time: Moment | None) -> int:
         """Return the last date at or before `time`, or -1. With no time, the last of all."""
@@ -180,7 +180,7 @@ class History:
     def delay(self, rows: Ints) -> int:
         """Return how many dates these rows' outcomes typically took."""
         sample = subsample(rows, 2_000)
-        return math.ceil(median(self.arrivals.date[sample] - self.issued[sample]))
+        return math.ceil(median(self.arrivals.date.take(sample) - self.issued.take(sample)))
 
     @cached_property
     def centre(self) -> Floats:

@@ -138,7 +138,7 @@ class Stream:
         """Return these rows' units under these offsets, and their groups, thin or not."""
         history = self.history
         symbol = history.symbol[rows]
-        unit = offsets.scale[symbol]
+        unit = offsets.scale.take(symbol)
         if offsets.spread is not None:
             given = self.spread[rows]
             spread = np.where(np.isnan(given), offsets.spread[symbol], given)
@@ -154,10 +154,7 @@ class Stream:
         """Return each row's group. A class is known only with the outcome."""
         if self.design.group_by == "regime":
             return self.regimes.of_rows(rows, regime_edges)
-        if self.design.group_by == "class":
-            return self._class_groups[rows]
-        symbol = self.history.symbol[rows].astype(np.int64)
-        return symbol if self.design.group_by == "symbol" else np.zeros(len(symbol), np.int64)
+        return self._fixed_groups[rows]
 
     def derived(self, make: "Callable[[Stream], Derived]") -> Derived:
         """Return `make(stream)`, worked out once: for tables that depend on the history alone."""
@@ -187,6 +184,14 @@ class Stream:
     @cached_property
     def _class_groups(self) -> Ints:
         return np.nan_to_num(self.history.outcome, nan=-1).astype(np.int64) + 1
+
+    @cached_property
+    def _fixed_groups(self) -> Ints:
+        """Each row's group, where no refit changes that."""
+        by, symbol = self.design.group_by, self.history.symbol
+        if by == "class":
+            return self._class_groups
+        return symbol.astype(np.int64) if by == "symbol" else np.zeros(len(symbol), np.int64)
 
     @cached_property
     def _first_dates(self) -> Ints:

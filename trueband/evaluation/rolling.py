@@ -26,9 +26,10 @@ class RecentMisses:
     tied: list[float] = field(default_factory=list)
 
     def add(self, below: float, above: float, window: int, tied: float = 0.0) -> None:
-        for shares, share in ((self.below, below), (self.above, above), (self.tied, tied)):
-            shares.append(share)
-            del shares[:-window]
+        self.below.append(below)
+        self.above.append(above)
+        self.tied.append(tied)
+        del self.below[:-window], self.above[:-window], self.tied[:-window]
 
     def rates(self, span: int) -> tuple[int, float, float]:
         """Return the dates that there are, up to `span`, and each tail's mean over them."""

@@ -44,8 +44,7 @@ class Aci(Tracker):
         return Proposal(offsets[..., 0], capped, offsets)
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
-        _, scores, experts, groups, counts = feedback
-        _step(tracked["miss_rates"], scores, experts, groups, counts, self.rate, basis.side_alpha)
+        _step(tracked["miss_rates"], *feedback, self.rate, basis.side_alpha)
 
 
 @compiled

@@ -13,11 +13,15 @@ from trueband.conformal.window import Outcomes
 class Feedback(NamedTuple):
     """The outcomes that matured on one date, sorted by group."""
 
-    group: Ints
     scores: Floats  # rows by tails
     experts: Floats  # of each row's group, on the row's own date of issue
     groups: Ints  # those that have an outcome
     counts: Ints
+
+    @property
+    def group(self) -> Ints:
+        """Each row's group."""
+        return self.groups.repeat(self.counts)
 
     def mean(self, values: Floats) -> Floats:
         """Average values that are rows by sides by experts over each group: one step a date."""
@@ -31,19 +35,25 @@ class PastExperts(NamedTuple):
     values: Floats  # levels by `groups` by sides by experts
 
 
-def gather(stream: Stream, outcomes: Outcomes, past: dict[int, PastExperts]) -> list[Feedback]:
-    """Return each level's feedback. A row counts once for the pool and once for its own group."""
+def gather(
+    stream: Stream, outcomes: Outcomes, past: dict[int, PastExperts]
+) -> tuple[Floats, Floats, Ints, Ints]:
+    """Return `Feedback`'s fields, with the experts of every level.
+
+    A row counts once for the pool and once for its own group.
+    """
     issued, dates, every = stream.issued, stream.history.issued, outcomes.with_held_out
     grouped = outcomes.rows, every, issued.group, len(stream.groups)
-    scored = stream.outcome, stream.low, stream.high, issued.unit
-    group, scores, experts, groups, counts, one_date = _gather(
-        *grouped, *scored, dates, *past[dates.item(every[0])]
+    scored = stream.outcome, stream.low, stream.high, issued.unit, dates
+    scores, experts, groups, counts, one_date = _gather(
+        *grouped + scored + past[dates.item(every.item(0))]
     )
     if not one_date:
-        dates = dates[_by_group(*grouped)[0]]
+        rows, group, *_ = _by_group(*grouped)
+        dates = dates[rows]
         for date in np.unique(dates).tolist():
             experts[:, dates == date] = _served_to(group[dates == date], *past[date])
-    return [Feedback(group, scores, experts[it], groups, counts) for it in range(len(experts))]
+    return scores, experts, groups, counts
 
 
 @compiled
@@ -59,14 +69,14 @@ def _gather(
     date: Ints,
     past_groups: Ints,
     past_experts: Floats,
-) -> tuple[Ints, Floats, Floats, Ints, Ints, bool]:
+) -> tuple[Floats, Floats, Ints, Ints, bool]:
     """`Feedback`'s fields, if all rows are of this past date of issue, and whether they are."""
     rows, group, found, counts = _by_group(pooled, every, groups, count)
     units, one_date = np.empty(len(rows)), True
     for place, row in enumerate(rows):
         units[place], one_date = unit[row], one_date and date[row] == date[every[0]]
     scores = conformity_scores(outcome, low, high, rows, units)
-    return group, scores, _served_to(group, past_groups, past_experts), found, counts, one_date
+    return scores, _served_to(group, past_groups, past_experts), found, counts, one_date
 
 
 @compiled

@@ -100,8 +100,9 @@ class Tracker(WithScoreOptions):
         return self.limited(offsets)
 
     def update(self, stream: Stream, outcomes: Outcomes, state: TrackerState) -> None:
-        for level, feedback in enumerate(gather(stream, outcomes, state.past)):
-            self.step(state.tracked[level], state.bases[level], feedback)
+        scores, experts, groups, counts = gather(stream, outcomes, state.past)
+        for level, basis in enumerate(state.bases):
+            self.step(state.tracked[level], basis, Feedback(scores, experts[level], groups, counts))
 
     def save(self, stream: Stream, state: TrackerState) -> State:
         past = still_needed(stream, state.past, state.date)
