@@ -20,6 +20,7 @@ from trueband.conformal.arrays import Floats, Ints
 
 PIECE = 32
 BATCH = 12_000  # readings at a time, which stay in the processor's cache
+RUN, LONGEST_BATCH = 16, 100_000  # dates, and readings: see `batch_dates`
 FADED = 60  # half-lives, after which k^n is lost in rounding
 
 # What can be averaged: an observation's value x, sqrt(abs(x)), x^2, its centre's size, the centre
@@ -41,6 +42,14 @@ class _Sums(NamedTuple):
 
     column: Ints
     decay: Floats
+
+
+def batch_dates(cells: int, readings: int = BATCH) -> int:
+    """Return how many dates of so many cells to read at once, to make about so many `readings`.
+
+    A cell's first reading in a batch costs many times its later ones, so a wide panel takes more.
+    """
+    return max(readings // cells, min(RUN, LONGEST_BATCH // cells), 1)
 
 
 class Averages:

@@ -65,6 +65,7 @@ class SharedCalibrator(Calibrator):
         # which each refit would otherwise ask the system for again.
         np.empty(30_000_000, np.uint8)
         self.rows = rows = memory.rows
+        self._all_centred = not np.isnan(rows.centre).any()
         self._numbers = {name: number for number, name in enumerate(rows.horizons)}
         shared = np.arange(len(rows.symbols)) > 0 if first.shared is None else first.shared
         self.panel = Panel(memory, shared)
@@ -253,7 +254,7 @@ class SharedCalibrator(Calibrator):
     def _usable(self, horizon: str, matured: Ints) -> Ints:
         """Number a horizon's rows as the model does, less those that have no centre."""
         taken: Ints = matured + self.rows.first[self._numbers[horizon]]
-        return taken.compress(~np.isnan(self.rows.centre[taken]))
+        return taken if self._all_centred else taken.compress(~np.isnan(self.rows.centre[taken]))
 
     def _drawn(self, taken: Ints, count: int) -> Ints:
         taken = self.rows.draw(taken, count)

@@ -35,14 +35,11 @@ def outcome_per_return(memory: Memory, taken: Ints) -> float:
 @compiled
 def simple_return(growth: Table, symbol: int, start: int, end: int) -> float:
     """Return a symbol's return from one date to another, given its summed log returns."""
-    return math.expm1(_summed(growth, symbol, end) - _summed(growth, symbol, start))
-
-
-@compiled
-def _summed(growth: Table, symbol: int, date: int) -> float:
-    last = min(date, growth.end[symbol] - 1)
-    place = growth.start[symbol] + last * growth.stride[symbol]
-    return growth.values[place] if last >= growth.first[symbol] else 0.0
+    first, last, total = growth.first[symbol], growth.end[symbol] - 1, 0.0
+    for sign, date in ((1, min(end, last)), (-1, min(start, last))):
+        if date >= first:
+            total += sign * growth.values[growth.start[symbol] + date * growth.stride[symbol]]
+    return math.expm1(total)
 
 
 @compiled
@@ -54,15 +51,12 @@ def _returns(growth: Table, symbol: Ints, start: Ints, end: Ints) -> Floats:
 
 
 @compiled
-def expected_excess(
-    so_far: float, lower: float, upper: float, left: float, half_width: float, coverage: float
-) -> float:
-    """Return by how much an open band's chance of a miss exceeds its target.
+def chance_of_miss(so_far: float, lower: float, upper: float, left: float, scale: float) -> float:
+    """Return the chance that an open band will miss.
 
-    What remains of a return is taken as logistic, with the series' present `half_width` shrunk by
-    the root of the share of the horizon that is `left`.
+    What remains of a return is taken as logistic, with the series' present `scale` shrunk by the
+    root of the share of the horizon that is `left`.
     """
-    expected = so_far + left * (lower + upper) / 2
-    steepness = math.atanh(coverage) / (half_width * math.sqrt(left))
-    inside = math.tanh((upper - expected) * steepness) + math.tanh((expected - lower) * steepness)
-    return coverage - inside / 2
+    expected, steepness = so_far + left * (lower + upper) / 2, 1 / (scale * math.sqrt(left))
+    above, below = (upper - expected) * steepness, (expected - lower) * steepness
+    return 1 / (1 + math.exp(above)) + 1 / (1 + math.exp(below))

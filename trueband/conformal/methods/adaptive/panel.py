@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.methods.adaptive.averages import BATCH, Reading
+from trueband.conformal.methods.adaptive.averages import Reading, batch_dates
 from trueband.conformal.methods.adaptive.memory import (
     ENOUGH,
     FAST,
@@ -153,7 +153,7 @@ class _ByDate:
     """A table whose columns are made when they are first read. That of date -1 is zeros."""
 
     def __init__(self, make: Callable[[Ints], Floats], height: int, dates: int, cost: int) -> None:
-        self._make, self._batch = make, max(BATCH // cost, 1)
+        self._make, self._batch = make, batch_dates(cost)
         self._table, self._made = np.zeros((height, dates + 1)), np.arange(dates + 1) == dates
 
     def read(self, date: Ints) -> Floats:

@@ -14,7 +14,7 @@ from trueband.artifact.terms import HIGH, LOW, MIDDLE
 from trueband.compiled import compiled
 from trueband.conformal import compiled_ops
 from trueband.conformal.arrays import Bools, Floats, Ints
-from trueband.conformal.methods.adaptive.open_forecasts import expected_excess, simple_return
+from trueband.conformal.methods.adaptive.open_forecasts import chance_of_miss, simple_return
 from trueband.conformal.methods.adaptive.trackers import (
     GRID,
     Feedback,
@@ -166,7 +166,9 @@ def open_excess(
     They come in the order of their dates, and `delays` is by horizon.
     """
     widths = np.zeros((len(delays), len(keys.shared)))  # of each series' newest open row
-    reach = math.exp(fast) * LOGITS[watch.high] / LOGITS[HIGH]
+    per_width, gains = math.exp(fast) / LOGITS[HIGH], np.empty(len(delays))
+    for horizon, delay in enumerate(delays):
+        gains[horizon] = gain(noise, watch, delay, np.bool_(True))
     total, issued, count, most = 0.0, -1, 0, 1
     for place in range(len(recent) - 1, -1, -1):
         row = recent[place]
@@ -181,7 +183,6 @@ def open_excess(
             widths[horizon, symbol] = served.width[slot]
         so_far = per_return * simple_return(growth, symbol, issued, date)
         lower, upper = served.quantiles[slot, watch.low], served.quantiles[slot, watch.high]
-        width = widths[horizon, symbol] * reach
-        excess = expected_excess(so_far, lower, upper, left, width, watch.coverage)
-        total += gain(noise, watch, delays[horizon], True) * excess
+        miss = chance_of_miss(so_far, lower, upper, left, widths[horizon, symbol] * per_width)
+        total += gains[horizon] * (miss - (1 - watch.coverage))
     return total / most  # as in a step, each date of issue counts as the mean of its rows

@@ -7,6 +7,7 @@ import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, State, read_only
 from trueband.conformal.methods.adaptive import served, trackers
+from trueband.conformal.methods.adaptive.averages import batch_dates
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.recall import Recalls
@@ -157,7 +158,9 @@ class Walk:
         if last and last.fit is fit and rows.starts[date + 1] <= last.first + len(last.tilt):
             return last
         later, first = rows.issues[rows.tick[date] :][:AHEAD_DATES], int(rows.starts[date])
-        count = min(max(first - last.since if last else 0, FEWEST_AHEAD), MOST_AHEAD)
+        width = int(rows.starts[date + 1]) - first
+        most = width * batch_dates(width, MOST_AHEAD)
+        count = min(max(first - last.since if last else 0, FEWEST_AHEAD), most)
         taken = rows.issued(date, later[rows.starts[later] < first + count][-1] + 1).astype(
             np.int64
         )
