@@ -8,6 +8,7 @@ import numpy as np
 from trueband.artifact.conditional import SEASON, Conditional, Effect, Newcomer
 from trueband.artifact.features import PREFIX
 from trueband.artifact.formula import LARGEST_ODDS, modelled
+from trueband.artifact.terms import HIGH, LOW
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.arrays import Floats, Ints, State
 from trueband.conformal.methods.adaptive import readings
@@ -107,9 +108,8 @@ class Fitted:
         state = self.state(recall, length)
         state |= season_at_issue(recall, self.model.season)
         effects = [(name, _effect(rows, taken, name, it)) for name, it in self._tables().items()]
-        found: Floats = modelled(
-            ARRAYS, self.at(length), rows.said(taken), state, effects
-        ).quantiles
+        said = rows.said(taken, (LOW, HIGH))
+        found: Floats = modelled(ARRAYS, self.at(length), said, state, effects).quantiles
         return found
 
     def tilt(self, recall: Recall) -> Floats:

@@ -201,7 +201,10 @@ def _alternate(
     block: Ints,
     symmetric: bool,
 ) -> tuple[Floats, Floats, Floats]:
-    """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores."""
+    """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores.
+
+    A shift that gains nothing in the first turn is not tried again.
+    """
     prior = np.array(
         [(PRIOR | MARKET_PRIOR).get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both)
     )
@@ -209,24 +212,20 @@ def _alternate(
     firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
     firmness[np.flatnonzero([name in MARKET_PRIOR for name in terms.names])] = MARKET_FIRMNESS
     firmness[0], yields = 1e-9, np.arange(len(prior)) >= len(terms.names)
-    gamma, offset = None, np.zeros(len(unit))
-    information = regressions.gram(terms.scale, weight)
+    gamma, offset, slopes = None, np.zeros(len(unit)), np.zeros(terms.shift_count)
+    information, shifts = regressions.gram(terms.scale, weight), not symmetric
     for _ in range(2):
         size = np.abs(residual - offset) / unit
         gamma = regressions.fit_scale(
             terms.scale, information, size, weight, prior, firmness, yields, block, gamma
         )
         scale = unit * np.exp(np.clip(gamma @ terms.scale, -LARGEST_SCALE, LARGEST_SCALE))
-        table = terms.shift(scale)
-        slopes = np.zeros(len(table))
-        if not symmetric:
+        if shifts:
             stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-            score, fitted = residual / scale, offset / scale
-            for _ in range(2 if len(unit) < FEW else 1):
-                slopes, held_out = regressions.fit_shift(table, score, stake, folds, fitted)
-                if not slopes.any():
-                    break
-                fitted = slopes @ table
-            offset = held_out * scale
+            table, score, fitted = terms.shift(scale), residual / scale, offset / scale
+            slopes, held_out = regressions.fit_shift(table, score, stake, folds, fitted)
+            if len(unit) < FEW and slopes.any():
+                slopes, held_out = regressions.fit_shift(table, score, stake, folds, slopes @ table)
+            offset, shifts = held_out * scale, bool(slopes.any())
     assert gamma is not None
     return gamma, slopes, (residual - offset) / scale

@@ -1,6 +1,6 @@
 """All of a model's horizons as one set of arrays, on one calendar."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -84,14 +84,18 @@ class ModelRows:
         """Return the rows issued from one date until before another, in the order of dates."""
         return self.by_date[self.starts[first] : self.starts[end]]
 
-    def said(self, rows: Ints) -> Row:
-        """Return what these forecasts say, as the formula reads it."""
+    def said(self, rows: Ints, places: Sequence[int] = ()) -> Row:
+        """Return what these forecasts say, as the formula reads it.
+
+        With `places`, the raw quantiles are only those at these places of the grid.
+        """
         raw, scale = self._said.raw, self.scale[rows]
         scale = np.where(scale == scale, scale, 0)
         numbers = {name: values[rows] for name, values in self.numbers.items()}
         if raw is None:
             return Row(self.centre[rows], scale=scale, numbers=numbers)
-        return Row(self.centre[rows], raw.take(rows, 1), self._said.has_raw[rows], scale, numbers)
+        own = {it: raw[it].take(rows) for it in places} or raw.take(rows, 1)
+        return Row(self.centre[rows], own, self._said.has_raw[rows], scale, numbers)
 
     @property
     def longest_wait(self) -> int:

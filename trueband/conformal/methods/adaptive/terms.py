@@ -9,6 +9,8 @@ from trueband.artifact.formula import LARGEST_SHIFT
 from trueband.artifact.terms import (
     ERROR_TERMS,
     FORECAST_TERMS,
+    HIGH,
+    LOW,
     SCALE_PARTS,
     SCALE_TERMS,
     SHIFT_TERMS,
@@ -50,7 +52,7 @@ class Terms:
     @classmethod
     def of(cls, fit: Fitted, rows: ModelRows, taken: Ints, recall: Recall) -> Self:
         """Choose the terms that these rows have, given the fit for newcomers."""
-        length, said = rows.lengths[recall.horizon], rows.said(taken)
+        length, said = rows.lengths[recall.horizon], rows.said(taken, (LOW, HIGH))
         calendar, season = choose_calendar(rows, taken, recall)
         effects, state = EffectTerms(rows, taken, calendar), SeriesState(recall)
         state |= season_at_issue(recall, season)
@@ -87,6 +89,11 @@ class Terms:
         """The names of the scale's terms, up to `both`."""
         return [*self.of_state, *self.of_row]
 
+    @property
+    def shift_count(self) -> int:
+        """How many terms the shift has."""
+        return (len(self.guesses) + len(self.plain)) * len(self.bases) + len(self.both)
+
     def only(self, kept: slice) -> Self:
         """Leave out the other rows."""
         tables = ("scale", "guesses", "plain", "bases", "both")
@@ -95,7 +102,7 @@ class Terms:
     def shift(self, scale: Floats) -> Floats:
         """Return the shift's table for rows of this scale."""
         count, guessed = len(self.guesses) + len(self.plain), len(self.guesses)
-        table = np.empty((count * len(self.bases) + len(self.both), len(scale)))
+        table = np.empty((self.shift_count, len(scale)))
         np.divide(self.guesses, scale, out=table[:guessed])
         table[:guessed].clip(-LARGEST_SHIFT, LARGEST_SHIFT, out=table[:guessed])
         table[guessed:count], table[count * len(self.bases) :] = self.plain, self.both
