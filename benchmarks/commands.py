@@ -1,10 +1,12 @@
 """Whole commands as a user runs them, beside an empty Prefect flow."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,21 +87,31 @@ class Feed:
         return typical([self.monitor(name, date) for date in range(-ROUNDS, 0)])
 
 
-def _first_and_daily(folder: Path, logs: list[pd.DataFrame], *settings: str) -> tuple[Cost, Cost]:
-    """Run on the first log, then monitor each later one as of its last issue."""
-    folder.mkdir()
-    source, costs = folder / "log.parquet", []
-    (folder / "trueband.toml").write_text(
-        "\n".join([*settings, "[forecasts]", f'source = "{source.name}"'])
-    )
-    for log in logs:
-        log.to_parquet(source)
-        command, as_of = "monitor" if costs else "run", log["time"].max()
-        costs.append(cost(TRUEBAND, command, "--as-of", as_of, "--project", folder))
-    return costs[0], typical(costs[1:])
+def _first_and_daily(
+    logs: dict[Path, list[pd.DataFrame]], *settings: str
+) -> tuple[list[Cost], list[Cost]]:
+    """Run each folder's first log, then monitor each later one as of its last issue.
+
+    The folders take turns, so that a slow spell of the machine falls on all alike.
+    """
+
+    def once(folder: Path, command: str, log: pd.DataFrame) -> Cost:
+        if command == "run":
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            lines = *settings, "[forecasts]", 'source = "log.parquet"'
+            (folder / "trueband.toml").write_text("\n".join(lines))
+        log.to_parquet(folder / "log.parquet")
+        return cost(TRUEBAND, command, "--as-of", log["time"].max(), "--project", folder)
+
+    def in_turn(command: str, places: Iterable[int]) -> list[Cost]:
+        rounds = [[once(it, command, logs[it][place]) for it in logs] for place in places]
+        return [typical(list(own)) for own in zip(*rounds, strict=True)]
+
+    return in_turn("run", [0] * ROUNDS), in_turn("monitor", range(1, ROUNDS + 1))
 
 
-def many_horizons(log: Path, folder: Path) -> dict[str, tuple[Cost, Cost]]:
+def many_horizons(log: Path, folder: Path) -> dict[str, list[Cost]]:
     """Time "First run" and "Daily monitor" on a log's horizons, and on its first alone.
 
     The log has `time` and `horizon`. Call `empty_flow` first, for the server.
@@ -107,25 +119,23 @@ def many_horizons(log: Path, folder: Path) -> dict[str, tuple[Cost, Cost]]:
     rows = pd.read_parquet(log)
     issues = rows["time"].drop_duplicates().nlargest(ROUNDS + 1)[::-1]
     logs = {"all": rows, "first": rows[rows["horizon"] == rows["horizon"].iloc[0]]}
-    costs = [
-        _first_and_daily(folder / f"horizons-{name}", [own[own["time"] <= it] for it in issues])
+    days = {
+        folder / f"horizons-{name}": [own[own["time"] <= it] for it in issues]
         for name, own in logs.items()
-    ]
-    return dict(zip(("First run", "Daily monitor"), zip(*costs, strict=True), strict=True))
+    }
+    return dict(zip(("First run", "Daily monitor"), _first_and_daily(days), strict=True))
 
 
 def short_steps(folder: Path, lengths: tuple[int, ...] = (300_000, 30_000)) -> list[Cost]:
     """Time a `monitor` on one series of five-minute steps, for each length of its log."""
-    costs = []
+    logs = {}
     for length in lengths:
         times = pd.date_range(end="2024-05-15 12:00", periods=length, freq="5min")
         log = pd.DataFrame({"symbol": "A", "time": times, "prediction": 0.0}).assign(
             outcome=np.random.default_rng(0).normal(size=length), outcome_time=times + times.freq
         )
-        logs = [log[: length - back] for back in range(ROUNDS, -1, -1)]
-        settings = 'step = "5min"', 'horizon = "5min"'
-        costs.append(_first_and_daily(folder / f"steps-{length}", logs, *settings)[1])
-    return costs
+        logs[folder / f"steps-{length}"] = [log[: length - it] for it in range(ROUNDS, -1, -1)]
+    return _first_and_daily(logs, 'step = "5min"', 'horizon = "5min"')[1]
 
 
 def quick_commands(project: Path) -> dict[str, float]:

@@ -10,7 +10,6 @@ import os
 import subprocess
 import tempfile
 import timeit
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -24,7 +23,7 @@ from trueband.inputs.names import quantile_columns
 
 CONFORME = "conforme==0.1.0"
 UV = Path(__file__).parents[1] / ".tools" / "bin" / "uv"  # where `make` puts it
-ROUNDS = 3
+ROUNDS = 5
 Row = tuple[str, str, str, str]  # the work, trueband's time, the peer's, and their ratio
 
 
@@ -62,18 +61,17 @@ def multiqt(log: pd.DataFrame) -> np.ndarray:
     outcome, series = log["outcome"].to_numpy(), log.groupby(["symbol", "horizon"]).ngroup().values
     hidden, served = np.zeros((series.max() + 1, len(levels))), np.full(raw.shape, np.nan)
     errors = np.full((len(hidden), 50, len(levels)), np.nan)
-    counts: dict[int, int] = defaultdict(int)
-    due = log["outcome_time"].to_numpy()
-    waiting = deque(
-        it for it in np.argsort(due, kind="stable").tolist() if outcome[it] == outcome[it]
-    )
-    for time, issued in sorted(log.groupby("time").indices.items()):
-        arrived, now = [], np.datetime64(time)
-        while waiting and due[waiting[0]] <= now:
-            arrived.append(row := waiting.popleft())
-            errors[series[row], counts[series[row]] % 50] = np.abs(outcome[row] - raw[row])
-            counts[series[row]] += 1
-        if arrived:
+    missed_by, counts, keys = np.abs(outcome[:, None] - raw), [0] * len(hidden), series.tolist()
+    issues = log.groupby("time").indices
+    told = log["outcome_time"].where(log["outcome"].notna()).sort_values(kind="stable")
+    step = pd.DatetimeIndex(sorted(issues)).searchsorted(told)
+    arrivals = log.index.get_indexer(told.index)
+    for place, (_, issued) in enumerate(sorted(issues.items())):
+        arrived = arrivals[step == place]
+        for row in arrived.tolist():
+            errors[keys[row], counts[keys[row]] % 50] = missed_by[row]
+            counts[keys[row]] += 1
+        if len(arrived):
             ranked = np.sort(errors[series[arrived]].reshape(len(arrived), -1))
             rank = (0.9 * np.isfinite(ranked).sum(axis=1, keepdims=True)).astype(int)
             rate = 0.1 * np.take_along_axis(ranked, rank, axis=1)

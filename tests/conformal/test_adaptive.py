@@ -257,6 +257,7 @@ def test_bands_do_not_depend_on_how_much_is_worked_out_at_once(monkeypatch):
         ("recall.MOST_KEPT", 200),
         ("memory.SEASON_ROWS", 0),
         ("walk.MOST_AHEAD", 9),
+        ("averages.RUN", 1),
     ):
         monkeypatch.setattr(f"trueband.conformal.methods.adaptive.{name}", small)
     np.testing.assert_allclose(trueband.backtest(log)[BOUNDS], expected, rtol=1e-9)

@@ -42,9 +42,7 @@ def feed(tracker, state, *scores):
     """One date with these scores. Returns what is served next."""
     experts, group = tracker.propose(state, BASIS).experts, np.zeros(len(scores), int)
     tails = np.outer(scores, [-1.0, 1.0])
-    tracker.step(
-        state, BASIS, Feedback(group, tails, experts[group], group[:1], np.array([len(group)]))
-    )
+    tracker.step(state, BASIS, Feedback(tails, experts[group], group[:1], np.array([len(group)])))
     return tracker.propose(state, BASIS)
 
 

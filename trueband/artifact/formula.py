@@ -203,9 +203,10 @@ def _number_effects(ops: Ops, model: Conditional, row: Row) -> list[tuple[str, E
 def _with_zeros(ops: Ops, quantiles: Grid, odds: Value) -> Grid:
     """Mix in a zero of chance p: level a becomes level (a - p) / (1 - p) of the other outcomes."""
     chance = 1 / (1 + ops.exp(-ops.clip(odds, -LARGEST_ODDS, LARGEST_ODDS)))
-
-    def mixed(level: Value) -> Value:
-        rest = ops.maximum((level - chance) / (1 - chance), LEVELS[0])
-        return ops.where(level > chance, ops.maximum(ops.read(quantiles, rest), 0.0), 0.0)
-
-    return ops.each(mixed, ops.grid(LEVELS))
+    levels = ops.grid(LEVELS)
+    rest = ops.each(lambda level: ops.maximum((level - chance) / (1 - chance), LEVELS[0]), levels)
+    return ops.each(
+        lambda level, value: ops.where(level > chance, ops.maximum(value, 0.0), 0.0),
+        levels,
+        ops.read(quantiles, rest),
+    )

@@ -6,9 +6,10 @@ is a value for each of `grid.LEVELS`, and can be indexed. Standard library only.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, Protocol, TypeAlias
 
-from trueband.artifact.grid import Rounding, Value, interpolate
+from trueband.artifact.grid import LOGITS, Rounding, Value
 
 Grid: TypeAlias = Any
 
@@ -31,15 +32,27 @@ class Ops(Rounding, Protocol):
     def sort(self, grid: Grid, /) -> Grid:
         """Put each row's values in rising order."""
 
-    def read(self, grid: Grid, level: Value, /) -> Value:
-        """`grid.interpolate`, at a level within the grid that may differ from row to row."""
+    def read(self, grid: Grid, levels: Grid, /) -> Grid:
+        """`grid.interpolate`, at levels within the grid that may differ from row to row."""
+
+
+def read_by_pieces(ops: Ops, grid: Grid, levels: Grid) -> list[Value]:
+    """Do `Ops.read` by adding up the rise over every piece of the grid, as SQL cannot pick one."""
+    pieces = [
+        (start, end, (grid[piece + 1] - grid[piece]) / (end - start))
+        for piece, (start, end) in enumerate(pairwise(LOGITS))
+    ]
+    return [
+        grid[0] + sum(slope * (ops.clip(logit, start, end) - start) for start, end, slope in pieces)
+        for logit in (ops.log(level / (1 - level)) for level in levels)
+    ]
 
 
 class Scalars:
     """`Ops` on one row's floats. NaN is missing."""
 
     log, exp, abs = staticmethod(math.log), staticmethod(math.exp), staticmethod(math.fabs)
-    missing, read = staticmethod(math.isnan), staticmethod(interpolate)
+    missing, read = staticmethod(math.isnan), read_by_pieces
 
     def floor(self, value: float) -> float:
         return value // 1

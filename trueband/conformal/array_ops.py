@@ -35,8 +35,8 @@ class Arrays:
             grid[:, crossed] = np.sort(grid[:, crossed], axis=0)
         return grid
 
-    def read(self, grid: Floats, level: Floats) -> Floats:
-        logit, count = np.log(level / (1 - level)), grid.shape[1]
+    def read(self, grid: Floats, levels: Floats) -> Floats:
+        logit, count = np.log(levels / (1 - levels)), grid.shape[1]
         piece = np.zeros(logit.shape, np.int8)
         for start in LOGITS[1:-1]:  # quicker than a search, among so few
             piece += (logit > start).view(np.int8)

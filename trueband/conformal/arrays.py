@@ -27,7 +27,7 @@ def as_time(moment: Moment | str) -> np.datetime64:
 
 def iso(time: np.datetime64) -> str:
     """Spell a time as artifacts do."""
-    return str(np.datetime64(time, "s"))
+    return str(time.astype("datetime64[s]"))
 
 
 def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:

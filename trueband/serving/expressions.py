@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partialmethod
-from itertools import pairwise
 from math import isnan
 from typing import NamedTuple
 
-from trueband.artifact.grid import LOGITS, Value
-from trueband.artifact.ops import SCALARS, Ops
+from trueband.artifact.grid import Value
+from trueband.artifact.ops import SCALARS, Ops, read_by_pieces
 
 
 def _operator(template: str) -> Callable[..., "Expression"]:
@@ -74,7 +73,7 @@ class Symbolic:
     log, exp = partialmethod(_call, name="log"), partialmethod(_call, name="exp")
     abs, floor = partialmethod(_call, name="abs"), partialmethod(_call, name="floor")
     maximum, clip = partialmethod(_call, name="maximum"), partialmethod(_call, name="clip")
-    missing = partialmethod(_call, name="missing")
+    missing, read = partialmethod(_call, name="missing"), read_by_pieces
 
     def where(self, condition: Value, then: Value, otherwise: Value) -> Value:
         if not isinstance(condition, Expression):
@@ -92,14 +91,6 @@ class Symbolic:
             return _exchange_sort(grid)
         ordered = Expression(self._templates["sort"].format(", ".join(["{}"] * len(grid))), *grid)
         return [Expression(f"{{}}[{place}]", ordered) for place in range(len(grid))]
-
-    def read(self, grid: Sequence[Value], level: Value) -> Value:
-        """Add up the rise over each piece of the grid, since no expression can pick one."""
-        logit = self.log(level / (1 - level))
-        return grid[0] + sum(
-            (high - low) / (end - start) * (self.clip(logit, start, end) - start)
-            for (low, high), (start, end) in zip(pairwise(grid), pairwise(LOGITS), strict=True)
-        )
 
 
 def _exchange_sort(grid: Sequence[Value]) -> list[Value]:

@@ -20,6 +20,7 @@ HUBER, FARTHEST = (
 SHIFT_RIDGES = (1, 0.2, 0.04, 0.008, 0.0016)  # as shares of the rows' weight
 EVIDENCE = 0.998  # the share of the held-out loss that a shift must get under
 ODDS_RIDGE, MOST_STEPS = 1.0, 8
+SETTLED = 0.001  # the gain in a row's mean log likelihood, under which a step is the last
 PRIOR_VARIANCE = 0.5  # logs that vary this much tell as much about a slope as its prior does
 
 
@@ -129,7 +130,6 @@ def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
     """Fit a ridge logistic regression by Newton's method. The first term is the constant.
 
     Each row starts halfway from its outcome to the share of zeros, which halves the steps needed.
-    They stop once one gains less likelihood than as many terms of noise would.
     """
     coefficients, ridge = np.zeros(len(terms)), np.full(len(terms), ODDS_RIDGE)
     ridge[0] = 0.01
@@ -140,7 +140,7 @@ def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
         slope = terms @ (weight * (zero - chance) + variance * unexplained) - ridge * coefficients
         move = np.linalg.solve(gram(terms, variance) + np.diag(ridge), slope)
         coefficients += move
-        if step and move @ slope < len(terms):
+        if step and move @ slope / 2 < SETTLED * weight.sum():
             break
         chance, unexplained = 1 / (1 + np.exp(-np.clip(coefficients @ terms, -12, 12))), 0.0
     return coefficients

@@ -168,7 +168,7 @@ def open_excess(
     widths = np.zeros((len(delays), len(keys.shared)))  # of each series' newest open row
     per_width, gains = math.exp(fast) / LOGITS[HIGH], np.empty(len(delays))
     for horizon, delay in enumerate(delays):
-        gains[horizon] = gain(noise, watch, delay, np.bool_(True))
+        gains[horizon] = gain(noise, watch, delay, True)
     total, issued, count, most = 0.0, -1, 0, 1
     for place in range(len(recent) - 1, -1, -1):
         row = recent[place]
