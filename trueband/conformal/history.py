@@ -179,8 +179,16 @@ class History:
 
     def delay(self, rows: Ints) -> int:
         """Return how many dates these rows' outcomes typically took."""
+        if self._only_delay is not None:
+            return self._only_delay
         sample = subsample(rows, 2_000)
-        return math.ceil(median(self.arrivals.date.take(sample) - self.issued.take(sample)))
+        return math.ceil(median(self.arrivals.date[sample] - self.issued[sample]))
+
+    @cached_property
+    def _only_delay(self) -> int | None:
+        """How many dates every known outcome took, if that never differs."""
+        waits = (self.arrivals.date - self.issued)[self.arrivals.date < len(self.dates)]
+        return waits.item(0) if len(waits) and not np.ptp(waits) else None
 
     @cached_property
     def centre(self) -> Floats:

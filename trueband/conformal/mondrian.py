@@ -166,7 +166,9 @@ class SortedScores:
 
         A miss rate beyond the scores would need an infinite offset. It gets the largest score.
         """
-        return _look_up(self.scores, self.sizes, miss_rate)
+        offsets, capped = np.empty(miss_rate.shape), np.empty(miss_rate.shape, bool)
+        _look_up(self.scores, self.sizes, miss_rate, offsets, capped)
+        return offsets, capped
 
     def miss_rate(self, group: Ints, scores: Floats) -> Floats:
         """Rows by sides: the highest miss rate whose offset would still have covered each score."""
@@ -174,8 +176,10 @@ class SortedScores:
 
 
 @compiled
-def _look_up(scores: Floats, sizes: Ints, miss_rate: Floats) -> tuple[Floats, Bools]:
-    offsets, capped, first = np.empty(miss_rate.shape), np.empty(miss_rate.shape, np.bool_), 0
+def _look_up(
+    scores: Floats, sizes: Ints, miss_rate: Floats, offsets: Floats, capped: Bools
+) -> None:
+    first = 0
     for group, size in enumerate(sizes):
         for side in range(miss_rate.shape[1]):
             for expert in range(miss_rate.shape[2]):
@@ -183,7 +187,6 @@ def _look_up(scores: Floats, sizes: Ints, miss_rate: Floats) -> tuple[Floats, Bo
                 offsets[group, side, expert] = scores[first + min(max(rank, 1), size) - 1, side]
                 capped[group, side, expert] = rank > size
         first += size
-    return offsets, capped
 
 
 @compiled

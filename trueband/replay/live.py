@@ -86,11 +86,8 @@ class LiveStream:
         optional, recent = False, self.settings.recent
         if trigger.cause in DRIFT_CAUSES and self.monitor.effects:
             self._since_drift, optional = 0, not self._scheduled()
-        return replace(
-            rolling_window(self.stream, self.date, self.window_length),
-            drift=Drift(recent, self.monitor.effects) if self._since_drift < recent else None,
-            optional=optional,
-        )
+        drift = Drift(recent, self.monitor.effects) if self._since_drift < recent else None
+        return rolling_window(self.stream, self.date, self.window_length, drift, optional)
 
     def end_refit(self, trigger: Trigger, fit: InSample | TooFewError) -> None:
         """Record the refit. A window that has thinned out leaves the last fit serving."""
@@ -178,10 +175,13 @@ class LiveStream:
         self.events.append(Event(self.history.dates[self.date], kind, cause, detail))
 
 
-def rolling_window(stream: Stream, date: int, length: int) -> Window:
+def rolling_window(
+    stream: Stream, date: int, length: int, drift: Drift | None = None, optional: bool = False
+) -> Window:
     """Return the rows that matured on the last `length` outcome dates up to `date`."""
     # NumPy would convert narrower integers each time that they index an array.
-    return Window(stream, date, length, stream.history.matured(date, length).astype(np.intp))
+    matured = stream.history.matured(date, length).astype(np.intp)
+    return Window(stream, date, length, matured, drift, optional)
 
 
 @compiled
