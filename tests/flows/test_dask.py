@@ -2,13 +2,11 @@ import os
 import signal
 
 import pandas as pd
-import pytest
 
 from tests.projects import Project
 from trueband.runtime.parallel import fan_out
 
 
-@pytest.mark.long
 def test_models_fitted_on_a_cluster_give_the_same_artifacts(tmp_path, panel, monkeypatch):
     log = pd.concat(
         panel.log.assign(model=name, prediction=panel.log["prediction"] + bias)
