@@ -102,7 +102,7 @@ def _recalibrate(
     publication = tasks.publish(ingested, shared, results, stored)
     summary = telling.alert(ingested, shared, results, stored, publication)
     newsworthy = request.manual or summary["refitted"] or bool(summary["alerts"])
-    return telling.report(project, summary, report and newsworthy)
+    return telling.report(ingested, summary, report and newsworthy)
 
 
 def _guarded(folder: str | Path, columns: Columns, request: Request, report: bool) -> Summary:

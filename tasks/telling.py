@@ -83,12 +83,14 @@ def alert(
 
 
 @partial(Step, doing="Writing the report")
-def report(project: ProjectFolder, summary: Summary, draw: bool) -> Summary:
+def report(ingested: Ingested, summary: Summary, draw: bool) -> Summary:
     """Attach the summary to the Prefect run, after writing the report if asked to `draw` it.
 
     A report that fails is only a warning: the run has published, and must not fail now.
     """
-    summary = summary | {"report": attempt(partial(write_report, project)) if draw else None}
+    project = ingested.project
+    write = partial(write_report, project, registry=ingested.registry)
+    summary = summary | {"report": attempt(write) if draw else None}
     # Indented, the text is a code block, so users' names cannot become markup.
     text = textwrap.indent(describe(summary), "    ")
     create_markdown_artifact(text, key=f"trueband-{project.slug}", description="Run summary")

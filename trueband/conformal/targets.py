@@ -164,6 +164,8 @@ def _counts(issued: Times, target: Times, unit: Unit) -> Floats:
 
 def _usual(counts: Floats) -> Floats:
     """For each place: the median of the `RECENT` counts up to it, and the share that equal it."""
+    if not np.ptp(counts) or np.isnan(counts).all():
+        return np.stack([counts, counts == counts])
     windows = np.sort(sliding_window_view(np.append(np.full(RECENT - 1, np.nan), counts), RECENT))
     place = np.arange(len(counts))
     median = windows[place, np.maximum((windows == windows).sum(axis=1) - 1, 0) // 2]

@@ -11,7 +11,7 @@ from trueband.errors import StoreError
 from trueband.registry.files import read_file
 from trueband.registry.store import Blob, Store
 
-Parsed = dict[tuple[int, str | None, Blob | None], Artifact]
+Parsed = dict[tuple[int, str | None, bytes | None], Artifact]
 
 
 class CorruptError(StoreError):
@@ -53,11 +53,21 @@ def read_version(
         parsed: Keeps the last version read, which is not parsed again while its file is the same.
     """
     parsed = {} if parsed is None else parsed
-    key = version, expected_hash, store.read(numbered("versions", version))
-    if key not in parsed:
+    blob = store.read(numbered("versions", version))
+    if (key := (version, expected_hash, blob and blob.data)) not in parsed:
         parsed.clear()
-        parsed[key] = _version(store, *key, evidence=True)
+        parsed[key] = _version(store, version, expected_hash, blob, evidence=True)
     return parsed[key]
+
+
+def as_parsed(store: Store, version: int, written: Artifact, data: bytes) -> Parsed:
+    """Return what `read_version` would keep of a version that has just been written as `data`."""
+    return {(version, written.hash, data): _with_files(store, written)}
+
+
+def _with_files(store: Store, artifact: Artifact) -> Artifact:
+    # By its address, since a version may outlive the connection, or go to another process.
+    return replace(artifact, _files=partial(read_file, store.address))
 
 
 def read_fits(store: Store, version: int) -> Artifact:
@@ -76,7 +86,6 @@ def _version(
         if not evidence:  # most of a version's records
             streams = [it | {"evidence": None} for it in members.get("streams") or ()]
             members |= {"validation": [], "streams": streams}
-        # By its address, since a version may outlive the connection, or go to another process.
-        return replace(Artifact.from_json(members), _files=partial(read_file, store.address))
+        return _with_files(store, Artifact.from_json(members))
     except (TypeError, AttributeError) as error:
         raise CorruptError(f"{name} is corrupt: it is not an artifact ({error}).") from None

@@ -16,7 +16,14 @@ from trueband.artifact.hashing import as_stored, content_hash, seal
 from trueband.artifact.record import Artifact, Trigger
 from trueband.errors import InputError, StoreError
 from trueband.registry import history
-from trueband.registry.document import CorruptError, Parsed, numbered, numbers, read_version
+from trueband.registry.document import (
+    CorruptError,
+    Parsed,
+    as_parsed,
+    numbered,
+    numbers,
+    read_version,
+)
 from trueband.registry.files import write_files
 from trueband.registry.history import Entry, State
 from trueband.registry.listing import find_faults, list_versions, summarise
@@ -304,7 +311,9 @@ class Registry:
                 break
             if found := equal(version):
                 return version, found
-        return version, replace(stamped, hash=digest)
+        written = replace(stamped, hash=digest)
+        self._parsed = as_parsed(self.store, version, written, data)
+        return version, written
 
     def _record(
         self, state: State, action: str, subject: Artifact | None, why: str | None, **changes: Any

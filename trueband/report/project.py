@@ -55,6 +55,7 @@ def write_report(
     out: Path | None = None,
     streams: Sequence[str] = (),
     symbol: str | None = None,
+    registry: Registry | None = None,
 ) -> Path:
     """Write a project's report as one HTML page, and return its path.
 
@@ -63,8 +64,9 @@ def write_report(
         out: The page to write. By default, report.html among the project's reports.
         streams: The streams to draw. By default, those that most need a person.
         symbol: The symbol whose bands are drawn. By default, the least covered.
+        registry: The project's, if one is open. It may have the live version at hand.
     """
-    status, registry = read_status(project.status), Registry(project.store)
+    status, registry = read_status(project.status), registry or Registry(project.store)
     live, versions = registry.live(), registry.versions(LAST_VERSIONS)
     newest = versions[-1] if versions else None
     # Whoever must approve a first version needs its evidence.

@@ -128,11 +128,10 @@ class Fitted:
         fields: State = {"model": model}
         return cls(**saved | fields)
 
-    def _slopes(self, length: Floats) -> list[Any]:
-        one, *others = self.bases(length)
-        return [
-            sum(map(np.multiply, column[1:], others), column[0] * one) for column in self.shift.T
-        ]
+    def _slopes(self, length: Floats) -> Floats:
+        """The shift's slopes by these lengths."""
+        none = np.zeros((self.shift.shape[1], *np.shape(length)))
+        return sum(map(np.multiply.outer, self.shift, self.bases(length)), none)
 
     def _tables(self) -> dict[str, dict[str, list[float]]]:
         """The tables of effects, by the names of `ModelRows.label`."""
