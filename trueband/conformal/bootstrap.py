@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.arrays import Floats
 
 REPLICATES = 500
 _RANKS = np.linspace(0, 1, REPLICATES)
@@ -43,18 +43,14 @@ def _politis_white(series: Floats) -> float:
     return 0 if math.isnan(best) else min(best, math.ceil(min(3 * math.sqrt(count), count / 3)))
 
 
+@functools.lru_cache(maxsize=8)
 def date_counts(dates: int, block: int) -> Floats:
     """How often each date is drawn in each replicate: replicates by dates. Seeded."""
-    return _counts(dates, block).astype(np.float64)
-
-
-@functools.lru_cache(maxsize=32)
-def _counts(dates: int, block: int) -> Ints:
     block = min(block, dates)
     starts = np.random.default_rng(0).integers(dates, size=(REPLICATES, math.ceil(dates / block)))
     drawn = (starts[..., None] + np.arange(block)).reshape(REPLICATES, -1)[:, :dates] % dates
     cells = drawn + dates * np.arange(REPLICATES)[:, None]
-    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.int16)
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.float64)
 
 
 def mean_interval(totals: Floats, sizes: Floats, delay: int) -> tuple[float, float] | None:
