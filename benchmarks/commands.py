@@ -20,6 +20,7 @@ from trueband import telemetry
 EMPTY_FLOW = "import great_expectations, prefect; prefect.flow(lambda: None, name='empty')()"
 TRUEBAND = str(Path(sys.executable).with_name("trueband"))
 ROUNDS = 3
+LATER = range(1, ROUNDS + 1)  # the places of the logs that follow a first run's
 # A child's peak starts at its parent's, so the command is launched from a small process.
 PEAK = """
 import resource, subprocess, sys
@@ -87,28 +88,26 @@ class Feed:
         return typical([self.monitor(name, date) for date in range(-ROUNDS, 0)])
 
 
-def _first_and_daily(
-    logs: dict[Path, list[pd.DataFrame]], *settings: str
-) -> tuple[list[Cost], list[Cost]]:
-    """Run each folder's first log, then monitor each later one as of its last issue.
+def _in_turn(
+    logs: dict[Path, list[pd.DataFrame]], places: Iterable[int], *settings: str
+) -> list[Cost]:
+    """Time each folder on its logs at these places: a new project's run at 0, and else a monitor.
 
     The folders take turns, so that a slow spell of the machine falls on all alike.
     """
 
-    def once(folder: Path, command: str, log: pd.DataFrame) -> Cost:
-        if command == "run":
+    def once(folder: Path, place: int) -> Cost:
+        if not place:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             lines = *settings, "[forecasts]", 'source = "log.parquet"'
             (folder / "trueband.toml").write_text("\n".join(lines))
+        log, command = logs[folder][place], "monitor" if place else "run"
         log.to_parquet(folder / "log.parquet")
         return cost(TRUEBAND, command, "--as-of", log["time"].max(), "--project", folder)
 
-    def in_turn(command: str, places: Iterable[int]) -> list[Cost]:
-        rounds = [[once(it, command, logs[it][place]) for it in logs] for place in places]
-        return [typical(list(own)) for own in zip(*rounds, strict=True)]
-
-    return in_turn("run", [0] * ROUNDS), in_turn("monitor", range(1, ROUNDS + 1))
+    rounds = [[once(folder, place) for folder in logs] for place in places]
+    return [typical(list(own)) for own in zip(*rounds, strict=True)]
 
 
 def many_horizons(log: Path, folder: Path) -> dict[str, list[Cost]]:
@@ -123,7 +122,7 @@ def many_horizons(log: Path, folder: Path) -> dict[str, list[Cost]]:
         folder / f"horizons-{name}": [own[own["time"] <= it] for it in issues]
         for name, own in logs.items()
     }
-    return dict(zip(("First run", "Daily monitor"), _first_and_daily(days), strict=True))
+    return {"First run": _in_turn(days, [0] * ROUNDS), "Daily monitor": _in_turn(days, LATER)}
 
 
 def short_steps(folder: Path, lengths: tuple[int, ...] = (300_000, 30_000)) -> list[Cost]:
@@ -135,7 +134,8 @@ def short_steps(folder: Path, lengths: tuple[int, ...] = (300_000, 30_000)) -> l
             outcome=np.random.default_rng(0).normal(size=length), outcome_time=times + times.freq
         )
         logs[folder / f"steps-{length}"] = [log[: length - it] for it in range(ROUNDS, -1, -1)]
-    return _first_and_daily(logs, 'step = "5min"', 'horizon = "5min"')[1]
+    _in_turn(logs, [0], 'step = "5min"', 'horizon = "5min"')
+    return _in_turn(logs, LATER)
 
 
 def quick_commands(project: Path) -> dict[str, float]:

@@ -62,12 +62,10 @@ def multiqt(log: pd.DataFrame) -> np.ndarray:
     hidden, served = np.zeros((series.max() + 1, len(levels))), np.full(raw.shape, np.nan)
     errors = np.full((len(hidden), 50, len(levels)), np.nan)
     missed_by, counts, keys = np.abs(outcome[:, None] - raw), [0] * len(hidden), series.tolist()
-    issues = log.groupby("time").indices
+    times, issues = zip(*sorted(log.groupby("time").indices.items()), strict=True)
     told = log["outcome_time"].where(log["outcome"].notna()).sort_values(kind="stable")
-    step = pd.DatetimeIndex(sorted(issues)).searchsorted(told)
-    arrivals = log.index.get_indexer(told.index)
-    for place, (_, issued) in enumerate(sorted(issues.items())):
-        arrived = arrivals[step == place]
+    arrivals = np.split(log.index.get_indexer(told.index), told.searchsorted(times, "right"))
+    for issued, arrived in zip(issues, arrivals, strict=False):  # the last part is never known
         for row in arrived.tolist():
             errors[keys[row], counts[keys[row]] % 50] = missed_by[row]
             counts[keys[row]] += 1
