@@ -166,6 +166,7 @@ class SortedScores:
 
         A miss rate beyond the scores would need an infinite offset. It gets the largest score.
         """
+        # Made here, since Numba is slow to hand an array back, and this runs on every date.
         offsets, capped = np.empty(miss_rate.shape), np.empty(miss_rate.shape, bool)
         _look_up(self.scores, self.sizes, miss_rate, offsets, capped)
         return offsets, capped

@@ -35,6 +35,7 @@ def outcome_per_return(memory: Memory, taken: Ints) -> float:
 @compiled
 def simple_return(growth: Table, symbol: int, start: int, end: int) -> float:
     """Return a symbol's return from one date to another, given its summed log returns."""
+    # Passing `growth` on to a helper for each date would make this several times slower.
     first, last, total = growth.first[symbol], growth.end[symbol] - 1, 0.0
     for sign, date in ((1, min(end, last)), (-1, min(start, last))):
         if date >= first:
