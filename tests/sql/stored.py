@@ -13,7 +13,7 @@ EARLY = datetime(1990, 1, 1)
 
 
 def warehouse():
-    connection = duckdb.connect()
+    connection = duckdb.connect().execute(sql("time_macros")).execute(sql("join_macros"))
     for script in sorted(files("trueband.sql").joinpath("schema").iterdir(), key=str):
         connection.execute(script.read_text())
     return connection

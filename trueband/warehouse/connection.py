@@ -71,6 +71,13 @@ def set_variables(connection: Connection, **values: object) -> None:
         connection.execute(f"set variable {name} = ?", [value])
 
 
+def make(connection: Connection, name: str, query: str | None = None, kind: str = "view") -> None:
+    """Make a temporary view or table, by default from the file of its name."""
+    # Unless that is deferred, each view would be bound as it is made, with all of those beneath it.
+    made = f"view {name} with (defer_binding)" if kind == "view" else f"table {name}"
+    connection.execute(f"create or replace temporary {made} as {query or sql(name)}")
+
+
 def frame(connection: Connection, query: str, parameters: Any = None) -> pd.DataFrame:
     """A query's rows, with text as categories."""
     table = connection.sql(query, params=parameters).to_arrow_table()
@@ -109,6 +116,7 @@ def _engine(frees: bool = True) -> Iterator[Connection]:
         spill = Path(tempfile.gettempdir(), f"trueband-{uuid.uuid4().hex}")
         config: Any = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
         engine = without_progress_bar(duckdb.connect(config=config))
+        engine.execute(sql("time_macros")).execute(sql("join_macros"))
     try:
         yield engine
     except BaseException:
@@ -137,7 +145,10 @@ def _open(path: Path, write: bool) -> Iterator[Connection]:
     with _engine() as engine:
         retrying(engine.execute, f"attach '{name}' as warehouse (read_only {not write})")
         with engine.cursor() as connection:
-            yield without_progress_bar(connection).execute("use warehouse")
+            # The engine's own database has the macros.
+            yield without_progress_bar(connection).execute(
+                "set search_path = 'warehouse.main,memory.main'"
+            )
         engine.execute("detach warehouse")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from trueband.errors import InputError
 from trueband.horizon import duration
 from trueband.inputs.table import time_text
-from trueband.warehouse.connection import Connection, set_variables, sql
+from trueband.warehouse.connection import Connection, make, set_variables, sql
 
 # The symbols that numbers stand for, where SQL is shown numbers in their place.
 Names: TypeAlias = "pd.Index[str] | None"
@@ -41,13 +41,15 @@ _UNMATCHED = """
 _NONE_TIMED = """
     select *, time as day, true as daily, true as dated, time as settled from stamps where false
 """
-_NOTHING_REPORTED = """
+# These stand in for relations with nothing to do. Planning one takes longer than running it.
+_NO_KEYS = "null as horizon, null as symbol, null::timestamp as time"
+_NO_ROWS = f"select {_NO_KEYS}, null::timestamp as outcome_time where false"
+_NOTHING_REPORTED = f"""
     select
-        horizon, symbol, time, null::timestamp as actual_time, null::timestamp as measured,
-        null::timestamp as released,
-        null::double as actual, file as actual_file, line as actual_line, batch as actual_batch,
-        null::interval as usual_lag
-    from forecasts where false
+        {_NO_KEYS}, null::timestamp as actual_time, null::timestamp as measured,
+        null::timestamp as released, null::double as actual, null::varchar as actual_file,
+        null::bigint as actual_line, null::bigint as actual_batch, null::interval as usual_lag
+    where false
 """
 
 
@@ -74,22 +76,20 @@ def place_sources(connection: Connection, *, any_given: bool = True) -> Sources:
 
     Unless `any_given`, there need be no such views.
     """
-    connection.execute(sql("time_macros"))
     if not any_given or not any(held := connection.execute(_HOLDING).fetchall()[0]):
         return Sources()
-    connection.execute(sql("join_macros"))
     prices, timed_prices, actuals, timed_actuals = held
     timed = {"prices": timed_prices, "actuals": timed_actuals}
     times_of_actuals = "select distinct symbol, time, utc_offset from actuals"
     for source, stamps in (("prices", "from prices"), ("actuals", times_of_actuals)):
-        _make(connection, "stamps", stamps)
+        make(connection, "stamps", stamps)
         query = sql("timed_rows") if timed[source] else _NONE_TIMED
-        _make(connection, f"timed_{source}", query, "table")
+        make(connection, f"timed_{source}", query, "table")
     set_variables(connection, timed_prices=timed_prices)
     for view in ("dated_prices", "dated_calendar", "final_prices") if prices else ():
-        _make(connection, view)
+        make(connection, view)
     if actuals:
-        _make(connection, "actual_points", kind="table")
+        make(connection, "actual_points", kind="table")
     zoned = any(_exists(connection, f"timed_{name} {_ZONED}") for name in timed if timed[name])
     return Sources(prices, timed_prices, actuals, zoned)
 
@@ -114,30 +114,34 @@ def join_streams(
     calendar: str | None,
     as_of: datetime | None,
     names: Names = None,
-) -> None:
-    """Make `due`, `reported` and `released_prices` for the view `forecasts`, which is a group's."""
+) -> str:
+    """Make `due`, `reported` and `released_prices` for the view `forecasts`, which is a group's.
+
+    Returns the whole query of sql/known.sql, which reads them.
+    """
     horizons, timed, joined = group.horizons, group.timed, sources.prices or sources.actuals
     lengths = [duration(it) for it in horizons]
     steps = [1 if length else int(it) for it, length in zip(horizons, lengths, strict=True)]
     set_variables(connection, steps=steps, timed_forecasts=timed, as_of=as_of or datetime.max)
-    set_variables(connection, undated=group.undated or joined, intraday=_is_intraday(calendar))
+    set_variables(connection, intraday=_is_intraday(calendar))
     connection.execute(
         "set variable durations = ?::interval[]", [lengths if any(lengths) else [None]]
     )
-    _make(connection, "dates", sql("midnights"))
+    make(connection, "dates", sql("midnights"))
     if timed and _exists(connection, _MIXED):
-        _make(connection, "midnights")
-        _make(connection, "dates", sql("dates_among_times"))
-    _make(connection, "issues")
-    _make(connection, "issue_times", kind="table" if group.undated or joined else "view")
+        make(connection, "midnights")
+        make(connection, "dates", sql("dates_among_times"))
+    make(connection, "issues")
+    if group.undated or joined:
+        make(connection, "issue_times", kind="table")
     if sources.prices:
         some_dated = timed and _exists(connection, "dates where dated")
-        _make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
+        make(connection, "released_prices", sql("released_prices_mixed") if some_dated else None)
         _join_prices(connection, sources, lengths)
     else:
         counting = group.undated or (sources.actuals and _exists(connection, _UNTARGETED))
         set_variables(connection, counting=counting and not all(lengths))
-        _make(connection, "due", sql("due_by_log"))
+        make(connection, "due", sql("due_by_log"))
     if sources.zoned or (joined and timed and _exists(connection, f"forecasts {_ZONED}")):
         _refuse_unclear_days(connection, names)
     if sources.actuals:
@@ -145,23 +149,25 @@ def join_streams(
         for (place,) in connection.execute(_UNMATCHED).fetchall():
             _refuse_unmatched(connection, horizons[place - 1], place, names)
     else:
-        _make(connection, "reported", _NOTHING_REPORTED)
+        make(connection, "reported", _NOTHING_REPORTED)
+    departed = sql("departed") if group.undated or joined else _NO_ROWS
+    distrusted = sql("distrusted") if sources.prices else _NO_ROWS
+    return f"""
+        with issued as materialized ({sql("issued")}),
+            departed as ({departed}), distrusted as ({distrusted})
+        from ({sql("known")})
+    """
 
 
 def _join_prices(connection: Connection, sources: Sources, lengths: list[timedelta | None]) -> None:
-    _make(connection, "lookups")
+    make(connection, "lookups")
     used = connection.execute(_CALENDARS).fetchall() if sources.timed_prices else [(True,)]
     set_variables(connection, by_day=(True,) in used, by_clock=(False,) in used)
-    _make(connection, "price_calendars", None if sources.timed_prices else "from dated_calendar")
+    make(connection, "price_calendars", None if sources.timed_prices else "from dated_calendar")
     parts = ["due_by_target"] if any(lengths) or _exists(connection, _TARGETED) else []
     if not parts or (not all(lengths) and _exists(connection, "issues where aim is null")):
         parts.append("due_by_steps")
-    _make(connection, "due", " union all by name ".join(f"({sql(part)})" for part in parts))
-
-
-def _make(connection: Connection, name: str, query: str | None = None, kind: str = "view") -> None:
-    """A temporary view or table, by default from the file of its name."""
-    connection.execute(f"create or replace temporary {kind} {name} as {query or sql(name)}")
+    make(connection, "due", " union all by name ".join(f"({sql(part)})" for part in parts))
 
 
 def _exists(connection: Connection, rows: str) -> bool:
@@ -183,11 +189,11 @@ def _join_actuals(connection: Connection, calendar: str | None, as_of: datetime 
     connection.execute("set variable calendar = ?::varchar", [calendar])
     connection.execute("set variable step_months = ?::bigint", [_MONTHS.get(calendar or "")])
     connection.execute("set variable step_length = ?::interval", [_step_length(calendar)])
-    _make(connection, "actual_spacing")
-    _make(connection, "actual_steps")
+    make(connection, "actual_spacing")
+    make(connection, "actual_steps")
     set_variables(connection, revised=as_of is not None)
-    _make(connection, "found_actuals", sql("reported"), "table")
-    _make(connection, "reported", "from found_actuals")
+    make(connection, "found_actuals", sql("reported"), "table")
+    make(connection, "reported", "from found_actuals")
 
 
 def _key(names: Names, symbol: str | int, time: datetime) -> str:

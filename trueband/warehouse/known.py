@@ -18,7 +18,7 @@ from trueband.conformal.quantile import group_order
 from trueband.inputs.names import quantile_columns
 from trueband.inputs.zones import OFFSETS
 from trueband.memory import WORTH_FREEING, require_room
-from trueband.warehouse.connection import Connection, frame, in_memory, set_variables, sql
+from trueband.warehouse.connection import Connection, frame, in_memory, make, set_variables, sql
 from trueband.warehouse.joins import Names, alike, join_streams, place_sources
 from trueband.warehouse.lending import Answers, Loan, absent, codes, passed_through
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
@@ -60,7 +60,7 @@ def select(
     """Point the views `forecasts`, `prices` and `actuals` at a model, as of a batch."""
     set_variables(connection, model=model, horizons=list(horizons), batch=batch, since=since)
     for view in ("forecasts", "prices", "actuals"):
-        connection.execute(f"create or replace temporary view {view} as {sql(view)}")
+        make(connection, view)
 
 
 def known(
@@ -84,8 +84,8 @@ def known(
     set_variables(connection, horizons=list(horizons), target=target)
     for group in alike(connection, sources, horizons):
         set_variables(connection, horizons=group.horizons)
-        join_streams(connection, sources, group, calendar, as_of)
-        tables.append(connection.sql(f"select {shown} from ({sql('known')})").to_arrow_table())
+        query = join_streams(connection, sources, group, calendar, as_of)
+        tables.append(connection.sql(f"select {shown} from ({query})").to_arrow_table())
         numbers = np.array([horizons.index(it) for it in group.horizons])
         streams.append(numbers[tables[-1]["horizon"].to_numpy() - 1])
         priced = frame(connection, sql("known_prices")) if sources.prices else _NO_PRICES
@@ -136,8 +136,8 @@ def known_in_memory(
         for group in alike(connection, sources, horizons):
             if group.horizons != horizons:
                 loans["forecasts"].show_horizons(codes(rows["horizon"], group.horizons) + 1)
-            join_streams(connection, sources, group, calendar, as_of, names)
-            decided.ask(connection, ", ".join(shown), "known", [*loans.values()])
+            query = join_streams(connection, sources, group, calendar, as_of, names)
+            decided.ask(connection, ", ".join(shown), query, [*loans.values()])
             if prices is not None and sources.prices:
                 own = _lent_prices(connection, prices, loans["prices"])
                 priced |= dict.fromkeys(group.horizons, own)
@@ -158,7 +158,7 @@ def known_in_memory(
 def _lent_prices(connection: Connection, prices: pd.DataFrame, loan: Loan) -> pd.DataFrame:
     """The rows of sql/known_prices.sql. They share what memory they can with the reader's."""
     released = Answers(len(prices))
-    released.ask(connection, "time", "known_prices", [loan])
+    released.ask(connection, "time", sql("known_prices"), [loan])
     at = slice(None) if released.found.all() else np.flatnonzero(released.found)
     columns, time = passed_through(prices.iloc[at], _PRICED), released.columns["time"][at]
     moved = {} if np.array_equal(time, columns["time"]) else {"time": time}

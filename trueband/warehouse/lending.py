@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from trueband.conformal.arrays import Ints
 from trueband.conformal.codes import narrow
-from trueband.warehouse.connection import Connection, sql
+from trueband.warehouse.connection import Connection, make
 from trueband.warehouse.staging import Columns, is_derived, staged, to_frame
 
 # The columns that decide what was known, with their types in SQL. The others only pass through.
@@ -55,7 +55,7 @@ class Loan:
             if name not in ("model", *lent)
         )
         query = f"select *, {nulls} from {self._name}"
-        connection.execute(f"create or replace temporary view {view} as {query}")
+        make(connection, view, query)
 
     def show_horizons(self, horizon: Ints) -> None:
         """Give the forecasts these numbers as their `horizon`, and hide those that get 0."""
@@ -92,9 +92,9 @@ class Answers:
         self.columns: dict[str, np.ndarray] = {}
 
     def ask(self, connection: Connection, shown: str, relation: str, loans: Sequence[Loan]) -> None:
-        """Select from a file's relation, on a share of the loans' symbols at a time if need be."""
+        """Select from a relation's query, on a share of the loans' symbols at a time if need be."""
         # It is executed at once, since `connection.sql` would have it planned twice.
-        query = f"select batch, {shown} from ({sql(relation)})"
+        query = f"select batch, {shown} from ({relation})"
         parts = len(self.found) // AT_ONCE + 1
         for part in range(parts):
             for loan in loans if parts > 1 else ():
