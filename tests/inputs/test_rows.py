@@ -53,6 +53,16 @@ def test_output_keeps_the_callers_rows_columns_and_index():
     pd.testing.assert_frame_equal(table.output(added), frame.assign(band_upper=[2.0, 3.0]))
 
 
+def test_output_replaces_a_column_where_it_stands_and_keeps_what_the_frame_says_of_itself():
+    frame = pd.DataFrame({"band_upper": 0.0, "prediction": [1.0, 2.0]}).rename_axis(columns="field")
+    frame.attrs["desk"] = "rates"
+    added = {"band_lower": [0.0, 1.0], "band_upper": [2.0, 3.0]}
+    found = read_requests(frame).output(pd.DataFrame(added))
+    pd.testing.assert_frame_equal(found, frame.assign(**added))
+    assert found.attrs == {"desk": "rates"}
+    assert frame["band_upper"].tolist() == [0, 0]
+
+
 def test_output_of_a_text_file_has_numbers_and_dates_and_no_furniture(tmp_path):
     table = read_forecasts(
         saved(tmp_path, "Title\nDatum;Ticker;Pred;Desk\n\n13.01.2024;0005;1,5;007\n")

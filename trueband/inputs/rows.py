@@ -166,13 +166,12 @@ def sort_rows(
 
 def _uncopied(cells: Cells, values: dict[str, Any]) -> dict[str, pd.Series]:
     """The columns that are still the user's own floats. As a Series, each is copied on write."""
-    given = {
-        ours: cells.shaped.sheet.cells[theirs] for ours, theirs in cells.shaped.mapping.items()
-    }
+    own = cells.shaped.sheet.cells.reset_index(drop=True)
+    given = {ours: own[theirs] for ours, theirs in cells.shaped.mapping.items()}
     return {
-        ours: column.reset_index(drop=True)
+        ours: column
         for ours, column in given.items()
-        if column.dtype == np.float64 and np.may_share_memory(values.get(ours, 0), column)
+        if column.dtype == np.float64 and np.may_share_memory(values.get(ours, 0), column.values)
     }
 
 

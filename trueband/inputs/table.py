@@ -116,4 +116,8 @@ class Table:
         own = self.own_rows()
         # Unlike an array, a Series is not copied as it is added.
         added = added.reindex(self.rows.index).set_axis(own.index)
-        return own.assign(**{str(name): column for name, column in added.items()})
+        again = added.columns.isin(own.columns)
+        own = own.assign(**{str(name): column for name, column in added.loc[:, again].items()})
+        whole = pd.concat([own, added.loc[:, ~again]], axis=1)
+        whole.columns.name, whole.attrs = own.columns.name, own.attrs
+        return whole

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -89,7 +90,7 @@ def _result(
             means[:, rows] = replay.calibrator.shortfalls(horizon, rows, tails)
         shortfalls = dict(zip(tails, means, strict=True))
         # Rounding in the interpolation must not cross two levels.
-        quantiles = dict(zip(levels, np.maximum.accumulate(values), strict=True))
+        quantiles = dict(zip(levels, accumulate(values, np.maximum), strict=True))
     why = replay.waiting.get(horizon, "`start` is after the last forecast.")
     return Backtest(
         outcome=stream.outcome,
