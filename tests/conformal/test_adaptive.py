@@ -263,12 +263,45 @@ def test_bands_do_not_depend_on_how_much_is_worked_out_at_once(monkeypatch):
     np.testing.assert_allclose(trueband.backtest(log)[BOUNDS], expected, rtol=1e-9)
 
 
-def test_more_horizons_do_not_bring_more_refits_for_growth(monkeypatch):
-    def fits(horizons):
-        made = []
-        monkeypatch.setattr(calibrator, "refit", lambda *it: made.append(1) or refit(*it))
-        logs = [panel(noise(70, 30, seed=it), frequency="7D", horizon=it) for it in horizons]
-        trueband.backtest(pd.concat(logs))
-        return len(made)
+@pytest.fixture
+def fitted_rows(monkeypatch):
+    """Backtest a log, and return the rows of each of its fits."""
 
-    assert fits([1, 2, 3, 4]) <= fits([1]) + 3  # each further horizon's first outcomes bring one
+    def run(log, **options):
+        made = []
+        monkeypatch.setattr(calibrator, "refit", lambda *it: made.append(it[1]) or refit(*it))
+        trueband.backtest(log, **options)
+        return made
+
+    return run
+
+
+def weekly(horizons):
+    return pd.concat(panel(noise(70, 30, seed=it), frequency="7D", horizon=it) for it in horizons)
+
+
+def test_more_horizons_do_not_bring_more_refits_for_growth(fitted_rows):
+    # Each further horizon's first outcomes bring one.
+    assert len(fitted_rows(weekly([1, 2, 3, 4]))) <= len(fitted_rows(weekly([1]))) + 3
+
+
+def test_no_fit_is_made_twice(fitted_rows):
+    fits = [it.tobytes() for it in fitted_rows(weekly([1, 2, 3, 4]))]
+    assert len(set(fits)) == len(fits)
+
+
+def test_a_fit_takes_fewer_rows_only_where_symbols_miss_together(fitted_rows):
+    apart = noise(60, 200)
+    together = panel(apart + 2 * noise(60, 1, seed=1), rare=noise(60, 200, seed=2) > 3)
+    assert max(map(len, fitted_rows(together))) == pytest.approx(3000, rel=0.1)
+    assert max(map(len, fitted_rows(together, features=["rare"]))) > 9000
+    assert max(map(len, fitted_rows(panel(apart)))) > 9000
+
+
+def test_rare_zeros_keep_their_chance_though_few_other_rows_are_fitted_on():
+    random = np.random.default_rng(0)
+    log = panel((20 + noise(120, 100)) * (random.random((120, 100)) > 0.02), prediction=20.0)
+    calibration = trueband.fit(log)
+    asked = {"prediction": 20.0, "horizon": 1, "time": log["time"].max()}
+    chances = [calibration.distribution(symbol=f"S{it}", **asked).cdf(0.5) for it in range(100)]
+    assert 0.01 <= np.mean(chances) <= 0.03

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from trueband.artifact.grid import LEVELS, interpolate
 from trueband.conformal.array_ops import ARRAYS
 from trueband.conformal.methods.adaptive.open_forecasts import chance_of_miss
-from trueband.conformal.methods.adaptive.regressions import ODDS_RIDGE, fit_odds
+from trueband.conformal.methods.adaptive.regressions import ODDS_RIDGE, fit_odds, fit_shift
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -32,6 +32,26 @@ def test_odds_are_as_likely_as_scikit_learns(seed, count, constant, flagged):
     peer.fit(terms[1:].T, zero, sample_weight=weight)
     least = loss(np.append(peer.intercept_, peer.coef_))
     assert (loss(fit_odds(terms, zero, weight)) - least) / weight.sum() < 0.001
+
+
+def shifted(score, term):
+    """The slope that a shift on five folds gives this term."""
+    count = len(score)
+    terms, folds = np.array([np.ones(count), term]), np.linspace(0, count, 6).astype(int)
+    return fit_shift(terms, score, np.ones(count), folds, np.zeros(count)).coefficients[1]
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("bias", [0.0, 0.3])
+def test_a_term_that_foretells_nothing_gives_no_shift(seed, bias):
+    score, term = np.random.default_rng(seed).normal(size=(2, 2000))
+    assert shifted(bias + score, term) == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_term_that_foretells_the_score_gives_a_shift(seed):
+    score, term = np.random.default_rng(seed).normal(size=(2, 2000))
+    assert 0.2 < shifted(score + 0.5 * term, term) < 0.55  # one step from zero goes part of the way
 
 
 def test_arrays_read_a_grid_as_one_row_does():

@@ -20,7 +20,7 @@ class Arrays:
     where = staticmethod(np.where)
 
     def clip(self, value: Any, low: Any, high: Any) -> Any:
-        return np.minimum(np.maximum(value, low), high)
+        return np.asarray(value).clip(low, high)
 
     def grid(self, values: Sequence[Any]) -> Floats:
         return np.array(values, np.float64).reshape(len(values), -1)

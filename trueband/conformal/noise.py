@@ -28,6 +28,17 @@ def broad_miss(alpha: float) -> float:
     return min(BROAD * alpha, 1)
 
 
+def dependence(marked: Bools, date: Ints) -> float:
+    """Return the variance of a date's share of marked rows, over that of one row.
+
+    It is 1 where all symbols move as one, and 1 / symbols where none move together. There must be
+    two dates, and rows of both kinds.
+    """
+    counts, share = np.bincount(date), marked.mean()
+    by_date = np.bincount(date, marked)[counts > 0] / counts[counts > 0]
+    return float(by_date.var(ddof=1) / (share * (1 - share)))
+
+
 def measure_noise(outside: Bools, date: Ints, delay: int, alpha: float) -> Noise:
     """From a window's misses, rows by tails. Repeating every symbol changes nothing."""
     date = date - date.min()

@@ -17,6 +17,7 @@ import numpy as np
 
 from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.history import History
+from trueband.conformal.noise import dependence
 from trueband.conformal.quantile import TooFewError
 from trueband.conformal.stream import Stream
 from trueband.settings.policy import Policy, Splits
@@ -114,14 +115,11 @@ class Matured:
         )
 
     def _dependence(self) -> float:
-        """The variance of a date's mean over one row's: of the residuals' signs or their sizes.
-
-        It is 1 where all symbols move as one, and 1 / symbols where none move together.
-        """
+        """The `dependence` of the residuals' signs or of their sizes, whichever is more."""
         if len(self.dates) < 2:
             return len(self.dates) / len(self.rows) if len(self.rows) else 1.0
         history, rows = self.history, self.rows
-        symbol, date = history.symbol[rows], np.searchsorted(self.dates, history.issued[rows])
+        symbol, date = history.symbol[rows], history.issued[rows]
         counts = np.maximum(np.bincount(symbol), 1)
 
         def centred(values: Floats) -> Floats:
@@ -129,11 +127,8 @@ class Matured:
             return np.where(np.abs(apart) > 1e-9 * np.abs(values), apart, 0)
 
         residuals = centred(history.outcome[rows] - np.nan_to_num(history.centre[rows]))
-        shares = []
-        for above in (residuals > 0, centred(np.abs(residuals)) > 0):
-            if above.any():
-                by_date = np.bincount(date, above) / np.bincount(date)
-                shares.append(by_date.var(ddof=1) / above.var())
+        sides = residuals > 0, centred(np.abs(residuals)) > 0
+        shares = [dependence(above, date) for above in sides if above.any()]
         return float(np.clip(max(shares, default=1), len(self.dates) / len(rows), 1))
 
 

@@ -5,9 +5,9 @@ Returns seldom do, so they get calendar terms only on evidence, and their caller
 """
 
 import numpy as np
+import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, median
-from trueband.conformal.codes import time_codes
 from trueband.conformal.methods.adaptive import readings
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
@@ -21,18 +21,22 @@ def choose_calendar(rows: ModelRows, taken: Ints, recall: Recall) -> tuple[list[
         return [], None
     level = recall.read(readings.state, "medium level")
     usable = ~np.isnat(rows.clock[taken]) & (level > 0)
-    time, times = time_codes(rows.clock[taken[usable]])
+    clock = rows.clock[taken[usable]].view(np.int64)
+    times = np.sort(pd.unique(clock))
     if len(times) < 3:
         return [], None
-    days = median(np.diff(times.view(np.int64))) / 86_400e6
+    days = median(np.diff(times)) / 86_400e6
     names = ["weekday"] if days < 5 else ["month"] if days > 25 else []
+    if not names:
+        return [], None
     if days < 0.5:
         names.insert(0, "hour")
     level, outcome, centre = level[usable], rows.outcome[taken[usable]], rows.centre[taken[usable]]
-    if not names or is_level(centre, outcome - centre):
-        return names, next(iter(names), None)
+    if is_level(centre, outcome - centre):
+        return names, names[0]
     score = np.clip((outcome - centre) / level, -4, 4)
     # Rows for one time are not independent, so each time counts once.
+    time = times.searchsorted(clock)
     counts = np.bincount(time)
     means = [np.bincount(time, it) / counts for it in (score, np.abs(score) ** 0.5, outcome == 0)]
     tables = []

@@ -17,9 +17,10 @@ from trueband.conformal.arrays import Floats, Ints, State, iso
 from trueband.conformal.calibrator import Calibrator
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.memory import Memory
+from trueband.conformal.methods.adaptive.newcomers import FEWEST
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.published import publish
-from trueband.conformal.methods.adaptive.refit import FEWEST, SAMPLE, refit
+from trueband.conformal.methods.adaptive.refit import SAMPLE, refit, rows_worth_fitting
 from trueband.conformal.methods.adaptive.row_bounds import RowBounds
 from trueband.conformal.methods.adaptive.trackers import Trackers, Watch
 from trueband.conformal.methods.adaptive.walk import Walk
@@ -214,9 +215,11 @@ class SharedCalibrator(Calibrator):
         return not strained and self._age <= OUTDATED * self._span
 
     def _is_fresh_for(self, horizon: str) -> bool:
-        """Whether the newest fit is young, and news to this horizon."""
-        if self._fitted is None or self.running.get(horizon):
+        """Whether the newest fit is of this date, or young and news to this horizon."""
+        if self._fitted is None:
             return False
+        if self.running.get(horizon):  # its warm-up may have made the fit on this very date
+            return self._fitted_on == self.now and not self._held_out
         days = self.rows.dates[self.now] - self.rows.dates[self._fitted_on]
         young = days < YOUNG and self._age <= YOUNG_SHARE * self._span
         return self._age == 0 or bool(young and horizon in self._fitted.delays)
@@ -241,6 +244,7 @@ class SharedCalibrator(Calibrator):
                 f"there are {len(taken)}. Add history."
             )
         taken = self._drawn(taken, SAMPLE)
+        taken = taken[rows.thinned(taken, rows_worth_fitting(rows, taken))]
         floored = first.stream.bounds.floor[first.date] == 0
         recall = self.walk.recalls.for_refit(taken)
         self._fitted = refit(

@@ -60,12 +60,11 @@ class Fitted:
         """Return the shortest horizon over each of these, or None if only one was fitted."""
         return np.minimum(self.shortest / length, 1) if len(self.delays) > 1 else None
 
-    def bases(self, length: Floats) -> list[Floats]:
+    def bases(self, length: Floats) -> Floats:
         """Return the functions of the horizon that each slope of the shift is linear in."""
         near, one = self.near(length), np.ones(np.shape(length))
-        if near is None:
-            return [one]
-        return [one, near, np.sqrt(near) - near][: 3 if len(self.delays) > MANY else 2]
+        bent = [np.sqrt(near) - near] if near is not None and len(self.delays) > MANY else []
+        return np.array([one] if near is None else [one, near, *bent])
 
     def at(self, length: Any) -> Conditional:
         """Return the model of a horizon of this length. An array gives arrays for the numbers."""
@@ -130,8 +129,8 @@ class Fitted:
 
     def _slopes(self, length: Floats) -> Floats:
         """The shift's slopes by these lengths."""
-        none = np.zeros((self.shift.shape[1], *np.shape(length)))
-        return sum(map(np.multiply.outer, self.shift, self.bases(length)), none)
+        slopes: Floats = self.shift.T @ self.bases(length)[: len(self.shift)]
+        return slopes
 
     def _tables(self) -> dict[str, dict[str, list[float]]]:
         """The tables of effects, by the names of `ModelRows.label`."""

@@ -4,8 +4,11 @@ memory.py        moving averages of each series, symbol and price, which depend 
 readings.py      the terms that read only those; recall.py keeps them from refit to refit
 motion.py        what the moves of prices say of the next return's size and skew
 refit.py         the scale, the shift, the shape and the chance of a zero, for all horizons
+turns.py         the scale and the shift, in turn; regressions.py has each one's estimator
+newcomers.py     the part of a fit for series with no past errors
 tails.py         what moves the tails of returns apart from their middle
 walk.py          each date's quantiles, and the steps of trackers.py; served.py has its loops
+blends.py        how much of the raw quantiles is mixed in
 calibrator.py    what the replay drives; published.py writes what serving reads
 """
 
@@ -33,7 +36,7 @@ class Adaptive(Method):
         widen_only: Never serve a band narrower than the raw one.
     """
 
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
     online: ClassVar[bool] = True
     default_window: ClassVar[int] = 1008  # four years, for the regressions
     growth: ClassVar[float] = 1.25

@@ -9,13 +9,14 @@ from trueband.artifact.formula import modelled
 from trueband.artifact.record import Fit, Level, SymbolState
 from trueband.artifact.terms import Row
 from trueband.conformal.array_ops import ARRAYS
+from trueband.conformal.methods.adaptive.blends import raw_shares
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
 from trueband.conformal.methods.adaptive.readings import Readings, season
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import SLOTS
 from trueband.conformal.methods.adaptive.tails import Tails, add_tails
-from trueband.conformal.methods.adaptive.trackers import Trackers, Watch, nudges, raw_shares
+from trueband.conformal.methods.adaptive.trackers import Trackers, Watch, nudges
 from trueband.conformal.stream import Stream
 
 

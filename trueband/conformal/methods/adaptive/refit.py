@@ -13,48 +13,54 @@ from dataclasses import replace
 
 import numpy as np
 
-from trueband.artifact.conditional import Conditional
-from trueband.artifact.formula import LARGEST_SCALE
-from trueband.artifact.grid import LOGITS
-from trueband.conformal.arrays import Bools, Floats, Ints, median, quantile
+from trueband.conformal.arrays import Bools, Floats, Ints
 from trueband.conformal.methods.adaptive import regressions
 from trueband.conformal.methods.adaptive.calendar import is_level
 from trueband.conformal.methods.adaptive.fitted import Fitted
-from trueband.conformal.methods.adaptive.memory import Memory, has_news
+from trueband.conformal.methods.adaptive.memory import Memory
+from trueband.conformal.methods.adaptive.newcomers import for_newcomers
 from trueband.conformal.methods.adaptive.open_forecasts import outcome_per_return
 from trueband.conformal.methods.adaptive.recall import Recall
 from trueband.conformal.methods.adaptive.rows import ModelRows
 from trueband.conformal.methods.adaptive.terms import Terms
+from trueband.conformal.methods.adaptive.turns import Sample, fit_in_turns
+from trueband.conformal.noise import dependence
 from trueband.conformal.quantile import group_order
 
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
-FEWEST, FEWEST_SCALED = 8, 20  # rows for any fit, and rows with a unit for the regressions
-FEW = 500  # rows; with under this many, one reweighting leaves the shift far from its best
-NEWCOMER_SAMPLE = 4_000  # rows, for two slopes and a shape
+SMALLEST_SAMPLE, REDUNDANCY = 3_000, 8  # see `rows_worth_fitting`
+ROUGH = 1_000  # rows for the first turn of the scale and the shift, which only starts the second
+FEWEST_SCALED = 20  # rows with a unit, for the regressions
+CONTROLS = 4  # for each zero, how many other rows the odds are fitted on
+FEWEST_CONTROLS = 1_000
 FOLDS = 5
 ZEROS = 0.005  # the share of zeros from which they are modelled apart
 RECENCY, PRICED_RECENCY = 0.5, 2  # weights halve over this many times the dates in the window
-LISTING = 1.25  # a stock's first days are this much wilder than the panel's
-FIRMNESS, GIVEN_FIRMNESS = 30, 3  # a prior's weight in rows: less for what the user gave
-PRIOR = {
-    **{"own fast": 0.15, "own medium": 0.4, "newcomer": 0.7, "scale": 0.5},
-    **{"size over medium": 0.3, "spread over medium": 0.3},
-    "price apart": 0.5,
-}
-# Markets are alike, and a window holds few storms to learn from. These are rounded from decades of
-# funds, stocks, indices and currencies, so they are firmer.
-MARKET_FIRMNESS = 200
-MARKET_PRIOR = {
-    **{"price fast": 0.22, "price medium": 0.47, "price trend": -0.15, "price slow_trend": 0.0},
-    **{"market fast": 0.27, "market medium": 0.05, "market trend": -0.22, "market slow_trend": 0.0},
-    **{"range fast": 0.35, "range medium": -0.2, "price jumps": 0.3},
-}
+
+
+def rows_worth_fitting(rows: ModelRows, taken: Ints) -> int:
+    """Return how many of these rows a fit should take.
+
+    Where symbols and horizons miss together, further rows of the same dates say little. A fit then
+    takes REDUNDANCY times as many rows as are independent. A user's feature may be rare, so a fit
+    with one takes them all.
+    """
+    if len(taken) <= SMALLEST_SAMPLE or rows.given or rows.numbers:
+        return len(taken)
+    outcome, date = rows.outcome[taken], rows.date[taken]
+    above = outcome > rows.centre[taken]
+    dates = np.count_nonzero(np.bincount(date))
+    if dates < 2 or above.all() or not above.any():
+        return len(taken)
+    independent = dates / max(dependence(above, date), dates / len(taken))
+    sized = max(int(np.count_nonzero(outcome)), 1) / len(taken)  # a zero tells no scale
+    return int(max(REDUNDANCY * independent, SMALLEST_SAMPLE / sized))
 
 
 def refit(
     memory: Memory, taken: Ints, recall: Recall, floored: bool, symmetric: bool, coverage: float
 ) -> Fitted:
-    """Fit on at least FEWEST matured rows, which come in the order of their outcomes.
+    """Fit on at least `newcomers.FEWEST` matured rows, which come in the order of their outcomes.
 
     Args:
         memory: The model.
@@ -67,7 +73,7 @@ def refit(
     zero = rows.outcome[taken] == 0
     hurdle = floored and not symmetric and ZEROS < zero.mean() < 1
     above = ~zero if hurdle else np.ones(len(taken), bool)
-    fit = _for_newcomers(rows, taken, above, recall, floored, symmetric, coverage)
+    fit = for_newcomers(rows, taken, above, recall, floored, symmetric, coverage)
     per_return, centre = outcome_per_return(memory, taken), rows.centre[taken]
     unpriced = bool(recall.bare.all()) and not floored and min(fit.delays.values()) < 1.5
     like_returns = unpriced and not is_level(centre, rows.outcome[taken] - centre)
@@ -81,67 +87,6 @@ def refit(
         return _regress(fit, rows, taken, recall, scaled, symmetric)
     # Where every forecast was exact so far, the first errors must open the band by themselves.
     return fit if any(fit.model.by_size.shape) else replace(fit, scale={"one": 0.0})
-
-
-def _for_newcomers(
-    rows: ModelRows,
-    taken: Ints,
-    above: Bools,
-    recall: Recall,
-    floored: bool,
-    symmetric: bool,
-    coverage: float,
-) -> Fitted:
-    """The fit that treats every series as new: its width follows its forecast's size or spread."""
-    horizon = rows.horizon[taken]
-    waits = np.bincount(horizon, rows.tick[rows.arrivals.date[taken]] - rows.tick[rows.date[taken]])
-    counts = np.bincount(horizon)
-    delays = {
-        rows.horizons[it]: float(max(waits[it] / counts[it], 1)) for it in np.flatnonzero(counts)
-    }
-    blends, taken = bool(rows.has_raw[taken[above]].any()) and not symmetric, taken[above]
-    if len(taken) > NEWCOMER_SAMPLE:  # by lot, as they were drawn
-        lots = rows.lots(taken)
-        taken = taken[lots < lots.max() * NEWCOMER_SAMPLE / len(taken)]
-    length = rows.lengths[rows.horizon[taken]]
-    residual, size = rows.outcome[taken] - rows.centre[taken], np.abs(rows.centre[taken])
-    moved = has_news(rows, taken) | ((rows.outcome[taken] == 0) & (size > 0))
-    typical = median(np.abs(residual[moved])) if moved.any() else 1.0
-    follows = float(is_level(size[moved], residual[moved]))
-
-    def least(sizes: Floats) -> float:
-        smallest = quantile(sizes[sizes > 0], 0.02) if sizes.any() else typical
-        return smallest * (1e-3 if floored and sizes.all() else 1)
-
-    by_size, size_growth = regressions.fit_newcomer(
-        residual, moved, size, length, least(size), (follows, 0.5), symmetric
-    )
-    if not size.any():  # nothing tells how errors would follow a forecast that is not 0
-        by_size = replace(by_size, power=0.0, factor=by_size.factor * typical**by_size.power)
-    if recall.is_priced:
-        by_size = replace(by_size, factor=LISTING * by_size.factor)
-    by_spread, spread_growth, spread = None, 0.0, rows.spread[taken]
-    if (wide := spread > 0).sum() >= FEWEST:
-        by_spread, spread_growth = regressions.fit_newcomer(
-            residual[wide],
-            moved[wide],
-            spread[wide],
-            length[wide],
-            least(spread),
-            (1, 0),
-            symmetric,
-        )
-    model = Conditional(
-        band_coverage=coverage,
-        shape=tuple(0.85 * it for it in LOGITS),  # a logistic residual whose level is 1
-        by_size=by_size,
-        by_spread=by_spread,
-        blends=blends,
-    )
-    shortest = float(rows.lengths[horizon].min())
-    return Fitted(
-        model=model, delays=delays, shortest=shortest, growth=[size_growth, spread_growth]
-    )
 
 
 def _regress(
@@ -160,22 +105,19 @@ def _regress(
     weight = np.exp2(age / (-recency * (span + 10)))
     hurdle, odds = fit.model.odds is not None, np.zeros(len(terms.scale))
     if hurdle:
-        odds = regressions.fit_odds(terms.scale, rows.outcome[taken] == 0, weight)
+        odds = _fit_odds(rows, taken, terms.scale, weight)
+    taken, weight = taken[kept], weight[kept]
     residual = rows.outcome[taken] - rows.centre[taken]
-    gamma, slopes, scores = _alternate(
-        terms.only(kept),
-        residual[kept],
-        recall.unit[kept],
-        weight[kept],
-        starts[:-1],
-        block=(tick[order[kept]] - first) // int(2 * max(fit.delays.values())),
-        symmetric=symmetric,
-    )
+    block = (tick[order[kept]] - first) // int(2 * max(fit.delays.values()))
+    sample = Sample(terms.only(kept), residual, recall.unit[kept], weight, block, starts[:-1])
+    # A month or a feature's value may be too rare for a part of the rows to show its effect.
+    rough = rows.thinned(taken, len(taken) if len(terms.both) else ROUGH)
+    gamma, slopes, scale, shift = fit_in_turns(sample, rough, symmetric)
     count, split, shifts = len(terms.names), len(slopes) - len(terms.both), bool(slopes.any())
     scales, zeros = (dict(zip(terms.names, it.tolist(), strict=False)) for it in (gamma, odds))
     model = replace(
         terms.effects.published(fit.model, gamma[count:], slopes[split:], odds[count:]),
-        shape=regressions.fit_shape(scores, weight[kept], symmetric),
+        shape=regressions.fit_shape(residual / scale - shift, weight, symmetric),
         scale={name: scales[name] for name in terms.of_row},
         odds={name: zeros[name] for name in terms.of_row} if hurdle else None,
         scale_unit=terms.scale_unit,
@@ -191,41 +133,15 @@ def _regress(
     )
 
 
-def _alternate(
-    terms: Terms,
-    residual: Floats,
-    unit: Floats,
-    weight: Floats,
-    folds: Ints,
-    *,
-    block: Ints,
-    symmetric: bool,
-) -> tuple[Floats, Floats, Floats]:
-    """Fit the scale and the shift in turn, twice. Returns both, and the conformity scores.
+def _fit_odds(rows: ModelRows, taken: Ints, terms: Floats, weight: Floats) -> Floats:
+    """Fit the odds on every zero, and on a sample of the other rows that stands for them all.
 
-    A shift that gains nothing in the first turn is not tried again.
+    Where zeros are rare, they hold nearly all the information (King and Zeng, 2001).
     """
-    prior = np.array(
-        [(PRIOR | MARKET_PRIOR).get(name, 0.0) for name in terms.names] + [0.0] * len(terms.both)
-    )
-    given = [name == "scale" for name in terms.names] + terms.effects.given
-    firmness = np.where(given, GIVEN_FIRMNESS, 1.0 * FIRMNESS)
-    firmness[np.flatnonzero([name in MARKET_PRIOR for name in terms.names])] = MARKET_FIRMNESS
-    firmness[0], yields = 1e-9, np.arange(len(prior)) >= len(terms.names)
-    gamma, offset, slopes = None, np.zeros(len(unit)), np.zeros(terms.shift_count)
-    information, shifts = regressions.gram(terms.scale, weight), not symmetric
-    for _ in range(2):
-        size = np.abs(residual - offset) / unit
-        gamma = regressions.fit_scale(
-            terms.scale, information, size, weight, prior, firmness, yields, block, gamma
-        )
-        scale = unit * np.exp(np.clip(gamma @ terms.scale, -LARGEST_SCALE, LARGEST_SCALE))
-        if shifts:
-            stake = weight * np.minimum(scale / unit, 10)  # pinball loss is in the outcome's unit
-            table, score, fitted = terms.shift(scale), residual / scale, offset / scale
-            slopes, held_out = regressions.fit_shift(table, score, stake, folds, fitted)
-            if len(unit) < FEW and slopes.any():
-                slopes, held_out = regressions.fit_shift(table, score, stake, folds, slopes @ table)
-            offset, shifts = held_out * scale, bool(slopes.any())
-    assert gamma is not None
-    return gamma, slopes, (residual - offset) / scale
+    zero = rows.outcome[taken] == 0
+    zeros, others = np.flatnonzero(zero), np.flatnonzero(~zero)
+    controls = others[rows.thinned(taken[others], max(CONTROLS * len(zeros), FEWEST_CONTROLS))]
+    used = np.append(zeros, controls)
+    weight = weight[used]
+    weight[len(zeros) :] *= len(others) / len(controls)
+    return regressions.fit_odds(terms.take(used, axis=1), zero[used], weight)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trueband.artifact.conditional import Newcomer
 from trueband.artifact.grid import LEVELS, LOGITS, logit
 from trueband.artifact.terms import MIDDLE
 from trueband.compiled import compiled
@@ -13,15 +12,26 @@ from trueband.conformal.arrays import Bools, Floats, Ints, median
 
 OUTLIER = 6  # a residual counts as at most this many scales
 DISPERSION = 0.6  # the variance of a residual's size, in scales
-HUBER, FARTHEST = (
-    0.5,
-    30,
-)  # in scales: where the shift's loss turns linear, and the most that counts
-SHIFT_RIDGES = (1, 0.2, 0.04, 0.008, 0.0016)  # as shares of the rows' weight
-EVIDENCE = 0.998  # the share of the held-out loss that a shift must get under
+HUBER = 0.5  # in scales: where the shift's loss turns linear
+FARTHEST = 30  # in scales: the most that a residual counts as in the shift
+SHIFT_RIDGES = (0.2, 0.003)  # as shares of the rows' weight
+EVIDENCE = 0.996  # the share of the held-out loss without a shift that one must get under
 ODDS_RIDGE, MOST_STEPS = 1.0, 8
 SETTLED = 0.001  # the gain in a row's mean log likelihood, under which a step is the last
-PRIOR_VARIANCE = 0.5  # logs that vary this much tell as much about a slope as its prior does
+_LEVELS, _LOGITS = np.array(LEVELS), np.array(LOGITS)
+
+
+class Prior(NamedTuple):
+    """What each of the scale's coefficients is pulled toward.
+
+    Attributes:
+        firmness: The pull's weight, in independent rows.
+        yields: Whether the prior has heavy tails, so that it hardly holds back a large effect.
+    """
+
+    mean: Floats
+    firmness: Floats
+    yields: Bools
 
 
 class Shift(NamedTuple):
@@ -30,25 +40,16 @@ class Shift(NamedTuple):
 
 
 def fit_scale(
-    terms: Floats,
-    information: Floats,
-    size: Floats,
-    weight: Floats,
-    prior: Floats,
-    firmness: Floats,
-    yields: Bools,
-    block: Ints,
-    start: Floats | None,
+    terms: Floats, size: Floats, weight: Floats, prior: Prior, block: Ints, start: Floats | None
 ) -> Floats:
     """Fit E[size] = exp(coefficients @ terms) by Fisher scoring, with a ridge toward `prior`.
 
-    The first term is the constant, and `information` is the terms' `gram`. `firmness` is each
-    prior's weight in independent rows, and rows of one `block` of dates count only as far as they
-    are independent. A prior that `yields` has heavy tails, so it hardly holds back a large effect.
+    The first term is the constant. Rows of one `block` of dates count only as far as they are
+    independent.
     """
-    coefficients = prior.copy() if start is None else start
+    coefficients = prior.mean.copy() if start is None else start
     if start is None:
-        root = np.sqrt(np.minimum(size * np.exp(-prior @ terms), 100)).mean()
+        root = np.sqrt(np.minimum(size * np.exp(-coefficients @ terms), 100)).mean()
         coefficients[0] = np.log(max(1.2 * root**2, 1e-3))
 
     def excess() -> Floats:
@@ -56,13 +57,13 @@ def fit_scale(
         found: Floats = weight * (np.minimum(ratio, OUTLIER) - 1)
         return found
 
-    errors = excess()
+    errors, information = excess(), gram(terms, weight)
     effect = _design_effect(terms, errors, block)
     for step in range(4 if start is None else 2):
-        gap = coefficients - prior
-        ridge = effect / (1 / firmness + yields * gap**2 / DISPERSION)
+        gap = coefficients - prior.mean
+        ridge = effect / (1 / prior.firmness + prior.yields * gap**2 / DISPERSION)
         slope = terms @ (excess() if step else errors) - ridge * gap
-        coefficients = coefficients + np.linalg.solve(information + np.diag(ridge), slope)
+        coefficients = coefficients + solve_ridge(information, ridge, slope)
     return coefficients
 
 
@@ -70,6 +71,16 @@ def gram(terms: Floats, weight: Floats) -> Floats:
     """Return the weighted products of all pairs of terms."""
     rooted = terms * np.sqrt(weight)
     return rooted @ rooted.T  # BLAS halves the work for a table times itself
+
+
+def solve_ridge(gram: Floats, ridge: Floats | float, slope: Floats) -> Floats:
+    """Solve (gram + diag(ridge)) x = slope. NumPy's call costs more than such a small system."""
+    from scipy.linalg.lapack import dposv  # late, as Numba is, which loads it too
+
+    ridged = gram.copy()
+    ridged.ravel()[:: len(gram) + 1] += ridge
+    found: Floats = dposv(ridged.T, slope, overwrite_a=True, lower=True)[1]
+    return found
 
 
 @compiled
@@ -113,17 +124,30 @@ def fit_shift(terms: Floats, score: Floats, weight: Floats, folds: Ints, start: 
     grams = np.array([gram(terms[:, rows], pull[rows]) for rows in parts])
     slopes = np.array([terms[:, rows] @ (pull[rows] * score[rows]) for rows in parts])
     whole, slope = grams.sum(axis=0), slopes.sum(axis=0)
-    ridges = np.multiply.outer(pull.sum() * np.array(SHIFT_RIDGES), np.eye(len(terms)))
-    without = np.linalg.solve((whole - grams)[:, None] + ridges, (slope - slopes)[:, None, :, None])
-    shifts = zip(without[..., 0], parts, strict=True)
-    held_out = np.hstack([it @ terms[:, rows] for it, rows in shifts])
-    least, chosen = EVIDENCE * weight @ np.abs(score - median(score)), None
+    ridges = pull.sum() * np.array(SHIFT_RIDGES)
+    held_out = np.empty((len(ridges), len(score)))
+    for rows, others, other_slope in zip(parts, whole - grams, slope - slopes, strict=True):
+        without = np.array([solve_ridge(others, it, other_slope) for it in ridges])
+        np.matmul(without, terms[:, rows], out=held_out[:, rows])
+    least, chosen = EVIDENCE * _loss_without_shift(score, weight, parts), None
     for place, own in enumerate(held_out):
-        if (loss := np.abs(score - own) @ weight) < least:
+        if (loss := float(np.abs(score - own) @ weight)) < least:
             least, chosen = 0.999 * loss, place
     if chosen is None:
         return none
-    return Shift(np.linalg.solve(whole + ridges[chosen], slope), held_out[chosen])
+    return Shift(solve_ridge(whole, ridges[chosen], slope), held_out[chosen])
+
+
+def _loss_without_shift(score: Floats, weight: Floats, parts: list[slice]) -> float:
+    """The held-out loss of no shift or of a constant one, whichever is less.
+
+    A fold's constant is the mean of the other folds' medians. One from its own rows would be hard
+    to beat on a history of few waves, and would then serve the last wave's bias to the next.
+    """
+    counts = np.array([it.stop - it.start for it in parts])
+    sums = counts * [median(score[it]) for it in parts]
+    constant = np.repeat((sums.sum() - sums) / (len(score) - counts), counts)
+    return float(min(weight @ np.abs(score), weight @ np.abs(score - constant)))
 
 
 def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
@@ -138,7 +162,7 @@ def fit_odds(terms: Floats, zero: Bools, weight: Floats) -> Floats:
     for step in range(MOST_STEPS):
         variance = weight * chance * (1 - chance)
         slope = terms @ (weight * (zero - chance) + variance * unexplained) - ridge * coefficients
-        move = np.linalg.solve(gram(terms, variance) + np.diag(ridge), slope)
+        move = solve_ridge(gram(terms, variance), ridge, slope)
         coefficients += move
         if step and move @ slope / 2 < SETTLED * weight.sum():
             break
@@ -161,10 +185,10 @@ def fit_shape(scores: Floats, weight: Floats | None, symmetric: bool) -> tuple[f
         order = _stable_order(scores)
         scores, share = scores[order], weight.take(order, mode="wrap")
         share *= count / share.sum()
-    inner = np.clip(LEVELS, edge, 1 - edge)
+    inner = _LEVELS.clip(edge, 1 - edge)
     shape = np.interp(inner, (np.cumsum(share) - share / 2 + 0.5) / (count + 1), scores)
-    reach = np.where(np.less(LEVELS, 0.5), shape[MIDDLE] - shape[0], shape[-1] - shape[MIDDLE])
-    shape += reach / logit(1 - edge) * (LOGITS - np.log(inner / (1 - inner)))
+    reach = np.where(_LEVELS < 0.5, shape[MIDDLE] - shape[0], shape[-1] - shape[MIDDLE])
+    shape += reach / logit(1 - edge) * (_LOGITS - np.log(inner / (1 - inner)))
     return tuple(((shape - shape[::-1]) / 2 if symmetric else shape).tolist())
 
 
@@ -176,33 +200,3 @@ def _stable_order(values: Floats) -> Ints:
     tied = np.flatnonzero(same | np.append(same[1:], False))
     order[tied] = np.sort((~same[tied]).cumsum() * len(order) + order[tied]) % len(order)
     return order
-
-
-def fit_newcomer(
-    residual: Floats,
-    moved: Bools,
-    size: Floats,
-    length: Floats,
-    least: float,
-    prior: tuple[float, float],
-    symmetric: bool,
-) -> tuple[Newcomer, float]:
-    """Fit abs(residual) = factor * size^power * length^growth. Returns the growth too.
-
-    Only the rows that `moved` tell the slopes, which are shrunk toward `prior`.
-    """
-    logs = np.log([np.maximum(size, least), length])
-    slopes, factor = np.array(prior), 1.0
-    if moved.any():
-        target, terms = np.log(np.abs(residual[moved])), logs.compress(moved, axis=1)
-        centred = terms - terms.mean(axis=1, keepdims=True)
-        ridge = PRIOR_VARIANCE * len(target) * np.diag([1, 0.1])
-        slopes = np.linalg.solve(centred @ centred.T + ridge, centred @ target + ridge @ prior)
-        slopes = np.clip(slopes, 0, 1)
-        rest = target - slopes @ terms
-        factor = float(np.mean(np.exp(np.minimum(rest, median(rest) + 3) / 2)) ** 2)
-    scores = residual / (factor * np.exp(slopes @ logs))
-    shape = fit_shape(scores, None, symmetric)
-    return Newcomer(least=least, power=float(slopes[0]), factor=factor, shape=shape), float(
-        slopes[1]
-    )

@@ -142,6 +142,13 @@ class ModelRows:
         """Draw about `count` rows by lot. Leaving one out does not change the others' draw."""
         return rows if len(rows) <= count else rows.compress(self.lots(rows) < count / len(rows))
 
+    def thinned(self, drawn: Ints, count: int) -> Ints:
+        """Return the places of about `count` of these rows: those with the lowest lots."""
+        if len(drawn) <= count:
+            return np.arange(len(drawn))
+        lots = self.lots(drawn)
+        return np.flatnonzero(lots <= lots.max() * (count / len(drawn)))
+
     def since(self, days: int) -> Ints:
         """For each date, find the first within its last so many days with forecasts."""
         day = self.dates[self.issues].astype("datetime64[D]").astype(np.int64)

@@ -1,7 +1,7 @@
 """The tables that one fit regresses on, built from the same terms that serving reads."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from trueband.artifact.terms import (
     Inputs,
 )
 from trueband.conformal.array_ops import ARRAYS
-from trueband.conformal.arrays import Floats, Ints
+from trueband.conformal.arrays import Floats, Ints, Rows
 from trueband.conformal.methods.adaptive.calendar import choose_calendar
 from trueband.conformal.methods.adaptive.effects import EffectTerms
 from trueband.conformal.methods.adaptive.fitted import Fitted, season_at_issue
@@ -77,7 +77,7 @@ class Terms:
             scale=np.vstack([*of_state.values(), *row_terms, effects.table]),
             guesses=np.array([SHIFT_TERMS[name](inputs) for name in names]),
             plain=np.array(recall.shift_terms()),
-            bases=np.array(fit.bases(length)),
+            bases=fit.bases(length),
             both=effects.table,
             effects=effects,
             season=season,
@@ -94,10 +94,14 @@ class Terms:
         """How many terms the shift has."""
         return (len(self.guesses) + len(self.plain)) * len(self.bases) + len(self.both)
 
-    def only(self, kept: slice) -> Self:
-        """Leave out the other rows."""
+    def only(self, kept: Rows) -> Self:
+        """Leave out the other rows. Each term's values stay side by side in memory."""
+
+        def part(table: Floats) -> Any:
+            return table[:, kept] if isinstance(kept, slice) else table.take(kept, axis=1)
+
         tables = ("scale", "guesses", "plain", "bases", "both")
-        return replace(self, **{it: getattr(self, it)[:, kept] for it in tables})
+        return replace(self, **{it: part(getattr(self, it)) for it in tables})
 
     def shift(self, scale: Floats) -> Floats:
         """Return the shift's table for rows of this scale."""

@@ -8,12 +8,12 @@ date of issue, with means over the outcomes that have come in since the last:
     own[symbol, a] <- own[symbol, a] + rate * the symbol's mean(G)
     series[., a]   <- series[., a] + SERIES * rate * G, where there are several horizons
 
-In the last two, G is no larger beyond 10% and 90% than there, and with prices it is less COMMON
-times the mean.
+In the last two, G is no larger beyond 10% and 90% than there, and it is less COMMON times the
+mean: what all symbols miss together, as in a rally or the rise of an epidemic, seldom lasts.
 
 `fast` follows the band of a `Watch`, and stretches every quantile. It fades, so that a crash does
 not leave bands wide once the scale has caught up. The others nudge one level each and never fade.
-Regrets choose the share of raw.
+Regrets choose the share of raw, in `blends.py`.
 """
 
 import math
@@ -21,10 +21,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trueband.artifact.grid import LEVELS, LOGITS
+from trueband.artifact.grid import LEVELS
 from trueband.artifact.terms import HIGH, LOW
 from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints, State, padded
+from trueband.conformal.methods.adaptive.blends import BLENDS
 
 FADE, LIMIT = 0.03, math.log(10)
 NEAR = 0.2  # of the way from a quantile to its nearer neighbour on the grid
@@ -34,16 +35,12 @@ SLOW, SERIES = 0.001, 0.7
 # Where a date is less noisy than SLOW_NOISE, as in a wide panel of shops, `slow` can be quicker.
 SLOW_NOISE, BROADEST = 0.2, 100
 OWN, OWN_LEAST, OWN_DATES = 0.03, 0.007, 50  # a symbol's rate: at first, at last, and its settling
-COMMON = 0.75  # with prices, the share of the panel's step that a symbol leaves out of its own
-BLENDS, BLEND_LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
-BLEND_PANEL, BLEND_OWN, BLEND_PRIOR = 3, 5, 1
+COMMON = 0.75  # the share of the panel's step that a symbol leaves out of its own
 
 GRID = len(LEVELS)
 _LEVELS, _TINY = np.array(LEVELS), 1e-300
 _REACH = 1 / np.sqrt(4 * _LEVELS * (1 - _LEVELS))
 _INNER = np.minimum(_REACH[LOW] / _REACH, 1)  # a symbol has few misses in a far tail
-_KEEP = 0.5 ** (1 / BLEND_LIFE)
-_NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
 
 
 class Watch(NamedTuple):
@@ -133,10 +130,12 @@ def step(trackers: Trackers, feedback: Feedback, watch: Watch, priced: bool) -> 
     """Learn from one step's outcomes. Held-out symbols move only their own terms."""
     gradient, noise, own, series = feedback.gradient, trackers.noise, trackers.own, trackers.series
     mean, counts = np.zeros(GRID), np.zeros(len(trackers.steps))
-    shared = excess = pull = missed = 0.0
+    symbols = shared = excess = pull = missed = 0.0
     by_series = False
     for row, symbol in enumerate(feedback.symbol):
-        trackers.steps[symbol] += counts[symbol] == 0  # once, however many rows it has
+        first = counts[symbol] == 0  # a symbol counts once, however many rows it has
+        trackers.steps[symbol] += first
+        symbols += first and feedback.shared[row]
         counts[symbol] += 1
         by_series |= feedback.horizon[row] != feedback.horizon[0]
         if feedback.shared[row]:
@@ -156,7 +155,7 @@ def step(trackers: Trackers, feedback: Feedback, watch: Watch, priced: bool) -> 
         for level in range(GRID):
             mean[level] *= _REACH[level] / shared
             trackers.slow[level] += SLOW * breadth * mean[level]
-    common = COMMON * (1 - 1 / max(shared, 1.0)) * priced
+    common = COMMON * (1 - 1 / max(symbols, 1.0))
     for row, symbol in enumerate(feedback.symbol):
         rate = max(OWN_LEAST, OWN / math.sqrt(1 + trackers.steps[symbol] / OWN_DATES))
         weight, share = 1 / math.sqrt(feedback.delay[row]), 1 / counts[symbol]
@@ -166,32 +165,6 @@ def step(trackers: Trackers, feedback: Feedback, watch: Watch, priced: bool) -> 
             own[symbol, level] += move * share
             if by_series:
                 series[symbol, feedback.horizon[row], level] += SERIES * move
-
-
-@compiled
-def step_regrets(trackers: Trackers, feedback: Feedback, losses: Floats) -> None:
-    """Learn which share of raw did best, from one step's `blend_losses`."""
-    total, counts = np.zeros((len(BLENDS), GRID)), np.zeros(len(trackers.steps))
-    shared = 0
-    for row, symbol in enumerate(feedback.symbol):
-        for blend in range(len(BLENDS) if counts[symbol] == 0 else 0):
-            trackers.own_regret[symbol, blend] *= _KEEP
-        counts[symbol] += 1
-        shared += feedback.shared[row]
-    for row, symbol in enumerate(feedback.symbol):
-        for blend in range(len(BLENDS)):
-            own = 0.0
-            for level in range(GRID):
-                own += losses[row, blend, level]
-                total[blend, level] += losses[row, blend, level] * feedback.shared[row]
-            trackers.own_regret[symbol, blend] += own / counts[symbol]
-    for blend in range(len(BLENDS) if shared else 0):
-        for level in range(GRID):
-            trackers.regret[blend, level] *= _KEEP
-            for other in range(GRID):
-                trackers.regret[blend, level] += (
-                    total[blend, other] / shared * _NEARBY[other, level]
-                )
 
 
 @compiled
@@ -207,29 +180,6 @@ def nudges(slow: Floats, own: Floats, series: Floats, symbol: Ints, horizon: Int
 
 
 @compiled
-def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
-    """Return, symbols by levels, the mean of the blends under exponential weights.
-
-    Only these symbols' are filled in.
-    """
-    shares, scores = np.empty((len(own_regret), GRID)), np.empty(len(BLENDS))
-    done = np.zeros(len(own_regret))
-    for own in symbol:
-        for level in range(0 if done[own] else GRID):
-            best, total, mean = np.inf, 0.0, 0.0
-            for blend, share in enumerate(BLENDS):
-                panel = BLEND_PANEL * regret[blend, level] - BLEND_PRIOR * share
-                scores[blend] = panel + BLEND_OWN * own_regret[own, blend]
-                best = min(best, scores[blend])
-            for blend, share in enumerate(BLENDS):
-                weight = math.exp(best - scores[blend])
-                total, mean = total + weight, mean + share * weight
-            shares[own, level] = mean / total
-        done[own] = 1
-    return shares
-
-
-@compiled
 def gradient_at(level: int, gap: float, below: float, above: float, slack: float) -> float:
     """Return g, for a quantile that lay `gap` above its outcome and this far from its neighbours.
 
@@ -239,29 +189,3 @@ def gradient_at(level: int, gap: float, below: float, above: float, slack: float
     near = max(NEAR * min(below, above), slack + _TINY)
     found: float = _LEVELS[level] - 0.5 - 0.5 * gap / max(near, abs(gap))
     return found
-
-
-@compiled
-def blend_losses(outcome: Floats, own: Floats, raw: Floats, width: Floats, floor: Floats) -> Floats:
-    """Return rows by blends by levels: pinball loss less the blends' mean, in a bounded unit.
-
-    `own` and `raw` are rows by levels. A row with no raw quantiles has no losses.
-    """
-    losses, mean = np.zeros((len(outcome), len(BLENDS), GRID)), np.empty(GRID)
-    for row in range(len(outcome)):
-        if np.isnan(raw[row, 0]):
-            continue
-        total = 0.0
-        for level in range(GRID):
-            mean[level], reach = 0.0, raw[row, level] - own[row, level]
-            for blend, share in enumerate(BLENDS):
-                gap = outcome[row] - max(own[row, level] + share * reach, floor[row])
-                losses[row, blend, level] = gap * (_LEVELS[level] - (gap < 0))
-                mean[level] += losses[row, blend, level] / len(BLENDS)
-            total += mean[level]
-        unit = max(width[row] + 0.3 * total, _TINY)
-        for blend in range(len(BLENDS)):
-            for level in range(GRID):
-                apart = (losses[row, blend, level] - mean[level]) / unit
-                losses[row, blend, level] = min(max(apart, -1.0), 1.0)
-    return losses

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Floats, Ints, State, read_only
-from trueband.conformal.methods.adaptive import served, trackers
+from trueband.conformal.methods.adaptive import blends, served, trackers
 from trueband.conformal.methods.adaptive.averages import batch_dates
 from trueband.conformal.methods.adaptive.fitted import Fitted
 from trueband.conformal.methods.adaptive.panel import Panel
@@ -97,9 +97,9 @@ class Walk:
         if rows.raw is not None:
             self.unblended[modelled.slot[own]] = ahead.unblended[:, own].T
             if fit.model.blends:
-                shares = trackers.raw_shares(terms.regret, terms.own_regret, symbol)
+                shares = blends.raw_shares(terms.regret, terms.own_regret, symbol)
                 modelled.quantiles[:, own] = ahead.unblended[:, own]
-                served.mix_in(modelled.quantiles, first, taken, rows.raw, shares[symbol])
+                served.mix_in(modelled.quantiles, first, taken, rows.raw, shares)
         nudges = trackers.nudges(terms.slow, terms.own, terms.series, symbol, ahead.horizon[own])
         if fit.of_returns:
             add_tails(nudges, ahead.tails, ahead.tilt[own], stretch)
@@ -191,12 +191,18 @@ class Walk:
             feedback.gradient[:] = (feedback.gradient - feedback.gradient[:, ::-1]) / 2
         trackers.step(terms, feedback, self._watch, self.panel.is_priced(date))
         if rows.raw is not None and rows.has_raw[taken].any():
-            slot, raw = self._keys.slot[taken], rows.raw.T[taken]
-            own, width = self.unblended[slot], self.served.width[slot]
-            losses = trackers.blend_losses(
-                rows.outcome[taken], own, raw, width, self._bounds.of(taken)[0]
+            slot = self._keys.slot[taken]
+            blends.step_regrets(
+                terms.regret,
+                terms.own_regret,
+                feedback.symbol,
+                feedback.shared,
+                outcome=rows.outcome[taken],
+                fitted=self.unblended.take(slot, axis=0),
+                raw=rows.raw.T[taken],
+                width=self.served.width[slot],
+                floor=self._bounds.of(taken)[0],
             )
-            trackers.step_regrets(terms, feedback, losses)
 
 
 def _slots(rows: ModelRows) -> Ints:

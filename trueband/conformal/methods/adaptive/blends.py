@@ -1,0 +1,100 @@
+"""Chooses how much of the raw quantiles to mix into the fitted ones.
+
+Five blends, from none of the raw forecast to all of it, compete. A blend's regret is its decayed
+pinball loss less the blends' mean, kept by level over the panel, and by symbol over all levels.
+The share served is the mean of the blends under the weights
+
+    exp(PRIOR * share - PANEL * regret[level] - OWN * own_regret[symbol])
+"""
+
+import math
+
+import numpy as np
+
+from trueband.artifact.grid import LEVELS, LOGITS
+from trueband.compiled import compiled
+from trueband.conformal.arrays import Bools, Floats, Ints
+
+BLENDS, LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
+PANEL, OWN, PRIOR = 3, 4, 3
+
+_GRID, _LEVELS, _KEEP = len(LEVELS), np.array(LEVELS), 0.5 ** (1 / LIFE)
+_NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
+_FAINTEST = -700  # the log of a weight that is not yet lost in rounding
+
+
+@compiled
+def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
+    """Return the share of raw, rows by levels."""
+    by_level, by_symbol = np.empty(regret.shape), np.empty(len(BLENDS))
+    for level in range(_GRID):
+        best = -np.inf
+        for blend, share in enumerate(BLENDS):
+            by_level[blend, level] = PRIOR * share - PANEL * regret[blend, level]
+            best = max(best, by_level[blend, level])
+        for blend in range(len(BLENDS)):
+            by_level[blend, level] = math.exp(max(by_level[blend, level] - best, _FAINTEST))
+    shares = np.empty((len(symbol), _GRID))
+    for row, own in enumerate(symbol):
+        least = np.inf
+        for blend in range(len(BLENDS)):
+            least = min(least, own_regret[own, blend])
+        for blend in range(len(BLENDS)):
+            by_symbol[blend] = math.exp(OWN * (least - own_regret[own, blend]))
+        for level in range(_GRID):
+            total = mean = 0.0
+            for blend in range(len(BLENDS)):
+                weight = by_level[blend, level] * by_symbol[blend]
+                total, mean = total + weight, mean + BLENDS[blend] * weight
+            shares[row, level] = mean / total
+    return shares
+
+
+@compiled
+def step_regrets(
+    regret: Floats,
+    own_regret: Floats,
+    symbol: Ints,
+    shared: Bools,
+    outcome: Floats,
+    fitted: Floats,
+    raw: Floats,
+    width: Floats,
+    floor: Floats,
+) -> None:
+    """Learn from one step's outcomes. `fitted` and `raw` are rows by levels.
+
+    A loss is in a unit that bounds it. A row with no raw quantiles has none.
+    """
+    counts, sharing = np.zeros(len(own_regret)), 0
+    for row, own in enumerate(symbol):
+        for blend in range(len(BLENDS) if counts[own] == 0 else 0):
+            own_regret[own, blend] *= _KEEP
+        counts[own] += 1
+        sharing += shared[row]
+    losses, total, mean = np.empty(regret.shape), np.zeros(regret.shape), np.empty(_GRID)
+    for row, own in enumerate(symbol):
+        if np.isnan(raw[row, 0]):
+            continue
+        value, lowest, counted = outcome[row], floor[row], 1.0 * shared[row]
+        mean[:] = 0
+        for blend in range(len(BLENDS)):
+            for level in range(_GRID):
+                start = fitted[row, level]
+                gap = value - max(start + BLENDS[blend] * (raw[row, level] - start), lowest)
+                losses[blend, level] = loss = gap * _LEVELS[level] - min(gap, 0.0)
+                mean[level] += loss * (1 / len(BLENDS))
+        per_unit = 1 / max(width[row] + 0.3 * mean.sum(), 1e-300)
+        for blend in range(len(BLENDS)):
+            summed = 0.0
+            for level in range(_GRID):
+                loss = min(max((losses[blend, level] - mean[level]) * per_unit, -1.0), 1.0)
+                summed += loss
+                total[blend, level] += loss * counted
+            own_regret[own, blend] += summed / counts[own]
+    for blend in range(len(BLENDS) if sharing else 0):
+        for level in range(_GRID):
+            nearby = 0.0
+            for other in range(_GRID):
+                nearby += total[blend, other] * _NEARBY[other, level]
+            regret[blend, level] = _KEEP * regret[blend, level] + nearby / sharing
