@@ -18,7 +18,7 @@ def test_the_share_is_the_mean_blend_under_exponential_weights(spread):
         blends.PRIOR * BLENDS[:, None] - blends.PANEL * regret - blends.OWN * own[symbol, :, None]
     )
     np.testing.assert_allclose(
-        raw_shares(regret, own, symbol), BLENDS @ softmax(logs, axis=1), atol=1e-12
+        raw_shares(regret, own, symbol)[symbol], BLENDS @ softmax(logs, axis=1), atol=1e-12
     )
 
 

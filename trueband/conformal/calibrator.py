@@ -157,8 +157,9 @@ class Calibrator:
         """Return, levels by rows, the quantiles that rows were issued: bounded and rounded."""
         found = np.full((len(levels), len(rows)), np.nan)
         for own, kept, grid in self.grids(horizon, rows):
+            by_level = list(np.ascontiguousarray(grid))
             for place, level in enumerate(levels):
-                found[place, own] = interpolate(list(grid), level, kept)
+                found[place][own] = interpolate(by_level, level, kept)
         return self.streams[horizon].bounds.finish(found, rows)
 
     def shortfalls(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:

@@ -56,8 +56,8 @@ class Features:
 
     def refuse_absent(self, found: Iterable[str], sheet: Sheet) -> None:
         """Refuse a feature that no file of a log has. Older files may lack one."""
-        header = list(sheet.cells.columns.get_level_values(0).map(str))
         for name in sorted({*self.names, *self.by} - set(found)):
+            header = list(sheet.cells.columns.get_level_values(0).map(str))
             use = "to read as a feature" if name in self.names else "to slice `by`"
             raise InputError(
                 f"{sheet.name} has no column `{name}` {use}. {names.suggestion(name, header)}"

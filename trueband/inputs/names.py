@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from trueband.errors import InputError
@@ -88,7 +89,8 @@ _QUANTILE = re.compile(r"q0\.\d*[1-9]")
 _CLASS = re.compile(r"p_(.+)", re.IGNORECASE)
 
 
-def folded(name: object) -> str:
+@lru_cache(maxsize=4096, typed=True)
+def folded(name: Hashable) -> str:
     """A name without case or punctuation. % stays, since it changes what the numbers mean."""
     return re.sub(r"[^\w%]|_", "", str(name).casefold())
 

@@ -116,8 +116,7 @@ class Table:
         own = self.own_rows()
         # Unlike an array, a Series is not copied as it is added.
         added = added.reindex(self.rows.index).set_axis(own.index)
-        again = added.columns.isin(own.columns)
-        own = own.assign(**{str(name): column for name, column in added.loc[:, again].items()})
-        whole = pd.concat([own, added.loc[:, ~again]], axis=1)
+        again = {str(name): added.pop(name) for name in added.columns.tolist() if name in own}
+        whole = pd.concat([own.assign(**again), added], axis=1)
         whole.columns.name, whole.attrs = own.columns.name, own.attrs
         return whole

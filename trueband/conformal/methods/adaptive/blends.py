@@ -16,7 +16,7 @@ from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints
 
 BLENDS, LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
-PANEL, OWN, PRIOR = 3, 4, 3
+PANEL, OWN, PRIOR = 3, 4, 4
 
 _GRID, _LEVELS, _KEEP = len(LEVELS), np.array(LEVELS), 0.5 ** (1 / LIFE)
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
@@ -25,7 +25,7 @@ _FAINTEST = -700  # the log of a weight that is not yet lost in rounding
 
 @compiled
 def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
-    """Return the share of raw, rows by levels."""
+    """Return the share of raw, symbols by levels. Only these symbols' are filled in."""
     by_level, by_symbol = np.empty(regret.shape), np.empty(len(BLENDS))
     for level in range(_GRID):
         best = -np.inf
@@ -34,9 +34,11 @@ def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
             best = max(best, by_level[blend, level])
         for blend in range(len(BLENDS)):
             by_level[blend, level] = math.exp(max(by_level[blend, level] - best, _FAINTEST))
-    shares = np.empty((len(symbol), _GRID))
-    for row, own in enumerate(symbol):
-        least = np.inf
+    shares, done = np.empty((len(own_regret), _GRID)), np.zeros(len(own_regret), np.bool_)
+    for own in symbol:
+        if done[own]:
+            continue
+        done[own], least = True, np.inf
         for blend in range(len(BLENDS)):
             least = min(least, own_regret[own, blend])
         for blend in range(len(BLENDS)):
@@ -46,7 +48,7 @@ def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
             for blend in range(len(BLENDS)):
                 weight = by_level[blend, level] * by_symbol[blend]
                 total, mean = total + weight, mean + BLENDS[blend] * weight
-            shares[row, level] = mean / total
+            shares[own, level] = mean / total
     return shares
 
 

@@ -32,6 +32,7 @@ from trueband.errors import RefusedError
 
 # Another horizon's fit stands for a refit for a week, but not past a tenth of its window.
 YOUNG, YOUNG_SHARE = np.timedelta64(7, "D"), 0.1
+LEAST_GROWTH = 4  # dates; refits for fewer gain nothing, even on the shortest history
 # Drift is the trackers' to answer: a refit would count the same misses twice. It is worth one only
 # if the fit is older than a share of its window, or some dates old and the trackers cannot cope.
 OUTDATED, SOME_DATES = 0.3, 5
@@ -107,7 +108,8 @@ class SharedCalibrator(Calibrator):
         """Each horizon counts its own dates, and would else have all refitted at its own pace."""
         if self._fitted is None or horizon not in self._fitted.delays:
             return True
-        return self._age >= (self.streams[horizon].method.growth - 1) * self._span
+        growth = self.streams[horizon].method.growth
+        return self._age >= max((growth - 1) * self._span, LEAST_GROWTH)
 
     def issue(self, dates: Mapping[str, int]) -> None:
         rows, fit = self.rows, self._fitted
@@ -243,8 +245,8 @@ class SharedCalibrator(Calibrator):
                 f"The adaptive method needs at least {FEWEST} usable rows with outcomes, and "
                 f"there are {len(taken)}. Add history."
             )
-        taken = self._drawn(taken, SAMPLE)
-        taken = taken[rows.thinned(taken, rows_worth_fitting(rows, taken))]
+        taken = rows.draw(taken, SAMPLE)
+        taken = self._by_outcome(taken[rows.thinned(taken, rows_worth_fitting(rows, taken))])
         floored = first.stream.bounds.floor[first.date] == 0
         recall = self.walk.recalls.for_refit(taken)
         self._fitted = refit(
@@ -260,8 +262,7 @@ class SharedCalibrator(Calibrator):
         taken: Ints = matured + self.rows.first[self._numbers[horizon]]
         return taken if self._all_centred else taken.compress(~np.isnan(self.rows.centre[taken]))
 
-    def _drawn(self, taken: Ints, count: int) -> Ints:
-        taken = self.rows.draw(taken, count)
+    def _by_outcome(self, taken: Ints) -> Ints:
         return taken[self.rows.arrivals.date[taken].argsort(kind="stable")]
 
     def _in_sample(self, horizon: str, window: Window) -> InSample:
@@ -269,7 +270,7 @@ class SharedCalibrator(Calibrator):
         fit = self._fitted
         assert fit
         count = max(SAMPLE // len(fit.delays), SAMPLE // 3)
-        taken = self._drawn(self._usable(horizon, window.matured), count)
+        taken = self._by_outcome(self.rows.draw(self._usable(horizon, window.matured), count))
         own = taken - self.rows.first[self._numbers[horizon]]
 
         def bounds() -> tuple[Floats, Floats]:

@@ -99,7 +99,7 @@ class Walk:
             if fit.model.blends:
                 shares = blends.raw_shares(terms.regret, terms.own_regret, symbol)
                 modelled.quantiles[:, own] = ahead.unblended[:, own]
-                served.mix_in(modelled.quantiles, first, taken, rows.raw, shares)
+                served.mix_in(modelled.quantiles, first, taken, rows.raw, shares[symbol])
         nudges = trackers.nudges(terms.slow, terms.own, terms.series, symbol, ahead.horizon[own])
         if fit.of_returns:
             add_tails(nudges, ahead.tails, ahead.tilt[own], stretch)
