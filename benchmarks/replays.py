@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,10 @@ def against_multiqt(path: Path) -> Iterator[Row]:
     """Calibrate every raw quantile of a log with the default method."""
     log = pd.read_parquet(path)
     levels = list(quantile_columns(log.columns).values())
-    ours = _best(trueband.backtest, log, quantiles=levels)
-    yield _row(f"The default's {len(levels)} quantiles, against MultiQT", ours, _best(multiqt, log))
+    works = partial(trueband.backtest, log, quantiles=levels), partial(multiqt, log)
+    # The two are close, so they take turns, and the machine's slow spells fall on both.
+    turns = [[timeit.timeit(it, number=1) for it in works] for _ in range(4 * ROUNDS)]
+    yield _row(f"The default's {len(levels)} quantiles, against MultiQT", *np.min(turns, axis=0))
 
 
 def multiqt(log: pd.DataFrame) -> np.ndarray:
@@ -96,7 +99,7 @@ def _best(work: Callable[..., object], log: pd.DataFrame, **options: object) -> 
 
 
 def _row(work: str, ours: float, peer: float) -> Row:
-    return work, f"{ours:.2f} s", f"{peer:.2f} s", f"{peer / ours:.1f}x its speed"
+    return work, f"{ours:.3g} s", f"{peer:.3g} s", f"{peer / ours:.3g}x its speed"
 
 
 if __name__ == "__main__":

@@ -293,7 +293,7 @@ def test_no_fit_is_made_twice(fitted_rows):
 def test_a_fit_takes_fewer_rows_only_where_symbols_miss_together(fitted_rows):
     apart = noise(60, 200)
     together = panel(apart + 2 * noise(60, 1, seed=1), rare=noise(60, 200, seed=2) > 3)
-    assert max(map(len, fitted_rows(together))) == pytest.approx(3000, rel=0.1)
+    assert max(map(len, fitted_rows(together))) == pytest.approx(2000, rel=0.1)
     assert max(map(len, fitted_rows(together, features=["rare"]))) > 9000
     assert max(map(len, fitted_rows(panel(apart)))) > 9000
 

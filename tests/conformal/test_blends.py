@@ -30,7 +30,8 @@ def test_a_share_is_finite_where_the_panel_and_the_symbol_are_each_sure_of_the_o
 def test_regrets_favour_the_better_quantiles_and_held_out_symbols_teach_only_themselves():
     right, wrong = np.array(LEVELS) - 0.5, np.array(LEVELS) + 2
     regret, own, ones = np.zeros((5, GRID)), np.zeros((3, 5)), np.ones(3)
-    fitted, raw = np.array([wrong, right, right]), np.array([right, wrong, np.nan * right])
+    fitted = np.column_stack([wrong, right, right])
+    raw = np.column_stack([right, wrong, np.nan * right])
     shared = np.array([True, False, True])
     step_regrets(regret, own, np.arange(3), shared, 0 * ones, fitted, raw, ones, -np.inf * ones)
     assert (np.diff(regret, axis=0) < 0).all()

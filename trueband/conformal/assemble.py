@@ -73,7 +73,7 @@ class _Columns:
             return None
         column = self.known.rows[name]
         values = column.cat.codes.to_numpy() if kind == "codes" else column.to_numpy(kind)
-        if np.isnan(values).all():
+        if _is_empty(values):
             return None
         # Zero throughout is the usual forecast of returns.
         if name == "prediction" and not values.view(np.int64).any():
@@ -85,7 +85,12 @@ class _Columns:
         if name not in self._sorted:
             self._sorted[name] = self._sort(name, kind)
         values = self._sorted[name]
-        return None if values is None or np.isnan(values[span]).all() else values[span]
+        return None if values is None or _is_empty(values[span]) else values[span]
+
+
+def _is_empty(values: Any) -> bool:
+    """Whether all of at least one value are missing. Most often the first says no."""
+    return bool(values[0] != values[0] and np.isnan(values).all())
 
 
 def _history(columns: _Columns, stream: int, market: Market, policy: "Policy") -> History:

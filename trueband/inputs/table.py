@@ -104,7 +104,7 @@ class Table:
 
     def require_outcomes(self, *other_sources: object) -> None:
         """Refuse a log that has no outcome column, unless prices or actuals are given for it."""
-        has_column = not self.rows.columns.intersection(["outcome", "label"]).empty
+        has_column = "outcome" in self.rows or "label" in self.rows
         if not has_column and all(source is None for source in other_sources):
             raise InputError(
                 f"{self.name} has no outcome column, so there is nothing to calibrate on. "

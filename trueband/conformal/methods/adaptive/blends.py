@@ -64,39 +64,53 @@ def step_regrets(
     width: Floats,
     floor: Floats,
 ) -> None:
-    """Learn from one step's outcomes. `fitted` and `raw` are rows by levels.
-
-    A loss is in a unit that bounds it. A row with no raw quantiles has none.
-    """
+    """Learn from one step's outcomes. `fitted` and `raw` are levels by rows."""
     counts, sharing = np.zeros(len(own_regret)), 0
     for row, own in enumerate(symbol):
         for blend in range(len(BLENDS) if counts[own] == 0 else 0):
             own_regret[own, blend] *= _KEEP
         counts[own] += 1
         sharing += shared[row]
-    losses, total, mean = np.empty(regret.shape), np.zeros(regret.shape), np.empty(_GRID)
-    for row, own in enumerate(symbol):
-        if np.isnan(raw[row, 0]):
-            continue
-        value, lowest, counted = outcome[row], floor[row], 1.0 * shared[row]
-        mean[:] = 0
-        for blend in range(len(BLENDS)):
-            for level in range(_GRID):
-                start = fitted[row, level]
-                gap = value - max(start + BLENDS[blend] * (raw[row, level] - start), lowest)
-                losses[blend, level] = loss = gap * _LEVELS[level] - min(gap, 0.0)
-                mean[level] += loss * (1 / len(BLENDS))
-        per_unit = 1 / max(width[row] + 0.3 * mean.sum(), 1e-300)
-        for blend in range(len(BLENDS)):
+    total, losses = np.zeros(regret.shape), _losses(outcome, fitted, raw, width, floor)
+    for blend in range(len(BLENDS)):
+        for row in range(len(symbol)):
             summed = 0.0
             for level in range(_GRID):
-                loss = min(max((losses[blend, level] - mean[level]) * per_unit, -1.0), 1.0)
-                summed += loss
-                total[blend, level] += loss * counted
-            own_regret[own, blend] += summed / counts[own]
+                summed += losses[blend, level, row]
+                total[blend, level] += losses[blend, level, row] * shared[row]
+            own_regret[symbol[row], blend] += summed / counts[symbol[row]]
     for blend in range(len(BLENDS) if sharing else 0):
         for level in range(_GRID):
             nearby = 0.0
             for other in range(_GRID):
                 nearby += total[blend, other] * _NEARBY[other, level]
             regret[blend, level] = _KEEP * regret[blend, level] + nearby / sharing
+
+
+@compiled
+def _losses(outcome: Floats, fitted: Floats, raw: Floats, width: Floats, floor: Floats) -> Floats:
+    """Blends by levels by rows: the pinball loss less the blends' mean, in a unit that bounds it.
+
+    A row with no raw quantiles has none. Rows are the inner loop, so that several go at once.
+    """
+    count = len(outcome)
+    losses, mean = np.empty((len(BLENDS), _GRID, count)), np.zeros((_GRID, count))
+    per_unit = np.zeros(count)
+    for level, chance in enumerate(_LEVELS):
+        for blend, share in enumerate(BLENDS):
+            for row in range(count):
+                start = fitted[level, row]
+                gap = outcome[row] - max(start + share * (raw[level, row] - start), floor[row])
+                losses[blend, level, row] = loss = gap * chance - min(gap, 0.0)
+                mean[level, row] += loss * (1 / len(BLENDS))
+        for row in range(count):
+            per_unit[row] += mean[level, row]
+    for row in range(count):
+        per_unit[row] = 1 / max(width[row] + 0.3 * per_unit[row], 1e-300)
+    for blend in range(len(BLENDS)):
+        for level in range(_GRID):
+            for row in range(count):
+                apart = (losses[blend, level, row] - mean[level, row]) * per_unit[row]
+                bounded = min(max(apart, -1.0), 1.0)
+                losses[blend, level, row] = 0.0 if np.isnan(raw[0, row]) else bounded
+    return losses

@@ -28,7 +28,7 @@ from trueband.conformal.noise import dependence
 from trueband.conformal.quantile import group_order
 
 SAMPLE = 12_000  # the trackers correct more error than further rows would remove
-SMALLEST_SAMPLE, REDUNDANCY = 3_000, 8  # see `rows_worth_fitting`
+SMALLEST_SAMPLE, REDUNDANCY = 2_000, 8  # see `rows_worth_fitting`
 ROUGH = 1_000  # rows for the first turn of the scale and the shift, which only starts the second
 FEWEST_SCALED = 20  # rows with a unit, for the regressions
 CONTROLS = 4  # for each zero, how many other rows the odds are fitted on

@@ -198,8 +198,8 @@ class Walk:
                 feedback.symbol,
                 feedback.shared,
                 outcome=rows.outcome[taken],
-                fitted=self.unblended.take(slot, axis=0),
-                raw=rows.raw.T[taken],
+                fitted=np.ascontiguousarray(self.unblended[slot].T),
+                raw=rows.raw.take(taken, axis=1),
                 width=self.served.width[slot],
                 floor=self._bounds.of(taken)[0],
             )
