@@ -65,7 +65,8 @@ def raw_rows(
     left = np.ones(len(prediction), bool)
     while left.any():  # once for each set of columns that rows have
         has = given[:, left.argmax()]
-        rows = np.flatnonzero((given == has[:, None]).all(axis=0))
+        alike = (given == has[:, None]).all(axis=0)
+        rows = slice(None) if alike.all() else np.flatnonzero(alike)
         left[rows] = False
         own = {it: quantiles[it][rows] for it, used in zip(quantiles, has[2:], strict=True) if used}
         points = raw_points(own, (lower[rows], upper[rows]) if has[1] else None, coverage)

@@ -4,7 +4,7 @@ Five blends, from none of the raw forecast to all of it, compete. A blend's regr
 pinball loss less the blends' mean, kept by level over the panel, and by symbol over all levels.
 The share served is the mean of the blends under the weights
 
-    exp(PRIOR * share - PANEL * regret[level] - OWN * own_regret[symbol])
+    exp(PRIOR[level] * share - PANEL * regret[level] - OWN * own_regret[symbol])
 """
 
 import math
@@ -16,10 +16,12 @@ from trueband.compiled import compiled
 from trueband.conformal.arrays import Bools, Floats, Ints
 
 BLENDS, LIFE = np.linspace(0, 1, 5), 100  # the shares of raw that compete, and their memory
-PANEL, OWN, PRIOR = 3, 4, 4
+PANEL, OWN = 3, 5
 
 _GRID, _LEVELS, _KEEP = len(LEVELS), np.array(LEVELS), 0.5 ** (1 / LIFE)
 _NEARBY = np.exp(-0.5 * (np.subtract.outer(LOGITS, LOGITS) / 1.5) ** 2)
+# Few outcomes fall in a far tail to fit it on, so there the raw quantile has more of a start.
+PRIOR = np.clip(0.05 / np.minimum(_LEVELS, 1 - _LEVELS), 1, 5)
 _FAINTEST = -700  # the log of a weight that is not yet lost in rounding
 
 
@@ -30,7 +32,7 @@ def raw_shares(regret: Floats, own_regret: Floats, symbol: Ints) -> Floats:
     for level in range(_GRID):
         best = -np.inf
         for blend, share in enumerate(BLENDS):
-            by_level[blend, level] = PRIOR * share - PANEL * regret[blend, level]
+            by_level[blend, level] = PRIOR[level] * share - PANEL * regret[blend, level]
             best = max(best, by_level[blend, level])
         for blend in range(len(BLENDS)):
             by_level[blend, level] = math.exp(max(by_level[blend, level] - best, _FAINTEST))

@@ -224,6 +224,7 @@ class SharedCalibrator(Calibrator):
             return self._fitted_on == self.now and not self._held_out
         days = self.rows.dates[self.now] - self.rows.dates[self._fitted_on]
         young = days < YOUNG and self._age <= YOUNG_SHARE * self._span
+        young |= horizon not in self.running and self._age < LEAST_GROWTH  # to start a warm-up on
         return self._age == 0 or bool(young and horizon in self._fitted.delays)
 
     def _refit(self, windows: Mapping[str, Window]) -> TooFewError | None:
