@@ -6,6 +6,8 @@ Names are imported when first used, so that `load` and `band` need the standard 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trueband.memory import within_memory
+
 if TYPE_CHECKING:
     from trueband.api import backtest, fit
     from trueband.conformal.base import Method
@@ -59,7 +61,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return globals().setdefault(name, getattr(import_module(f"trueband.{module}"), name))
+            with within_memory():
+                home = import_module(f"trueband.{module}")
+            return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'trueband' has no attribute {name!r}")
 
 

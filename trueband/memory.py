@@ -5,12 +5,15 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from trueband.errors import InputError, TruebandError
 
 BYTES_A_ROW = 100  # less than any fit takes
 BYTES_TO_START = 100_000_000
+BYTES_A_THREAD = 45_000_000  # of OpenBLAS: its buffer and its stack
 NEAR_CAP = 64_000_000  # bytes
 WORTH_FREEING = 100_000  # rows; for fewer, giving memory back and taking it again is mostly waste
 _ADVICE = (
@@ -63,11 +66,25 @@ class OutOfMemoryError(InputError):
 
 
 def require_room(rows: int) -> None:
-    """Fail now if a cap leaves no room for so many rows. A library that runs out later may abort.
+    """Fail now if a cap leaves no room for so many rows. Later, a library may abort or hang."""
+    if cap() is not None:
+        _start_blas()
+    reserve(BYTES_TO_START + BYTES_A_ROW * rows)
 
-    The addresses are only reserved, and given back at once.
-    """
-    mmap.mmap(-1, BYTES_TO_START + BYTES_A_ROW * rows).close()
+
+def reserve(size: int) -> None:
+    """Take so many bytes of addresses and give them back. Raises `OSError` if there are none."""
+    mmap.mmap(-1, size).close()
+
+
+@cache
+def _start_blas() -> None:
+    """Have SciPy's OpenBLAS take its buffers while there is room. It never gives up on one."""
+    from threadpoolctl import threadpool_info
+
+    threads = max((it["num_threads"] for it in threadpool_info()), default=1)
+    reserve(BYTES_TO_START + BYTES_A_THREAD * threads)
+    import_module("scipy.linalg.lapack").dposv([[1.0]], [1.0])
 
 
 @contextmanager

@@ -10,10 +10,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trueband.memory import OutOfMemoryError, cap
+from trueband.memory import BYTES_TO_START, OutOfMemoryError, cap, reserve
 
-# The cap counts addresses, and by default these allocators reserve 2 GB that they never use.
-THRIFTY = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "1"}
+# The cap counts addresses, and by default these libraries reserve 2 GB that they never use.
+THRIFTY = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_ARENA_MAX": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _M_ARENA_MAX, _PR_SET_PDEATHSIG = -8, 1
 
 
@@ -44,6 +48,14 @@ def surviving_aborts() -> Iterator[None]:
         unwound[0] = 1
 
 
+class _RoomForSciPy:
+    """Fails an import of SciPy near the cap, where its OpenBLAS would ask for a buffer for ever."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name.startswith("scipy."):
+            reserve(BYTES_TO_START)
+
+
 def _settle_child() -> None:
     import ctypes
 
@@ -51,5 +63,6 @@ def _settle_child() -> None:
     library = ctypes.CDLL(None)
     library.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     os.environ.update(THRIFTY | os.environ)
+    sys.meta_path.insert(0, _RoomForSciPy())
     if hasattr(library, "mallopt"):  # glibc has read its variable already
         library.mallopt(_M_ARENA_MAX, int(os.environ["MALLOC_ARENA_MAX"]))
