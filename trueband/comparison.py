@@ -141,10 +141,10 @@ def compare(
         table, target = scores_of(inputs, streams, policy, slices), policy.recipe.coverage[0]
         seen = watch(table, policy.monitor, target, sets_of(inputs))
         if seen and not any(results[it] for it in streams):  # the model's first method
-            watched[model], scores[model] = (
-                seen,
-                table[table["live"] & (table["coverage"] == target)],
-            )
+            watched[model] = seen
+            if len(inputs.models) > 1:
+                scores[model] = table[table["live"] & (table["coverage"] == target)]
+        del table  # before the next is made
         for stream, result in streams.items():
             results[stream][method] = _with_alerts(result, stream.horizon, seen)
     inputs.refuse_no_bands({stream: next(iter(it.values())) for stream, it in results.items()})

@@ -150,8 +150,8 @@ class Calibrator:
         ranked = stream.issued.ranked
         refit = np.searchsorted(list(ranked), stream.history.issued[rows], side="right") - 1
         for place, fit in enumerate(ranked.values()):
-            own = np.flatnonzero(refit == place)
-            yield own, fit.levels, fit.of_rows(stream, rows[own])
+            if len(own := np.flatnonzero(refit == place)):
+                yield own, fit.levels, fit.of_rows(stream, rows[own])
 
     def quantiles(self, horizon: str, rows: Ints, levels: Sequence[float]) -> Floats:
         """Return, levels by rows, the quantiles that rows were issued: bounded and rounded."""

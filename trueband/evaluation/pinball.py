@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trueband.conformal.arrays import Floats
+from trueband.conformal.arrays import Bools, Floats
 from trueband.evaluation.metrics import Scored, loss_difference
 
 # Those of a reliability diagram and a fan chart. A log's own raw levels are judged too.
@@ -49,9 +49,14 @@ def beside_raw(rows: Scored, level: float, quantile: Floats, raw: Floats | None)
 
 
 def quantile_card(
-    rows: Scored, methods: Mapping[str, Mapping[float, Floats]], raw: Mapping[float, Floats]
+    rows: Scored,
+    kept: Bools,
+    methods: Mapping[str, Mapping[float, Floats]],
+    raw: Mapping[float, Floats],
 ) -> dict[str, Any]:
     """Score each method's quantiles on the same rows, and the raw ones that all those rows have.
+
+    `kept` picks the quantiles that belong to `rows`.
 
     Returns:
         `methods`: For each, and "raw" if there is any, a list of `level`, `rows`, `pinball` and
@@ -60,19 +65,21 @@ def quantile_card(
         `against_raw`: For each method, `difference` and `interval` of that loss from raw's.
     """
     outcome = rows.outcome
-    raw = {level: values for level, values in raw.items() if np.isfinite(values).all()}
+    raw = {level: values for level, values in raw.items() if np.isfinite(values[kept]).all()}
     entries = {**methods, "raw": raw} if raw else methods
     first, *_ = methods.values()
     levels = list(raw or first)
-    losses = {
-        name: sum((pinball(outcome, own[it], it) for it in levels), np.zeros(1)) / len(levels)
-        for name, own in entries.items()
-    }
+    measures: dict[str, list[dict[str, Any]]] = {name: [] for name in entries}
+    losses = {name: np.zeros(len(outcome)) for name in entries}
+    for name, own in entries.items():
+        for level, values in own.items():
+            quantile = values[kept]
+            measures[name].append({"level": level, **measure_quantile(outcome, quantile, level)})
+            if level in levels:
+                losses[name] += pinball(outcome, quantile, level)
+        losses[name] /= len(levels)
     return {
-        "methods": {
-            name: [{"level": it, **measure_quantile(outcome, own[it], it)} for it in own]
-            for name, own in entries.items()
-        },
+        "methods": measures,
         "pinball_levels": levels,
         "pinball": {name: float(loss.mean()) for name, loss in losses.items()},
         "against_raw": {

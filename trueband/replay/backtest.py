@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from trueband.replay.triggers import Event
 from trueband.settings.policy import Policy
 
 FIRST = Trigger(cause="first")
+BATCH = 20_000  # rows whose quantiles are worked out at a time, to save memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +86,15 @@ def _result(
     if stream.gives_quantiles:
         values = np.full((len(levels), len(stream.outcome)), np.nan)
         means = np.full((len(tails), len(stream.outcome)), np.nan)
-        if len(rows := np.flatnonzero(~np.isnan(issued.lower[0]))):
+        banded = np.flatnonzero(~np.isnan(issued.lower[0]))
+        for start in range(0, len(banded) if levels or tails else 0, BATCH):
+            rows = banded[start : start + BATCH]
             values[:, rows] = replay.calibrator.quantiles(horizon, rows, levels)
             means[:, rows] = replay.calibrator.shortfalls(horizon, rows, tails)
+        for lower, higher in pairwise(values):  # rounding must not cross two levels
+            np.maximum(lower, higher, out=higher)
         shortfalls = dict(zip(tails, means, strict=True))
-        # Rounding in the interpolation must not cross two levels.
-        quantiles = dict(zip(levels, accumulate(values, np.maximum), strict=True))
+        quantiles = dict(zip(levels, values, strict=True))
     why = replay.waiting.get(horizon, "`start` is after the last forecast.")
     return Backtest(
         outcome=stream.outcome,

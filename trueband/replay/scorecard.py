@@ -88,8 +88,8 @@ def scorecard(
                 methods[name]["set_size"] = float(sets[level][rows].sum(axis=1).mean())
     quantiles = None
     if first.quantiles and not level:
-        ours = {name: _on(it.quantiles, rows) for name, it in results.items()}
-        quantiles = quantile_card(reference, ours, _on(raw, rows))
+        ours = {name: it.quantiles for name, it in results.items()}
+        quantiles = quantile_card(reference, rows, ours, raw)
     return {
         "coverage": coverage,
         "first": iso(times[0]),
@@ -97,10 +97,6 @@ def scorecard(
         "methods": methods,
         "quantiles": quantiles,
     }
-
-
-def _on(quantiles: Mapping[float, Floats], rows: Bools) -> dict[float, Floats]:
-    return {level: values[rows] for level, values in quantiles.items()}
 
 
 def _steadiness(history: History, scored: Scored) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def backtest_scores(
         if result.warm_up is not None:
             first_live = result.warm_up.shape[2]
             bounds[:, :, :first_live] = result.warm_up
-        rows = np.flatnonzero(history.arrivals.date < len(history.dates))
+        banded = ~np.isnan(bounds[0]).all(axis=0)
+        rows = np.flatnonzero(banded & (history.arrivals.date < len(history.dates)))
         own, clock = history.adjustment[rows], history.target_clock[rows]
         common = slices.iloc[rows].assign(
             horizon=pd.Categorical.from_codes(np.full(len(rows), place), horizons),

@@ -46,33 +46,31 @@ class Panel:
         self._news = self._shared_events(due, rows.symbol[memory.lead_rows])
         self._last_news = self._latest(self._news)
         most = int(np.diff(self._news.starts).max()) + 1  # outcomes on one date
-        self._errors = _ByDate(self._mean_errors, len(ERRORS), len(dates), most)
-        self._motions, self._error_motions = (
-            _ByDate(make, len(Motion._fields), len(dates), most)
-            for make in (self._mean_motions, self._mean_error_motions)
-        )
+        self._errors = _ByDate(len(ERRORS), len(dates), most)
+        self._motions = _ByDate(len(Motion._fields), len(dates), most)
+        self._error_motions = _ByDate(len(Motion._fields), len(dates), most)
         series = len(shared) * len(rows.horizons)
-        self._gaps = _ByDate(self._mean_gaps, len(rows.horizons) + 1, len(dates), series)
+        self._gaps = _ByDate(len(rows.horizons) + 1, len(dates), series)
         if rows.returns is not None:
             self._moved = self._shared_events(rows.returns.date, rows.returns.symbol)
             self._last_move = self._latest(self._moved)
 
     def errors(self, date: Ints) -> Floats:
         """Return ERRORS by dates, over the symbols whose outcomes came in last."""
-        return self._errors.read(self._last_news[date])
+        return self._errors.read(self._last_news[date], self._mean_errors)
 
     def market(self, date: Ints) -> Market:
         """Return the market on these dates. There must be prices."""
-        gaps = self._gaps.read(date)
+        gaps = self._gaps.read(date, self._mean_gaps)
         return Market(gaps[:-1], gaps[-1])
 
     def motion(self, date: Ints) -> Motion:
         """Return the mean over the symbols whose prices moved last. There must be prices."""
-        return Motion(*self._motions.read(self._last_move[date]))
+        return Motion(*self._motions.read(self._last_move[date], self._mean_motions))
 
     def error_motion(self, date: Ints) -> Motion:
         """Return that of the errors, over the symbols whose outcomes came in last."""
-        return Motion(*self._error_motions.read(self._last_news[date]))
+        return Motion(*self._error_motions.read(self._last_news[date], self._mean_error_motions))
 
     def is_priced(self, date: int) -> bool:
         """Whether any price has moved of late."""
@@ -152,15 +150,16 @@ class _Events(NamedTuple):
 class _ByDate:
     """A table whose columns are made when they are first read. That of date -1 is zeros."""
 
-    def __init__(self, make: Callable[[Ints], Floats], height: int, dates: int, cost: int) -> None:
-        self._make, self._batch = make, batch_dates(cost)
+    def __init__(self, height: int, dates: int, cost: int) -> None:
+        self._batch = batch_dates(cost)
         self._table, self._made = np.zeros((height, dates + 1)), np.arange(dates + 1) == dates
 
-    def read(self, date: Ints) -> Floats:
+    def read(self, date: Ints, make: Callable[[Ints], Floats]) -> Floats:
+        """`make` is not kept, for that cycle would hold a finished replay's rows in memory."""
         new = np.flatnonzero(np.bincount(date[~self._made[date]]))
         for start in range(0, len(new), self._batch):
             batch = new[start : start + self._batch]
-            self._table[:, batch], self._made[batch] = self._make(batch), True
+            self._table[:, batch], self._made[batch] = make(batch), True
         return self._table.take(date, axis=1)
 
 
