@@ -132,6 +132,29 @@ def test_a_new_symbols_width_follows_its_forecast():
     assert half.between(0.6 * 0.1 * Z80, 1.6 * 0.1 * Z80).all()
 
 
+def test_short_lived_symbols_that_are_alike_lean_on_the_panel():
+    log = panel(np.random.default_rng(0).normal(size=(300, 200)))
+    date, number = np.divmod(np.arange(len(log)), 200)
+    log["symbol"] += "." + pd.Series((date + number) // 30).astype(str)
+    bands = trueband.backtest(log)[date >= 100]
+
+    def interval_score(lower, upper):
+        beyond = np.maximum(lower - bands["outcome"], bands["outcome"] - upper).clip(lower=0)
+        return (upper - lower + 10 * beyond).mean()
+
+    ratio = interval_score(bands["band_lower"], bands["band_upper"]) / interval_score(-Z80, Z80)
+    assert ratio < 1.015
+
+
+def test_a_symbol_is_provisional_until_its_tenth_outcome():
+    log = panel(np.random.default_rng(0).normal(size=(100, 5)))
+    date = np.arange(len(log)) // 5
+    born = log["symbol"].map({"S0": 91, "S1": 90}).fillna(0)
+    calibration = trueband.fit(log[date >= born])
+    flags = [calibration.band(symbol=it, prediction=0.0).provisional for it in ("S0", "S1", "S2")]
+    assert flags == [True, False, False]
+
+
 def test_a_listings_first_days_are_near_target():
     log, prices, dates = simulate(110, 90, horizon=1, correlation=0)
     number = log["symbol"].str[1:].astype(int)

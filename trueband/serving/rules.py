@@ -21,7 +21,7 @@ from trueband.serving.compiled import Formula, Shortcut
 from trueband.serving.fields import fraction, number, text
 
 SUM_TOLERANCE = 0.02 + 1e-9  # of a row's probabilities, from 1
-_YOUNG = 0.1  # the `youth` of a series with 9 outcomes
+_YOUNG = 0.5  # the `youth` of a series with 10 outcomes
 _MAX_KEPT = 100_000
 _MAX_KEPT_LENGTH = 300
 

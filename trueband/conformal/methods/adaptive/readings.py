@@ -21,7 +21,7 @@ from trueband.conformal.methods.adaptive.motion import Motion, Motions, ranged_s
 from trueband.conformal.methods.adaptive.panel import ERRORS, Panel, departure, log_ratio
 from trueband.conformal.methods.adaptive.rows import SLOTS
 
-YOUNG = 2  # observations that a series' own unit needs to count as much as a newcomer's
+YOUNG = 10  # observations that a series' own unit needs to count as much as a newcomer's
 
 
 class Readings:
