@@ -11,6 +11,7 @@ Gaps between neighbours, unlike gaps from a mean, hardly grow when coverage shif
 breach does not pass for noise.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,14 +44,27 @@ class Dependence:
         effect: Rates by slices by dates. Dates of weight w say as much as w / effect independent
             rows. The rates are those of `Counts.rates`.
         freedom: Slices by dates: the degrees of freedom of that estimate.
+        fading: Rates by dates: how much of an error of all rows lasts from one date to the next.
     """
 
     effect: Floats
     freedom: Floats
+    fading: Floats
 
 
-def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
-    """Measure each slice's design effects on the last `windows.reference` dates, at every date."""
+def with_dependence(
+    tallies: Iterable[Tally], windows: Windows
+) -> Iterator[tuple[Tally, Dependence]]:
+    """Measure the design effects in `Rows.tallies`, each on the last `windows.reference` dates."""
+    fading = None
+    for tally in tallies:
+        dependence = _measure(tally, windows, fading)
+        fading = dependence.fading
+        yield tally, dependence
+
+
+def _measure(tally: Tally, windows: Windows, fading: Floats | None) -> Dependence:
+    """Without `fading`, the tally's first slice must have all rows."""
     every, delay, span = tally.every, tally.delay, windows.reference
     weight, active = every.weight, every.rows > 0
     misses = every.rates(broad_miss(tally.alpha)) * weight
@@ -74,7 +88,7 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
 
     # Only the dates on which the slice has rows overlap: Mondays a week apart may not.
     near = ratio(trailing((between(actives, back) - active) * active, span), dates)
-    density = ratio(dates, trailing(np.ones(dates.shape[1]), span))
+    density = ratio(dates, np.minimum(tally.date + 1, span))
     full = 1 + (delay - 1) * np.maximum(ratio(near, back - 1), density) / 2
     # Less does where its symbols change from date to date, which neighbouring dates show.
     jitter = effect_of((1, 0), (1, 1), within)
@@ -86,8 +100,9 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
     # Likeness beyond what the overlap explains is a persistent error, taken to fade geometrically.
     beyond = np.clip(1 - (1 - likeness + 1 / np.sqrt(1 + pairs)) * delay, 0, MOST_PERSISTENT)
     # All rows together show how slowly it fades better than a small slice does.
-    fading = np.maximum(beyond, beyond[:, :1])
-    persistent = PERSISTENCE * np.clip(likeness, beyond, fading) / (1 - fading)
+    fading = beyond[:, 0] if fading is None else fading
+    lasting = np.maximum(beyond, fading[:, None, tally.date])
+    persistent = PERSISTENCE * np.clip(likeness, beyond, lasting) / (1 - lasting)
     expected *= 1 + persistent * pairs / (pairs + PRIOR_PAIRS)
 
     block = np.minimum(np.maximum(2 * delay, SHORTEST_BLOCK), windows.long // 2)
@@ -114,7 +129,7 @@ def measure_dependence(tally: Tally, windows: Windows) -> Dependence:
     apart = dates / np.maximum(across[:3].mean(axis=0), 1)
     doubt = np.minimum(identical - within, within * (MOST_DOUBT + ratio(EARLY_DOUBT, apart**2)))
     within = np.minimum(within + doubt / (1 + apart), identical)
-    return Dependence(within * across, apart + FREEDOM)
+    return Dependence(within * across, apart + FREEDOM, fading)
 
 
 def standard_errors(rate: Floats, allowed: Any, rows: Floats, freedom: Floats) -> Floats:

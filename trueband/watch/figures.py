@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from trueband.conformal.arrays import Bools, Floats
 from trueband.evaluation.metrics import interval_score
 from trueband.evaluation.pinball import pinball
 from trueband.settings.policy import Monitor
-from trueband.watch.dependence import measure_dependence
-from trueband.watch.shortfalls import ONE_LOOK, Finding, find_shortfalls
+from trueband.watch.dependence import with_dependence
+from trueband.watch.shortfalls import Finding, Search
 from trueband.watch.tally import Rows, Tally, ratio
 
 NORMAL_95 = 1.96
@@ -43,15 +44,21 @@ def band_figures(
     }
     span, targets, parts = len(rows.dates), pd.unique(rows.coverage).tolist(), []
     for target in targets:
-        tally = rows.tally(target)
-        dependence = measure_dependence(tally, replace(rows.windows, reference=span))
-        levels = 1 if target == targets[0] else len(targets)
-        tests = find_shortfalls(rows, tally, dependence, settings, (span,), levels)
+        search = Search(rows, settings, (span,), 1 if target == targets[0] else len(targets))
+        figures: dict[str, Any] = {}
+        windows = replace(rows.windows, reference=span)
+        for tally, dependence in with_dependence(rows.tallies(target), windows):
+            search.add(tally, dependence)
+            for name, values in _coverage(tally, dependence.effect[0, :, -1]).items():
+                if name not in figures:
+                    figures[name] = np.zeros(len(rows.cut), values.dtype)
+                figures[name][tally.place] = values
+        found = search.shortfalls()
+        significant = np.isin(np.arange(len(rows.cut)), found["place"][found["date"] == span - 1])
         means = _means(rows, rows.live & (rows.coverage == target), losses)
-        figures = _coverage(tally, dependence.effect[0, :, -1])
         figures |= dict.fromkeys(losses, np.nan) if sets else means
-        part = _slices(rows).assign(target=target, **figures)
-        parts.append(_telling(part.assign(significant=tests.margin[:, -1] > -ONE_LOOK)))
+        part = _slices(rows).assign(target=target, **figures, significant=significant)
+        parts.append(_telling(part))
     table = pd.concat(parts, ignore_index=True)
     short = (table["target"] - table["coverage_high"]) / (1 - table["target"])
     # Of equals the last, for an hour says more than the horizon that it stands for.
@@ -115,7 +122,7 @@ def _means(rows: Rows, chosen: Bools, values: Mapping[str, Floats | Bools]) -> d
     return {name: np.concatenate(it) for name, it in means.items()}
 
 
-def _coverage(tally: Tally, effect: Floats) -> dict[str, "Floats | float"]:
+def _coverage(tally: Tally, effect: Floats) -> dict[str, Any]:
     """Wilson's interval, on as many independent rows as the slice's dates are worth."""
     live = tally.live
     count = live.rows.sum(axis=1)

@@ -15,9 +15,9 @@ from trueband.conformal.arrays import Bools
 from trueband.evaluation.metrics import off_target
 from trueband.settings.policy import Monitor
 from trueband.watch import sentences
-from trueband.watch.dependence import Dependence, measure_dependence, standard_errors
+from trueband.watch.dependence import Dependence, standard_errors, with_dependence
 from trueband.watch.episodes import Alert, find_alerts
-from trueband.watch.shortfalls import ONE_LOOK, Finding, Shortfalls, find_shortfalls, tolerance
+from trueband.watch.shortfalls import Finding, Search, Shortfall, listed, tolerance
 from trueband.watch.slices import ALL, HORIZON
 from trueband.watch.tally import Rows, Tally, ratio
 from trueband.watch.windows import FEWEST_DATES
@@ -90,16 +90,18 @@ def judge(
 def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
     """As `judge`, for scores that have been read already. `first` is the first level."""
     targets = [first, *sorted(set(pd.unique(rows.coverage).tolist()) - {first})]
-    tallies = [rows.tally(it) for it in targets]
-    dependences = [measure_dependence(it, rows.windows) for it in tallies]
-    spans = rows.windows.long, rows.windows.short
-    levels = [
-        find_shortfalls(rows, tally, dependence, settings, spans, len(targets) if place else 1)
-        for place, (tally, dependence) in enumerate(zip(tallies, dependences, strict=True))
-    ]
-    found = _findings(rows, levels, settings)
-    fading = np.hstack([it.margin[:, -rows.windows.short :] for it in levels]).max(axis=1) > 0
-    standing = _Standing(rows, tallies[0], dependences[0], settings)
+    spans, levels, standing = (rows.windows.long, rows.windows.short), [], None
+    for target in targets:
+        search = Search(rows, settings, spans, 1 if target == first else len(targets))
+        for tally, dependence in with_dependence(rows.tallies(target), rows.windows):
+            search.add(tally, dependence)
+            standing = standing or _Standing(rows, tally, dependence, settings)
+        levels.append(search.shortfalls())
+    assert standing
+    shortfalls = np.concatenate(levels)
+    age, fading = len(rows.dates) - 1 - shortfalls["date"], np.zeros(len(rows.cut), bool)
+    fading[shortfalls["place"][(age < rows.windows.short) & (shortfalls["margin"] > 0)]] = True
+    found = _findings(rows, listed(shortfalls[age == 0]), settings)
     horizons = {
         name: standing.verdict(
             code + 1, [it for it, touched in found if touched[code]], fading[code + 1] or fading[0]
@@ -107,7 +109,7 @@ def judge_rows(rows: Rows, settings: Monitor, first: float) -> Judgement:
         for code, name in enumerate(rows.cuts[1].values)
     }
     model = standing.verdict(0, [it for it, _ in found], bool(fading.any()))
-    return Judgement(model, horizons, find_alerts(rows, levels, settings))
+    return Judgement(model, horizons, find_alerts(rows, shortfalls, settings))
 
 
 def scorable(scores: pd.DataFrame) -> pd.DataFrame:
@@ -117,39 +119,25 @@ def scorable(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _findings(
-    rows: Rows, levels: Sequence[Shortfalls], settings: Monitor
+    rows: Rows, shortfalls: Sequence[Shortfall], settings: Monitor
 ) -> list[tuple[Finding, Bools]]:
-    """The last date's shortfalls, the worst first, each with the horizons that share in it."""
-    last, horizon, found = len(rows.dates) - 1, rows.cuts[1], []
-    margins = np.array([it.margin[:, -1] for it in levels])
-    ranked = sorted(
-        np.argwhere(margins > -ONE_LOOK).tolist(), key=lambda it: (-round(margins[*it], 6), -it[1])
-    )
-    recent = (
-        np.flatnonzero(rows.live & (rows.date > last - rows.windows.long))
-        if ranked
-        else np.zeros(0, int)
-    )
-    traced = 0
-    for level, place in ranked:
-        own, (cut, code) = levels[level], rows.slices[place]
+    """Describe one date's shortfalls, the worst first, each with the horizons that share in it."""
+    horizon, found, traced = rows.cuts[1], [], 0
+    for own in sorted(shortfalls, key=lambda it: (-round(it.margin, 6), -it.place)):
+        cut, code = rows.slices[own.place]
         touched = np.arange(len(horizon.values)) == code
         if cut is not horizon:
-            if (traced := traced + 1) > MOST_FINDINGS and place:
+            if (traced := traced + 1) > MOST_FINDINGS and own.place:
                 continue
-            chosen = recent[
-                (cut.codes[recent] == code)
-                & (rows.coverage[recent] == own.tally.coverage)
-                & (rows.date[recent] > last - own.span[place, last])
-            ]
+            chosen, alpha = own.window(rows), 1 - own.coverage
             codes, size = horizon.codes[chosen], len(horizon.values)
             missed = ratio(
                 np.bincount(codes, rows.missed[chosen], size), np.bincount(codes, minlength=size)
             )
-            limit = own.tally.alpha + tolerance(own.tally.alpha, settings)
+            limit = alpha + tolerance(alpha, settings)
             # Misses that are all on one side may be few enough in all.
             touched = missed > limit if (missed > limit).any() else missed > 0
-        found.append((own.finding(rows, place, last), touched))
+        found.append((own.finding(rows), touched))
     return found
 
 

@@ -1,16 +1,16 @@
 """Tests every slice on every date for too many misses, allowing for the many tests."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from trueband.conformal.arrays import Bools, Floats, Ints
+from trueband.conformal.arrays import Floats, Ints
 from trueband.conformal.noise import broad_miss
 from trueband.settings.policy import Monitor
 from trueband.watch.dependence import Dependence, standard_errors
 from trueband.watch.slices import ALL
-from trueband.watch.tally import Rows, Tally, between, ratio, running, trailing
+from trueband.watch.tally import KINDS, Counts, Rows, Tally, between, ratio, running
 from trueband.watch.windows import FEWEST_DATES
 
 TAIL_MARGIN = 0.5  # a single tail must be this much more significant, for it is a second look
@@ -23,7 +23,6 @@ DECLARED_CREDIT = 0.25
 GRAVE, GRAVE_CREDIT, LASTING = 0.27, 0.5, 0.75
 FREE_CUTS = 4  # further cuts share the false alarms of this many
 MOST_ROWS = 0.75  # a slice with a larger share can hardly differ from the whole, so adds no test
-NEARLY = 0.9
 ONE_LOOK = 0.9  # a verdict is one look, where alerts are daily ones: it needs this much less
 
 
@@ -55,50 +54,49 @@ class Finding(NamedTuple):
         return "all rows" if self.by == ALL else f"{self.by} {self.value}"
 
 
-@dataclass(frozen=True, eq=False)
-class Shortfalls:
-    """One level's tests, slices by dates.
+class Shortfall(NamedTuple):
+    """A test that one slice failed, or nearly, at one level on one date.
 
     Attributes:
-        margin: Standard errors beyond the threshold of an alert. -inf where nothing falls short.
-        span: The dates of the window that gave that margin.
+        place, date: Their numbers, among `Rows.slices` and `Rows.dates`.
+        span: The dates of the window that gave the margin.
+        margin: Standard errors beyond the threshold of an alert. It is over -ONE_LOOK.
     """
 
-    tally: Tally
-    margin: Floats
-    span: Ints
+    place: int
+    date: int
+    coverage: float
+    span: int
+    margin: float
 
-    def breached_without(self, places: Ints, settings: Monitor) -> Bools:
-        """Return whether all rows would still be about in breach on each date, less one slice.
+    def window(self, rows: Rows) -> Ints:
+        """Return the rows that were tested."""
+        return rows.within(self.place, rows.recent(self.coverage, self.date, self.span))
 
-        The standard errors are scaled by the share of the excess misses that the other rows have.
-        """
-        live, dates = self.tally.live, np.arange(len(places))
-        excess = trailing(live.below + live.above - self.tally.alpha * live.rows, self.span[0])
-        rows = trailing(live.rows, self.span[0])
-        rest = ratio(excess[0] - excess[places, dates], rows[0] - rows[places, dates])
-        share = ratio(rest * rows[0], excess[0], 1)
-        errors = np.maximum(self.margin[0], 0) + settings.significance
-        breached: Bools = (self.margin[0] > 0) & (share * errors > NEARLY * settings.significance)
-        return breached
-
-    def finding(self, rows: Rows, place: int, date: int) -> Finding:
-        """Describe a slice on a date."""
-        live, (cut, code) = self.tally.live, rows.slices[place]
-        window = place, slice(max(date + 1 - self.span[place, date], 0), date + 1)
-        count = live.rows[window].sum()
-        below, above = (float(it[window].sum() / count) for it in (live.below, live.above))
+    def finding(self, rows: Rows) -> Finding:
+        """Describe it."""
+        own, (cut, code) = self.window(rows), rows.slices[self.place]
+        counts = Counts.of(np.bincount(rows.kind[own], minlength=KINDS) / len(own))
+        below, above = float(counts.below), float(counts.above)
         return Finding(
             by=cut.by,
             value=cut.values[code],
-            target=self.tally.coverage,
+            target=self.coverage,
             coverage=1 - below - above,
             below=below,
             above=above,
-            rows=int(count),
-            dates=int(np.count_nonzero(live.rows[window])),
-            breach=bool(self.margin[place, date] > 0),
+            rows=len(own),
+            dates=len(np.unique(rows.date[own])),
+            breach=self.margin > 0,
         )
+
+
+Shortfalls = np.ndarray  # of records with the fields of `Shortfall`
+_RECORD = np.dtype(list(Shortfall.__annotations__.items()))
+
+
+def listed(shortfalls: Shortfalls) -> list[Shortfall]:
+    return [Shortfall._make(it) for it in shortfalls.tolist()]
 
 
 def tolerance(alpha: float, settings: Monitor) -> float:
@@ -106,72 +104,97 @@ def tolerance(alpha: float, settings: Monitor) -> float:
     return min(settings.tolerance, alpha * max(0.5, 5 * settings.tolerance))
 
 
-def find_shortfalls(
-    rows: Rows,
-    tally: Tally,
-    dependence: Dependence,
-    settings: Monitor,
-    spans: tuple[int, ...],
-    levels: int,
-) -> Shortfalls:
-    """Test each slice over each span of dates, the longest first.
+class Search:
+    """Tests one level's slices over each span of dates, the longest first, tally by tally.
 
     A slice falls short if its misses, in all or in a tail, are over the tolerance and significant.
     Among k tests the threshold is sqrt(significance^2 + 2 log k), at which all k together cross
     about as often as one would. Each cut's slices count as its k, times `levels` squared,
     for a level beyond the first is a second look.
     """
-    live, alpha, broad = tally.live, tally.alpha, broad_miss(tally.alpha)
-    allowed = np.array([alpha, alpha / 2, alpha / 2, alpha / broad])[:, None]
-    sliced = rows.cut > 1  # neither the whole model nor a horizon
-    declared = np.array([it.declared or it.by == ALL for it in rows.cuts])[rows.cut]
-    # No method is exact in every slice, and a large panel would show it.
-    least = tolerance(alpha, settings) * (1 + sliced)[:, None]
-    weights, sums = running(live.weight), running(live.rates(broad) * live.weight)
-    counts, actives = running(live.rows), running(live.rows > 0)
-    # A slice's first few dates in a row may all show one surprise.
-    fewest = np.maximum(
-        np.minimum(2 * tally.delay, rows.windows.short // 2) * sliced[:, None], FEWEST_DATES
-    )
-    margin, best = np.full(live.rows.shape, -np.inf), np.full(live.rows.shape, spans[0])
-    for span in spans:
-        count, weight = between(counts, span), between(weights, span)
-        tested = between(actives, span) >= fewest
-        tested[1:] &= count[1:] < count[0]  # a slice that has all rows says nothing new
-        tests = _tests(rows, tested & (count <= MOST_ROWS * count[0]))
-        rates = between(sums, span) * ratio(1, weight)
-        over = (rates[:3] > allowed[:3, None] + least) & tested
-        # When all rows fall short, so does every slice. Only one that is worse is news.
-        over[:, sliced] &= rates[:3, sliced] > rates[:3, :1] + tolerance(alpha, settings)
-        at = np.nonzero(over.any(axis=0))
-        independent = weight[at] / dependence.effect[:, at[0], at[1]]
-        errors = standard_errors(
-            rates[:, at[0], at[1]], allowed, independent, dependence.freedom[at]
+
+    def __init__(self, rows: Rows, settings: Monitor, spans: tuple[int, ...], levels: int) -> None:
+        self._rows, self._settings, self._spans, self._levels = rows, settings, spans, levels
+        self._tested = np.zeros((len(spans), len(rows.cuts), len(rows.dates)))  # how many slices
+        self._found: list[list[Shortfalls]] = [[] for _ in spans]  # with no threshold taken off
+
+    def add(self, tally: Tally, dependence: Dependence) -> None:
+        """Test a tally's slices."""
+        rows, settings, longest = self._rows, self._settings, self._spans[0]
+        alpha, broad, cut = tally.alpha, broad_miss(tally.alpha), rows.cut[tally.place]
+        allowed = np.array([alpha, alpha / 2, alpha / 2, alpha / broad])[:, None]
+        sliced = cut > 1  # neither the whole model nor a horizon
+        declared = np.array([it.declared or it.by == ALL for it in rows.cuts])[cut]
+        # No method is exact in every slice, and a large panel would show it.
+        least = tolerance(alpha, settings) * (1 + sliced)[:, None]
+        # A slice's first few dates in a row may all show one surprise.
+        fewest = np.maximum(
+            np.minimum(2 * tally.delay, rows.windows.short // 2) * sliced[:, None], FEWEST_DATES
         )
-        errors[1:3] -= TAIL_MARGIN
-        errors[3] += BREADTH_CREDIT
-        counted = np.vstack([over[:, at[0], at[1]], over[0][at] & ~sliced[at[0]]])
-        found = np.where(counted, errors, -np.inf).max(axis=0)
-        found -= np.sqrt(settings.significance**2 + 2 * np.log(levels**2 * tests[at]))
-        found -= SHORT_MARGIN * (sliced[at[0]] & (span < spans[0]))
-        found += DECLARED_CREDIT * declared[at[0]]
-        lasting = (at[0] == 0) | (between(actives, span)[at] > LASTING * spans[0])
-        found += GRAVE_CREDIT * (lasting & (rates[0][at] > alpha + GRAVE))
-        best[at] = np.where(found > margin[at], span, best[at])
-        margin[at] = np.maximum(margin[at], found)
-    return Shortfalls(tally, margin, best)
+        own, whole = (_windows(it, broad, self._spans) for it in (tally.live, tally.whole))
+        for span, counted, kept, (count, dates, weight, rates), of_all in zip(
+            self._spans, self._tested, self._found, own, whole, strict=True
+        ):
+            all_rows, all_rates = of_all.rows[:, tally.date], of_all.rates[:3, :, tally.date]
+            # A slice that has all rows says nothing new.
+            tested = (dates >= fewest) & ((count < all_rows) | (cut == 0)[:, None])
+            counts = tested & (count <= MOST_ROWS * all_rows)
+            for it in np.unique(cut):
+                counted[it, tally.date] += counts[cut == it].sum(axis=0)
+            over = (rates[:3] > allowed[:3, None] + least) & tested
+            # When all rows fall short, so does every slice. Only one that is worse is news.
+            over[:, sliced] &= rates[:3, sliced] > all_rates + tolerance(alpha, settings)
+            place, date = at = np.nonzero(over.any(axis=0))
+            independent = weight[at] / dependence.effect[:, place, date]
+            errors = standard_errors(
+                rates[:, place, date], allowed, independent, dependence.freedom[at]
+            )
+            errors[1:3] -= TAIL_MARGIN
+            errors[3] += BREADTH_CREDIT
+            counting = np.vstack([over[:, place, date], over[0][at] & ~sliced[place]])
+            margin = np.where(counting, errors, -np.inf).max(axis=0)
+            margin -= SHORT_MARGIN * (sliced[place] & (span < longest))
+            margin += DECLARED_CREDIT * declared[place]
+            lasting = (cut[place] == 0) | (dates[at] > LASTING * longest)
+            margin += GRAVE_CREDIT * (lasting & (rates[0][at] > alpha + GRAVE))
+            found = np.empty(len(margin), _RECORD)
+            fields = tally.place[place], tally.date[date], tally.coverage, span, margin
+            for name, values in zip(Shortfall._fields, fields, strict=True):
+                found[name] = values
+            kept.append(found[margin > settings.significance - ONE_LOOK])
+
+    def shortfalls(self) -> Shortfalls:
+        """Return each slice's on each date, over the span with the larger margin."""
+        by_span = []
+        for tested, parts in zip(self._tested, self._found, strict=True):
+            own = np.concatenate(parts)
+            tests = self._levels**2 * _tests(tested)[self._rows.cut[own["place"]], own["date"]]
+            own["margin"] -= np.sqrt(self._settings.significance**2 + 2 * np.log(tests))
+            by_span.append(own[own["margin"] > -ONE_LOOK])
+        found = np.concatenate(by_span)
+        found = found[np.argsort(-found["margin"], kind="stable")]
+        cell = found["place"] * len(self._rows.dates) + found["date"]
+        return found[np.unique(cell, return_index=True)[1]]
 
 
-def _tests(rows: Rows, tested: np.ndarray) -> Floats:
-    """How many tests each slice's is one of, on each date."""
-    slices = np.array([tested[rows.cut == it].sum(axis=0) for it in range(len(rows.cuts))])
+class _Window(NamedTuple):
+    """Slices by dates, over the span up to each: rows, dates with any, their weight and rates."""
+
+    rows: Floats
+    dates: Floats
+    weight: Floats
+    rates: Floats
+
+
+def _windows(counts: Counts, broad: float, spans: tuple[int, ...]) -> Iterator[_Window]:
+    values = counts.rows, counts.rows > 0, counts.weight, counts.rates(broad) * counts.weight
+    sums = [running(it) for it in values]
+    for span in spans:
+        rows, dates, weight, misses = (between(it, span) for it in sums)
+        yield _Window(rows, dates, weight, misses * ratio(1, weight))
+
+
+def _tests(slices: Floats) -> Floats:
+    """How many tests a slice's is one of, cuts by dates, given how many slices were tested."""
     crowding = np.maximum(np.count_nonzero(slices[1:], axis=0) / FREE_CUTS, 1)
-    tests: Floats = np.vstack([np.ones_like(crowding), np.maximum(slices[1:], 1) * crowding])[
-        rows.cut
-    ]
-    return tests
-
-
-def lately(flags: np.ndarray, span: int) -> np.ndarray:
-    """Return whether a flag was set on any of the `span` dates before each date."""
-    return trailing(flags, span, 1) > 0.5
+    return np.vstack([np.ones_like(crowding), np.maximum(slices[1:], 1) * crowding])

@@ -2,19 +2,22 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from trueband.conformal.arrays import Bools, Floats, Ints, Times
+from trueband.conformal.quantile import group_order
 from trueband.settings.policy import Monitor
+from trueband.watch.blocks import blocks
 from trueband.watch.slices import HORIZON, Cut, cuts
 from trueband.watch.windows import DAY, FEWEST_DATES, Windows
 
 INSIDE, BELOW, ABOVE, TIED, MISSED_SET = range(5)
 KINDS = 5
+FEW_SLICES = 32  # of a cut, which need no blocks
 BLUR = 0.27  # holidays and late outcomes add less than this to a whole number of dates
 CORRELATION = 0.2  # of two misses on one date. It only sets weights, so it need not be right
 
@@ -146,7 +149,7 @@ class Rows:
 
     @cached_property
     def slices(self) -> list[tuple[Cut, int]]:
-        """The cut and the code of each slice of a tally. All rows come first, then the horizons."""
+        """The cut and the code of each slice. All rows come first, then the horizons."""
         return [
             (cut, code) for cut, kept in zip(self.cuts, self._kept, strict=True) for code in kept
         ]
@@ -163,44 +166,92 @@ class Rows:
             place[kept] = np.arange(1, len(kept) + 1)
             yield len(kept), place[cut.codes[chosen]]
 
-    def tally(self, coverage: float) -> "Tally":
-        """Count the rows of one coverage level."""
-        chosen, dates = self.coverage == coverage, len(self.dates)
-        date, lead, kind = (
-            self.date[chosen],
-            self.lead[chosen],
-            (self.kind + KINDS * self.live)[chosen],
-        )
-        kinds, leads, powers = [], [], (lead, lead**2)
-        for count, place in self.places(chosen):
-            cell, size = place * dates + date, (count + 1) * dates
-            counted = np.bincount(kind * size + cell, minlength=2 * KINDS * size)
-            kinds.append(counted.reshape(2, KINDS, -1, dates)[:, :, 1:])
-            leads.append([np.bincount(cell, it, size).reshape(-1, dates)[1:] for it in powers])
-        others, live = np.concatenate(kinds, axis=2, dtype=np.float64)
-        every = Counts.of(others + live)
-        return Tally(coverage, Counts.of(live), every, self._delay(np.concatenate(leads, axis=1)))
+    def recent(self, coverage: float, date: int, span: int) -> Ints:
+        """Return the live rows of one coverage level in the `span` dates up to `date`."""
+        order, starts = self._by_date
+        rows = order[starts[max(date + 1 - span, 0)] : starts[date + 1]]
+        return rows.compress(self.live[rows] & (self.coverage[rows] == coverage))
 
-    def _delay(self, leads: Floats) -> Ints:
-        # Among several horizons the long ones make the overlap, so each lead is weighted by itself.
-        lead = ratio(*trailing(leads, self.windows.long)[::-1])
-        return np.maximum(np.ceil(lead - BLUR), 1).astype(np.int64)
+    def within(self, place: int, rows: Ints) -> Ints:
+        """Return those of these rows that are in one of `slices`."""
+        cut, code = self.slices[place]
+        return rows.compress(cut.codes[rows] == code)
+
+    @cached_property
+    def _by_date(self) -> tuple[Ints, Ints]:
+        return group_order(self.date, len(self.dates))
+
+    def tallies(self, coverage: float) -> Iterator["Tally"]:
+        """Count the rows of one coverage level.
+
+        The first tally has every date. Its slices are all rows, the horizons, and those of each
+        cut that has few. The other cuts follow in blocks.
+        """
+        chosen, dates = self.coverage == coverage, len(self.dates)
+        date, lead = self.date[chosen], self.lead[chosen]
+        kind = (self.kind + KINDS * self.live)[chosen]
+        places, tables, wide = [], [], []
+        for cut, (count, place) in enumerate(self.places(chosen)):
+            own = np.flatnonzero(self.cut == cut)
+            if cut > 1 and count > FEW_SLICES:
+                wide.append((own, place))
+            else:
+                places.append(own)
+                tables.append(_table(place * dates + date, kind, lead, count + 1, dates)[:, 1:])
+        table = np.concatenate(tables, axis=1)
+        whole = Counts.of(table[KINDS : 2 * KINDS, :1])
+        tally = partial(Tally.of, coverage, whole, self.windows)
+        yield tally(np.concatenate(places), np.arange(dates), table)
+        for own, place in wide:
+            for it in blocks(place, date, dates, self.windows.long):
+                cell = it.place * len(it.dates) + date[it.rows] - it.dates[0]
+                table = _table(cell, kind[it.rows], lead[it.rows], len(it.slices), len(it.dates))
+                yield tally(own[it.slices - 1], it.dates, table)
+
+
+def _table(cell: Ints, kind: Ints, lead: Floats, slices: int, dates: int) -> Floats:
+    """Sum up, by slices and dates: each kind of row that is not live, each that is, and leads."""
+    size = slices * dates
+    kinds = np.bincount(kind * size + cell, minlength=2 * KINDS * size)
+    leads = [np.bincount(cell, it, size) for it in (lead, lead**2)]
+    return np.concatenate([kinds, *leads], dtype=np.float64).reshape(-1, slices, dates)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """One coverage level's counts.
+    """One coverage level's counts, for some slices on some dates.
 
     Attributes:
+        place, date: Their numbers, among `Rows.slices` and `Rows.dates`.
+        whole: The live counts of all rows, on every date.
         live: Of the rows that are judged.
         every: Of all rows, which show how misses move together.
         delay: How many dates an outcome has lately taken, and so how many dates overlap.
     """
 
     coverage: float
+    place: Ints
+    date: Ints
+    whole: Counts
     live: Counts
     every: Counts
     delay: Ints
+
+    @classmethod
+    def of(
+        cls,
+        coverage: float,
+        whole: Counts,
+        windows: Windows,
+        place: Ints,
+        date: Ints,
+        table: Floats,
+    ) -> Self:
+        others, live, leads = np.split(table, [KINDS, 2 * KINDS])
+        # Among several horizons the long ones make the overlap, so each lead is weighted by itself.
+        lead = ratio(*trailing(leads, windows.long)[::-1])
+        delay = np.maximum(np.ceil(lead - BLUR), 1).astype(np.int64)
+        return cls(coverage, place, date, whole, Counts.of(live), Counts.of(others + live), delay)
 
     @property
     def alpha(self) -> float:
