@@ -32,9 +32,10 @@ def test_blocks_find_what_one_table_does(monkeypatch, seed):
         return judge(scores, MONITOR), band_figures(Rows.of(scores, MONITOR), scores, MONITOR)
 
     monkeypatch.setattr("trueband.watch.blocks.CELLS", 2_000)
+    monkeypatch.setattr("trueband.watch.tally.FEW_CELLS", 0)
     judgement, figures = results()
     assert judgement.alerts[0].finding.name.startswith(f"symbol {seed}.")
-    monkeypatch.setattr("trueband.watch.tally.FEW_SLICES", np.inf)
+    monkeypatch.setattr("trueband.watch.tally.FEW_CELLS", np.inf)
     expected = results()
     assert judgement == expected[0]
     pd.testing.assert_frame_equal(figures, expected[1])

@@ -8,6 +8,7 @@ import numpy as np
 from trueband.conformal.arrays import Floats
 
 REPLICATES = 500
+MOST_DATES = 10_000  # that an interval draws from. Beyond that, runs of dates stand for dates
 _RANKS = np.linspace(0, 1, REPLICATES)
 
 
@@ -58,7 +59,11 @@ def mean_interval(totals: Floats, sizes: Floats, delay: int) -> tuple[float, flo
 
     None when the dates make fewer than three blocks.
     """
-    block = block_length(totals / sizes, delay)
+    run = math.ceil(len(sizes) / MOST_DATES)
+    if run > 1:
+        starts = np.arange(0, len(sizes), run)
+        totals, sizes = np.add.reduceat(totals, starts), np.add.reduceat(sizes, starts)
+    block = block_length(totals / sizes, math.ceil(delay / run))
     if len(sizes) < 3 * block:
         return None
     counts = date_counts(len(sizes), block)

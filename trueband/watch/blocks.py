@@ -47,7 +47,9 @@ def blocks(slice_of: Ints, date: Ints, dates: int, window: int) -> Iterator[Bloc
         own, left = left[:count], left[count:]
         yield Block(
             slices=own,
-            dates=np.union1d(range(first[own].min(), stop[own].max()), dates - 1),
+            dates=np.append(
+                np.arange(first[own].min(), min(stop[own].max(), dates - 1)), dates - 1
+            ),
             rows=np.concatenate([order[starts[it] : starts[it + 1]] for it in own]),
             place=np.arange(count).repeat(sizes[own]),
         )

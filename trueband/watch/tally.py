@@ -17,7 +17,7 @@ from trueband.watch.windows import DAY, FEWEST_DATES, Windows
 
 INSIDE, BELOW, ABOVE, TIED, MISSED_SET = range(5)
 KINDS = 5
-FEW_SLICES = 32  # of a cut, which need no blocks
+FEW_CELLS = 100_000  # slices times dates, of a cut that needs no blocks
 BLUR = 0.27  # holidays and late outcomes add less than this to a whole number of dates
 CORRELATION = 0.2  # of two misses on one date. It only sets weights, so it need not be right
 
@@ -185,7 +185,7 @@ class Rows:
         """Count the rows of one coverage level.
 
         The first tally has every date. Its slices are all rows, the horizons, and those of each
-        cut that has few. The other cuts follow in blocks.
+        small cut. The other cuts follow in blocks.
         """
         chosen, dates = self.coverage == coverage, len(self.dates)
         date, lead = self.date[chosen], self.lead[chosen]
@@ -193,7 +193,7 @@ class Rows:
         places, tables, wide = [], [], []
         for cut, (count, place) in enumerate(self.places(chosen)):
             own = np.flatnonzero(self.cut == cut)
-            if cut > 1 and count > FEW_SLICES:
+            if cut > 1 and count * dates > FEW_CELLS:
                 wide.append((own, place))
             else:
                 places.append(own)

@@ -67,10 +67,10 @@ class AgAci(Tracker):
     def propose(self, tracked: Tracked, basis: Basis) -> Proposal:
         experts, capped = basis.sorted.at(tracked["miss_rates"])
         experts = np.broadcast_to(experts, tracked["regret"].shape)
-        offsets = bernstein_mean(tracked, experts)
-        saturated = (
-            bernstein_mean(tracked, capped.astype(np.float64)).max(axis=1)[:, None, None] > 0.5
+        offsets, capped_share = bernstein_mean(
+            tracked, np.array(np.broadcast_arrays(experts, capped))
         )
+        saturated = capped_share.max(axis=1)[:, None, None] > 0.5
         return Proposal(offsets, saturated, np.concatenate([experts, offsets[..., None]], axis=2))
 
     def step(self, tracked: Tracked, basis: Basis, feedback: Feedback) -> None:
