@@ -10,6 +10,7 @@ import argparse
 import logging
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from trueband.settings.policy import Policy
 COVERAGES = (0.8, 0.95)
 LEVELS = np.array([0.1, 0.9, 0.025, 0.975])
 DRAWS = 200  # quantiles of each forecast, which are shuffled ten times for independence
+ALL, SIXES = slice(None), [slice(first, None, 4) for first in range(4)]  # of the 24 funds
 
 Dates = Iterator[tuple[trueband.Calibration, pd.DataFrame]]
 
@@ -43,11 +45,11 @@ def walk(log: pd.DataFrame, prices: Any, first: float, every: int, held: int = 1
             yield calibration, log[log["time"] == issued].dropna(subset="outcome")
 
 
-def funds(data: Path, horizons: range, every: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Forecast that no price will change, for one in `every` funds."""
+def funds(data: Path, horizons: range, part: slice = ALL) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Forecast that no price will change, for a part of the funds."""
     prices = pd.read_parquet(data / "etf24.parquet").rename(columns={"date": "time"})
     prices = prices.astype({"time": "datetime64[us]"}).sort_values(["symbol", "time"])
-    prices = prices[prices["symbol"].isin(prices["symbol"].unique()[::every])]
+    prices = prices[prices["symbol"].isin(prices["symbol"].unique()[part])]
     price, log = prices.groupby("symbol")["adj_close"], []
     for horizon in horizons:
         own = prices[["symbol", "time"]].assign(horizon=horizon, prediction=0.0)
@@ -164,9 +166,11 @@ CASES: dict[str, Callable[[Path], pd.DataFrame]] = {
     ),
     "states": lambda it: totals(walk(log(it, "covid_dds"), None, 1 / 4, 1), each("horizon")),
     "load": lambda it: paths(walk(log(it, "load_dayahead"), None, 1 / 6, 18, 6), 24),
-    "funds": lambda it: paths(walk(*funds(it, range(1, 21), 4), 0.1, 160, 3), 20),
+    "funds": lambda it: paths(
+        chain(*(walk(*funds(it, range(1, 21), six), 0.1, 44) for six in SIXES)), 20
+    ),
     "load_daily": lambda it: replayed(log(it, "load_dayahead"), None),
-    "funds_daily": lambda it: replayed(*funds(it, range(1, 21), 4)),
+    "funds_daily": lambda it: replayed(*funds(it, range(1, 21), SIXES[0])),
 }
 
 if __name__ == "__main__":
