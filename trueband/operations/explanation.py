@@ -23,7 +23,7 @@ _MEANINGS = {
     "panel errors": "all symbols' recent errors",
     "prices": "recent moves and ranges of prices",
     "zeros": "its recent zeros",
-    "short history": "it has few outcomes",
+    "short history": "a pull to a newcomer's unit, which fades",
     "forecast size": "the size of this forecast",
     "raw spread": "the width of the raw band",
     "scale": "the forecast's own `scale`",

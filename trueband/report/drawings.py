@@ -38,7 +38,7 @@ def draw(paint: Callable[[Axes], None], description: str, wide: bool = False) ->
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         paint(axes)
         if axes.xaxis.have_units():
-            _date_ticks(axes, *((5, 13) if wide else (2, 7)))
+            _date_ticks(axes, *((3, 13) if wide else (2, 7)))
         entries = len(axes.get_legend_handles_labels()[1])
         columns = entries if wide or entries < 5 else 3
         top = 0.1 + 0.19 * -(-entries // columns)

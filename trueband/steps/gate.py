@@ -88,8 +88,7 @@ def worse_than_raw(record: StreamRecord, rules: Gate) -> list[str]:
     others = f" ({counted(len(worse), 'level')} in all)" if len(worse) > 1 else ""
     return [
         f"On held-out data {worst} scores {worse[worst]:.1%} {WORSE_THAN_RAW}{others}. "
-        "Compare methods with `trueband backtest`: "
-        f"{'cqr' if record.method == 'adaptive' else 'adaptive'} may do better."
+        f"The method {'cqr' if record.method == 'adaptive' else 'adaptive'} may do better."
     ]
 
 
