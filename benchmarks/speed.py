@@ -67,6 +67,10 @@ def memory(given: argparse.Namespace, folder: Path) -> Iterator[Row]:
     for name, call in work.items():
         cost = commands.cost(sys.executable, "-c", f"from benchmarks.methods import *; {call}")
         yield f"Backtest of {name}", _shown(cost), "", ""
+    feed = Feed(given.large, folder / "replayed")
+    feed.through(-1)
+    cost = commands.cost(commands.TRUEBAND, "backtest", "--forecasts", feed.folder / "log.parquet")
+    yield "The backtest command on LARGE", _shown(cost), "", ""
 
 
 def features(given: argparse.Namespace, folder: Path) -> Iterator[Row]:
