@@ -22,6 +22,7 @@ from trueband.warehouse.connection import Connection, frame, in_memory, make, se
 from trueband.warehouse.joins import Names, alike, join_streams, place_sources
 from trueband.warehouse.lending import Answers, Loan, absent, codes, passed_through
 from trueband.warehouse.price_units import PRICE_ENDS, in_one_unit
+from trueband.warehouse.settled import as_logged, is_settled
 from trueband.warehouse.staging import (
     ACTUALS,
     FEATURES,
@@ -99,7 +100,8 @@ def known(
     order, starts = group_order(np.concatenate(streams), len(horizons))
     if len(horizons) > 1:  # a copy has fewer blocks, and so is quicker to slice
         rows = rows.take(order).reset_index(drop=True).copy()
-    return _model(connection, horizons, rows, starts, prices, target, as_of)
+    found = _model(horizons, rows, starts, prices)
+    return _in_one_unit(connection, found, as_of) if target == "price" else found
 
 
 def known_in_memory(
@@ -123,9 +125,10 @@ def known_in_memory(
     if len(given) == 1 and target != "price":
         joined = {}
 
-    def ask(connection: Connection, rows: pd.DataFrame) -> KnownModel:
-        horizons = sorted(rows["horizon"].unique())
-        stream, decided = codes(rows["horizon"], horizons), Answers(len(rows))
+    def ask(
+        connection: Connection, rows: pd.DataFrame, horizons: list[str], stream: Ints
+    ) -> KnownModel:
+        decided = Answers(len(rows))
         loans = {view: Loan(connection, view, *lent, names) for view, lent in joined.items()}
         loans["forecasts"] = Loan(
             connection, "forecasts", rows, FORECASTS, names, horizon=stream + 1
@@ -141,18 +144,35 @@ def known_in_memory(
             if prices is not None and sources.prices:
                 own = _lent_prices(connection, prices, loans["prices"])
                 priced |= dict.fromkeys(group.horizons, own)
-        at = np.flatnonzero(decided.found)
-        order, starts = group_order(stream[at], len(horizons))
-        whole = len(horizons) == 1 and len(at) == len(rows)
-        rows = _lent_forecasts(rows, decided, slice(None) if whole else at[order], actuals)
-        return _model(connection, horizons, rows, starts, priced, target, as_of, names)
+        found = _model(horizons, *_by_stream(rows, horizons, stream, decided, actuals), priced)
+        return _in_one_unit(connection, found, as_of, names) if target == "price" else found
 
     for model, rows in _by_model(log):
-        # A connection for each model, so that its memory is free before the rows are worked on.
-        with in_memory(frees=sum(map(len, given)) >= WORTH_FREEING) as connection:
-            found = ask(connection, rows)
+        horizons = sorted(rows["horizon"].unique())
+        stream = codes(rows["horizon"], horizons)
+        if not joined and as_of in (None, datetime.max) and is_settled(rows, horizons):
+            parted = _by_stream(rows, horizons, stream, as_logged(rows), None)
+            found = _model(horizons, *parted, dict.fromkeys(horizons, _NO_PRICES))
+        else:
+            # A connection for each model, so that its memory is free before the rows are worked on.
+            with in_memory(frees=sum(map(len, given)) >= WORTH_FREEING) as connection:
+                found = ask(connection, rows, horizons, stream)
         if found:
             yield model, found
+
+
+def _by_stream(
+    log: pd.DataFrame,
+    horizons: Sequence[str],
+    stream: Ints,
+    decided: Answers,
+    actuals: pd.DataFrame | None,
+) -> tuple[pd.DataFrame, Ints]:
+    """Return the known rows, stream after stream, and where each stream starts."""
+    at = np.flatnonzero(decided.found)
+    order, starts = group_order(stream[at], len(horizons))
+    whole = len(horizons) == 1 and len(at) == len(log)
+    return _lent_forecasts(log, decided, slice(None) if whole else at[order], actuals), starts
 
 
 def _lent_prices(connection: Connection, prices: pd.DataFrame, loan: Loan) -> pd.DataFrame:
@@ -190,23 +210,20 @@ def _lent_forecasts(
 
 
 def _model(
-    connection: Connection,
-    horizons: Sequence[str],
-    rows: pd.DataFrame,
-    starts: Ints,
-    prices: Mapping[str, pd.DataFrame],
-    target: str,
-    as_of: datetime | None,
-    names: Names = None,
+    horizons: Sequence[str], rows: pd.DataFrame, starts: Ints, prices: Mapping[str, pd.DataFrame]
 ) -> KnownModel:
-    """Leave out the horizons with no rows. Forecasts of a price are put into one unit."""
+    """Leave out the horizons with no rows."""
     kept = tuple(compress(horizons, np.diff(starts)))
-    found = KnownModel(kept, rows, np.unique(starts), tuple(prices[it] for it in kept))
-    if target != "price":
-        return found
+    return KnownModel(kept, rows, np.unique(starts), tuple(prices[it] for it in kept))
+
+
+def _in_one_unit(
+    connection: Connection, model: KnownModel, as_of: datetime | None, names: Names = None
+) -> KnownModel:
+    """Put forecasts of a price into one unit."""
     last = connection.sql("select symbol, max(time) as time from prices group by symbol").df()
     priced = last["time"].set_axis(last["symbol"] if names is None else names[last["symbol"]])
-    return replace(found, rows=in_one_unit(rows, found.stream, priced, as_of))
+    return replace(model, rows=in_one_unit(model.rows, model.stream, priced, as_of))
 
 
 def _by_model(log: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
