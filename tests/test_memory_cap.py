@@ -131,9 +131,9 @@ def test_a_finished_backtest_leaves_no_rows_for_the_garbage_collector():
     gc.collect()
     gc.disable()
     try:
-        before = sum(isinstance(it, ModelRows) for it in gc.get_objects())
+        before = sum(type(it) is ModelRows for it in gc.get_objects())
         trueband.backtest(panel.log, panel.prices, quantiles=0.1)
-        assert sum(isinstance(it, ModelRows) for it in gc.get_objects()) == before
+        assert sum(type(it) is ModelRows for it in gc.get_objects()) == before
     finally:
         gc.enable()
 
